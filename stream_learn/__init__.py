@@ -1,0 +1,1 @@
+"""Online learning on Kafka streams and files."""

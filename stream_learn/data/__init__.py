@@ -1,0 +1,1 @@
+"""What a row is and what its values mean, whichever reader brought it."""

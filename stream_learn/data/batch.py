@@ -1,0 +1,102 @@
+"""Records as a source delivers them: raw cells in columns, and where each record came from."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from stream_learn.data.arrays import Bools, Ints
+
+Position: TypeAlias = dict[int, tuple[int, int]]
+"""For each partition, the next thing to read: an offset, and a row within that packed message.
+
+A file or generator is partition 0, and its offsets count records from 0.
+"""
+
+LABEL_PARTITIONS = 1_000_000
+"""The partitions of a topic of late labels are numbered from here, so that one position covers both topics."""
+
+
+class Reject(NamedTuple):
+    """Why a record cannot be used, and the record itself as far as it is known."""
+
+    reason: str
+    record: bytes
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where each record stands in its source."""
+
+    partition: Ints
+    offset: Ints
+    row: Ints  # within its packed message, else 0
+    last: Bools  # whether it is the last row of its message
+    timestamp: Ints | None = None  # Kafka's record time, in milliseconds
+
+    @classmethod
+    def counted(cls, first: int, size: int) -> "Places":
+        """The places of consecutive records of a file."""
+        zeros = np.zeros(size, np.int64)
+        return cls(zeros, np.arange(first, first + size), zeros, np.ones(size, np.bool_))
+
+    def __getitem__(self, rows: slice | Ints) -> "Places":
+        stamps = None if self.timestamp is None else self.timestamp[rows]
+        return Places(self.partition[rows], self.offset[rows], self.row[rows], self.last[rows], stamps)
+
+    def end(self) -> Position:
+        """The position just past these records."""
+        end = {}
+        for partition in np.unique(self.partition) if self.partition.any() else self.partition[:1]:
+            i = np.flatnonzero(self.partition == partition)[-1]
+            offset, row = int(self.offset[i]), int(self.row[i])
+            end[int(partition)] = (offset + 1, 0) if self.last[i] else (offset, row + 1)
+        return end
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive records. One that could not be decoded keeps its row, with null cells and a `Reject`."""
+
+    places: Places
+    columns: dict[str, pa.Array] = field(default_factory=dict)
+    envelope: dict[str, pa.Array] = field(default_factory=dict)
+    """What a message says beside its features: `y`, `id`, `weight`, and the Kafka `key`."""
+    paired: Bools | None = None
+    """Which records came as an (x, y) pair rather than flat. None if none did."""
+    rejects: dict[int, Reject] = field(default_factory=dict)
+    passed: Position = field(default_factory=dict)
+    """Where the source stands after this batch, if that is past its records: tombstones, markers, gaps."""
+
+    def __len__(self) -> int:
+        return len(self.places.offset)
+
+    def take(self, rows: Ints) -> "Batch":
+        """The records at these indices, in that order."""
+        rejected = np.flatnonzero(np.isin(rows, list(self.rejects)))
+        return Batch(
+            self.places[rows],
+            {name: cells.take(rows) for name, cells in self.columns.items()},
+            {name: cells.take(rows) for name, cells in self.envelope.items()},
+            None if self.paired is None else self.paired[rows],
+            {int(i): self.rejects[int(rows[i])] for i in rejected},
+        )
+
+    def slice(self, start: int, stop: int) -> "Batch":
+        """The records from `start` up to `stop`, without a copy."""
+        if start == 0 and stop >= len(self):
+            return self
+        return replace(
+            self,
+            places=self.places[start:stop],
+            columns={name: cells[start:stop] for name, cells in self.columns.items()},
+            envelope={name: cells[start:stop] for name, cells in self.envelope.items()},
+            paired=None if self.paired is None else self.paired[start:stop],
+            rejects={i - start: reject for i, reject in self.rejects.items() if start <= i < stop},
+            passed=self.passed if stop >= len(self) else {},
+        )
+
+    def end(self) -> Position:
+        """The position just past this batch, for the partitions that it moved."""
+        return self.places.end() | self.passed

@@ -1,0 +1,66 @@
+"""The one way to compile a function.
+
+numba's own cache misses a change to a called kernel in another file, and cannot write beside a
+read-only install. So compiled code is kept in the user's cache folder, under a hash of all the
+kernel sources of its sub-package. A kernel therefore calls only kernels of its own sub-package.
+"""
+
+import functools
+import hashlib
+import inspect
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+log = logging.getLogger(__name__)
+
+
+def kernel(function: F) -> F:
+    """Compile without fast-math, so that results are exact and repeatable, and release the GIL."""
+    return _compile(function, cache=True)
+
+
+def inlined(function: F) -> F:
+    """Compile a helper of kernels into its callers, which spares a call for every row."""
+    return _compile(function, forceinline=True)
+
+
+def _compile(function: F, **options: bool) -> F:
+    config: Any = numba.config
+    usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)).parent)
+    try:
+        return cast(F, numba.jit(nopython=True, nogil=True, error_model="numpy", **options)(function))
+    finally:
+        config.CACHE_DIR = usual
+
+
+@functools.cache
+def _cache_folder(package: Path) -> str:
+    sources = (path.read_bytes() for path in sorted(package.glob("*.py")))
+    compiled = b"".join(text for text in sources if b"data.kernel" in text or b"numba" in text)
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return str(home / "stream-learn" / "kernels" / hashlib.sha256(compiled).hexdigest()[:16])
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause of a first run, once."""
+
+    told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("stream_learn."):
+            self.told = True
+            log.info("Compiling kernels. This happens once; later runs take them from the cache.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

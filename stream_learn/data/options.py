@@ -1,0 +1,35 @@
+"""The flags that say how a source is read. The command line and TOML keys are made from these fields."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+Task: TypeAlias = Literal["regression", "classification"]
+
+
+def about(description: str, metavar: str = "", flag: str = "") -> Meta:
+    """A field's line in `--help`. A tuple field is a repeatable flag; under `A,B` it also splits at commas."""
+    return Meta(description=description, extra={"metavar": metavar, "flag": flag})
+
+
+class ColumnOptions(Struct, frozen=True, kw_only=True):
+    """Which columns play which part."""
+
+    target: Annotated[str, about("The label's column: a name, or a number from 1.", "COL")] = "y"
+    columns: Annotated[tuple[str, ...], about("Use only these columns as features.", "A,B")] = ()
+    ignore: Annotated[tuple[str, ...], about("Leave these columns out.", "A,B")] = ()
+    categorical: Annotated[tuple[str, ...], about("Read these columns as categories.", "A,B")] = ()
+    weight: Annotated[str | None, about("The column of row weights.", "COL")] = None
+    variance: Annotated[str | None, about("The column of known noise variances.", "COL")] = None
+    missing: Annotated[tuple[str, ...], about("A further value that means missing.", "TOKEN")] = ()
+    task: Annotated[Task | None, about("Inferred from the first labels if not given.")] = None
+    positive: Annotated[str | None, about("The positive class of two.", "LABEL")] = None
+    id: Annotated[str | None, about("The column that identifies a row. It is no feature.", "COL")] = None
+    time: Annotated[str | None, about("The column of event times.", "COL")] = None
+    by: Annotated[str | None, about("Give each key its own weights and lags.", "COL|@key")] = None
+
+
+class FileOptions(Struct, frozen=True, kw_only=True):
+    """What settles a file that cannot be told from its content."""
+
+    sheet: Annotated[str | None, about("The sheet of a workbook (the first by default).", "NAME")] = None

@@ -1,0 +1,75 @@
+"""Rows after the normaliser: every value is a number, a level or missing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from stream_learn.data.arrays import Floats, Ints
+from stream_learn.data.batch import Reject
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A column of categories. `codes` index the distinct `names`, and -1 is missing.
+
+    The codes mean nothing beyond this column of this batch, and a name need not be in use.
+    """
+
+    codes: Ints
+    names: pa.StringArray
+
+    @classmethod
+    def of(cls, names: pa.Array | Iterable[str | None]) -> "Levels":
+        """The column that holds these names, which are already normalised."""
+        encoded = pa.array(names, pa.string()).dictionary_encode()
+        return cls(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Ints) -> "Levels":
+        return Levels(self.codes[rows], self.names)
+
+    def text(self) -> pa.StringArray:
+        """Each row's name, or null."""
+        return self.names.take(pa.array(self.codes, mask=self.codes < 0))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Normalised rows, one for each record of a batch. A column that is not here is missing in every row."""
+
+    y: Floats | Levels  # by the task; NaN or -1 where there is no label
+    weight: Floats  # above 0 exactly where the row is to be learnt; 0 if unlabelled or rejected
+    numbers: dict[str, Floats] = field(default_factory=dict)  # finite, or NaN for missing
+    categories: dict[str, Levels] = field(default_factory=dict)  # with the calendar parts of time columns
+    ids: pa.StringArray | None = None
+    time: Floats | None = None  # `--time`, in seconds since 1970
+    keys: Levels | None = None  # `--by`
+    rejects: dict[int, Reject] = field(default_factory=dict)
+    strays: dict[str, int] = field(default_factory=dict)  # by column, the cells that were not of its kind
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def __getitem__(self, rows: slice | Ints) -> "Rows":
+        """Some of the rows. The rejects and strays stay behind."""
+        return Rows(
+            self.y[rows],
+            self.weight[rows],
+            {name: column[rows] for name, column in self.numbers.items()},
+            {name: column[rows] for name, column in self.categories.items()},
+            None if self.ids is None else self.ids.take(np.arange(len(self))[rows]),
+            None if self.time is None else self.time[rows],
+            None if self.keys is None else self.keys[rows],
+        )
+
+    def usable(self) -> Ints:
+        """The indices of the rows that were not rejected."""
+        return np.delete(np.arange(len(self)), list(self.rejects))
+
+    def labelled(self) -> "Rows":
+        """The rows that there is something to learn from."""
+        return self if self.weight.all() else self[np.flatnonzero(self.weight)]

@@ -1,0 +1,1 @@
+"""Feature encoding and the online learners. No I/O."""

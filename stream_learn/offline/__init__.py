@@ -1,0 +1,1 @@
+"""Batch jobs: closed form, GMDH and the rest. No I/O."""

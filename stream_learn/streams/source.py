@@ -1,0 +1,39 @@
+"""What the loop needs from any source."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Self
+
+from stream_learn.data.batch import Batch, Position
+
+
+class Source(ABC):
+    """Records in a fixed order, readable from any position. Opening one checks that it exists."""
+
+    address: str  # as it is stored and shown: an absolute path or a URL, never a secret
+    name: str  # short and safe as a folder name
+    repeatable = True  # whether the same records can be read again
+
+    @abstractmethod
+    def batches(self, start: Position, stop: Position | None = None) -> Iterator[Batch]:
+        """Yield what lies from `start` up to `stop`, or for as long as there can be more.
+
+        A partition that `start` leaves out is read from its beginning, and one that `stop` leaves out
+        not at all. While nothing arrives, an empty batch comes a few times a second.
+        """
+
+    def identity(self) -> dict[str, Any]:
+        """JSON that tells this content from other content at the same address."""
+        return {}
+
+    def verify(self, identity: dict[str, Any]) -> None:  # noqa: B027
+        """Raise unless the records that were here when `identity` was taken are still the same."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release files and connections."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
