@@ -1,0 +1,203 @@
+"""The nodes of an expression, and what every expression can do."""
+
+import json
+import keyword
+import math
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from stream_learn.data.arrays import Floats
+
+if TYPE_CHECKING:
+    from stream_learn.data.rows import Levels
+
+FUNCTIONS: dict[str, np.ufunc] = {
+    name: getattr(np, name) for name in ("log", "exp", "sqrt", "abs", "sin", "cos", "tan", "arctan", "tanh")
+}
+OPERATORS: dict[str, np.ufunc] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": np.power,
+}
+RESERVED = frozenset({*FUNCTIONS, "pi", "col", "lag", "__debug__", *keyword.kwlist})
+MISSING = "missing"
+"""`col["temp=missing"]` is 1 where `temp` has no value, and 0 elsewhere."""
+
+_SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(5)
+_BINDING = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "**": _POWER}
+
+
+class Expression:
+    """An immutable tree. `str` gives canonical text, which parses back to an equal tree."""
+
+    def nodes(self) -> Iterator["Expression"]:
+        """Every node, parents first and left to right."""
+        yield self
+        for value in vars(self).values():
+            if isinstance(value, Expression):
+                yield from value.nodes()
+
+    @property
+    def columns(self) -> frozenset[str]:
+        """The names of the columns that it reads, lagged or not."""
+        plain = {node.name for node in self.nodes() if isinstance(node, Column)}
+        return frozenset(plain | {lag.column for lag in self.lags})
+
+    @property
+    def lags(self) -> list["Lag"]:
+        return list(dict.fromkeys(node for node in self.nodes() if isinstance(node, Lag)))
+
+    def factors(self) -> list["Expression"]:
+        """The operands of a top-level product. Anything else is its own only factor."""
+        if isinstance(self, Binary) and self.operator == "*":
+            return self.left.factors() + self.right.factors()
+        return [self]
+
+    def substitute(self, change: Callable[["Expression"], "Expression"]) -> "Expression":
+        """Rebuild from the leaves up, putting `change(node)` in the place of each node."""
+        parts = (v.substitute(change) if isinstance(v, Expression) else v for v in vars(self).values())
+        return change(type(self)(*parts))
+
+    def derivative(self, name: str) -> "Expression":
+        """The exact partial derivative with respect to a column."""
+        from stream_learn.data.expression.calculus import derivative
+
+        return derivative(self, name)
+
+    def evaluate(
+        self, numbers: Mapping[str, Floats], size: int, categories: Mapping[str, "Levels"] | None = None
+    ) -> Floats:
+        """The value for each row: finite, or NaN where an input is missing or the arithmetic undefined.
+
+        A row's value never depends on its neighbours. numpy picks its loops by memory layout and may take
+        a lone value for a scalar, so columns are always laid out contiguously, and at least two long.
+        """
+
+        def read(name: str) -> Floats:
+            column = np.ascontiguousarray(read_column(name, numbers, size, categories or {}), np.float64)
+            return column.repeat(2) if size == 1 else column
+
+        with np.errstate(all="ignore"):
+            values = np.broadcast_to(self._value(read), max(size, 2) if size else 0)[:size]
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def _value(self, read: Callable[[str], Floats]) -> Floats | float:
+        raise NotImplementedError
+
+    def _binding(self) -> int:
+        return _ATOM
+
+    def _within(self, binding: int) -> str:
+        return str(self) if self._binding() >= binding else f"({self})"
+
+
+@dataclass(frozen=True)
+class Number(Expression):
+    value: float
+
+    def __str__(self) -> str:
+        return "pi" if self.value == math.pi else repr(float(self.value)).removesuffix(".0")
+
+    def _value(self, read: Callable[[str], Floats]) -> float:
+        return float(self.value)
+
+    def _binding(self) -> int:
+        return _SIGN if math.copysign(1, self.value) < 0 else _ATOM
+
+
+@dataclass(frozen=True)
+class Column(Expression):
+    """A column of numbers, or the 0/1 indicator of a level, named as in `city=Oslo`."""
+
+    name: str
+
+    def __str__(self) -> str:
+        bare = self.name.isidentifier() and unicodedata.is_normalized("NFKC", self.name)
+        if bare and self.name not in RESERVED:
+            return self.name
+        return f"col[{json.dumps(self.name, ensure_ascii=False)}]"
+
+    def _value(self, read: Callable[[str], Floats]) -> Floats:
+        return read(self.name)
+
+
+@dataclass(frozen=True)
+class Lag(Expression):
+    """A column's value some rows or a duration ago. It evaluates as the column named `str(lag)`."""
+
+    column: str
+    by: int | str
+
+    def __str__(self) -> str:
+        return f"lag({Column(self.column)}, {json.dumps(self.by)})"
+
+    def _value(self, read: Callable[[str], Floats]) -> Floats:
+        return read(str(self))
+
+
+@dataclass(frozen=True)
+class Call(Expression):
+    function: str
+    argument: Expression
+
+    def __str__(self) -> str:
+        return f"{self.function}({self.argument})"
+
+    def _value(self, read: Callable[[str], Floats]) -> Floats:
+        return FUNCTIONS[self.function](self.argument._value(read))
+
+
+@dataclass(frozen=True)
+class Negative(Expression):
+    operand: Expression
+
+    def __str__(self) -> str:
+        return f"-{self.operand._within(_SIGN)}"
+
+    def _value(self, read: Callable[[str], Floats]) -> Floats:
+        return np.negative(self.operand._value(read))
+
+    def _binding(self) -> int:
+        return _SIGN
+
+
+@dataclass(frozen=True)
+class Binary(Expression):
+    operator: str
+    left: Expression
+    right: Expression
+
+    def __str__(self) -> str:
+        binding = self._binding()
+        left, right = (_ATOM, _SIGN) if binding == _POWER else (binding, binding + 1)
+        sign = f" {self.operator} " if binding == _SUM else self.operator
+        return f"{self.left._within(left)}{sign}{self.right._within(right)}"
+
+    def _value(self, read: Callable[[str], Floats]) -> Floats:
+        return OPERATORS[self.operator](self.left._value(read), self.right._value(read))
+
+    def _binding(self) -> int:
+        return _BINDING[self.operator]
+
+
+def read_column(
+    name: str, numbers: Mapping[str, Floats], size: int, categories: Mapping[str, "Levels"]
+) -> Floats:
+    """A column or an indicator by name. A level's indicator is NaN where its column is missing."""
+    if name in numbers:
+        return numbers[name]
+    if (base := name.removesuffix(f"={MISSING}")) != name:
+        if base in categories:
+            return np.append(categories[base].names.to_numpy(False) == MISSING, 1.0)[categories[base].codes]
+        return np.isnan(numbers[base]).astype(np.float64) if base in numbers else np.ones(size)
+    for base in sorted(categories):
+        if name.startswith(f"{base}="):
+            matches = categories[base].names.to_numpy(False) == name[len(base) + 1 :]
+            return np.append(matches, np.nan)[categories[base].codes]
+    return np.full(size, np.nan)
