@@ -1,0 +1,31 @@
+"""From an address to its source. Each kind is imported only when it is asked for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stream_learn.data.options import FileOptions
+from stream_learn.streams.source import Source
+
+
+def open_source(
+    address: str,
+    *,
+    files: FileOptions = FileOptions(),  # noqa: B008 (it is frozen)
+    kafka: Mapping[str, str] | None = None,
+    **topic_arguments: Any,
+) -> Source:
+    """Open a file, `-`, a `kafka://` URL or a `synthetic:` generator.
+
+    `kafka` holds client options. Further arguments go to `KafkaSource`, and mean nothing to the others.
+    """
+    if address.startswith("kafka:"):
+        from stream_learn.streams.kafka.source import KafkaSource
+
+        return KafkaSource(address, kafka, **topic_arguments)
+    if address.startswith("synthetic:"):
+        from stream_learn.streams.synthetic import SyntheticSource
+
+        return SyntheticSource(address)
+    from stream_learn.streams.files import FileSource
+
+    return FileSource(address, files)
