@@ -9,7 +9,17 @@ array([3.14159265,        nan])
 """
 
 from stream_learn.data.expression.parser import parse, parse_many
-from stream_learn.data.expression.tree import MISSING, Binary, Call, Column, Expression, Lag, Negative, Number
+from stream_learn.data.expression.tree import (
+    MISSING,
+    Binary,
+    Call,
+    Column,
+    Expression,
+    Lag,
+    Negative,
+    Number,
+    read_column,
+)
 
 __all__ = [
     "MISSING",
@@ -22,4 +32,5 @@ __all__ = [
     "Number",
     "parse",
     "parse_many",
+    "read_column",
 ]

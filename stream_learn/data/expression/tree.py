@@ -194,10 +194,13 @@ def read_column(
         return numbers[name]
     if (base := name.removesuffix(f"={MISSING}")) != name:
         if base in categories:
-            return np.append(categories[base].names.to_numpy(False) == MISSING, 1.0)[categories[base].codes]
+            return _indicator(categories[base], MISSING, 1.0)
         return np.isnan(numbers[base]).astype(np.float64) if base in numbers else np.ones(size)
     for base in sorted(categories):
         if name.startswith(f"{base}="):
-            matches = categories[base].names.to_numpy(False) == name[len(base) + 1 :]
-            return np.append(matches, np.nan)[categories[base].codes]
+            return _indicator(categories[base], name[len(base) + 1 :], np.nan)
     return np.full(size, np.nan)
+
+
+def _indicator(column: "Levels", level: str, missing: float) -> Floats:
+    return np.where(column.codes < 0, missing, column.codes == column.names.index(level).as_py())

@@ -1,0 +1,98 @@
+"""A finished batch model: its predictions, its summary and its stored form."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_learn.data.arrays import Arrays, Floats
+from stream_learn.data.errors import InputError
+from stream_learn.data.prediction import Prediction
+from stream_learn.data.rows import Rows
+from stream_learn.offline.models import Formula, Model, WeightedSum
+from stream_learn.offline.probabilities import probabilities
+
+FORMAT = 1
+CHUNK = 8192  # rows predicted at once, which bounds the memory of wide models
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    report: dict[str, Any]
+    classes: tuple[str, ...] | None = None
+    sharpness: tuple[float, float] | None = None  # turns the classes' scores into probabilities
+
+    @property
+    def storable(self) -> bool:
+        return isinstance(self.model, WeightedSum | Formula)
+
+    def predict(self, rows: Rows) -> Prediction:
+        """A row where the model is undefined gets NaN, and a warning says so."""
+        with np.errstate(all="ignore"):
+            parts = [self.model.predict(rows[i : i + CHUNK]) for i in range(0, len(rows) or 1, CHUNK)]
+        values = np.vstack([part.values for part in parts])
+        undefined = ~np.isfinite(values).all(axis=1)
+        if undefined.any():
+            values[undefined] = np.nan
+            log.warning(
+                "%d row(s) have no prediction: the formula is undefined there, or an input is missing.",
+                undefined.sum(),
+            )
+        if self.sharpness:
+            return Prediction(probabilities(values, self.sharpness), self.classes)
+        if parts[0].lower is None:
+            return Prediction(values)
+        lower, upper = np.hstack([np.array([part.lower, part.upper]) for part in parts])
+        return Prediction(values, None, lower, upper)
+
+    def summary(self) -> dict[str, Any]:
+        """Strict JSON: a figure that does not exist is null."""
+        return msgspec.json.decode(msgspec.json.encode(self.report, enc_hook=lambda value: value.tolist()))
+
+    def terms(self) -> list[str]:
+        """The terms that GMDH added to the inputs, as expressions."""
+        return list(self.report.get("terms", []))
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        """Plain JSON, and the numeric arrays that it names."""
+        if not self.storable:
+            raise InputError(f"A {self.report['model']} model cannot be saved. It is there for compare.")
+        arrays: Arrays = {}
+
+        def set_aside(array: Floats) -> str:
+            arrays[name := f"array{len(arrays)}"] = array
+            return name
+
+        model = msgspec.to_builtins(self.model, enc_hook=set_aside)
+        stored = {
+            "model": model,
+            "summary": self.summary(),
+            "classes": self.classes,
+            "sharpness": self.sharpness,
+        }
+        return {"format": FORMAT} | stored, arrays
+
+
+class _Stored(msgspec.Struct):
+    model: WeightedSum | Formula
+    summary: dict[str, Any]
+    classes: tuple[str, ...] | None
+    sharpness: tuple[float, float] | None
+
+
+def restore(meta: dict[str, Any], arrays: Arrays) -> Fitted:
+    """The model that `Fitted.dump` described."""
+    if meta.get("format") != FORMAT:
+        raise InputError(
+            f"This fitted model has format {meta.get('format')}, not {FORMAT}. Upgrade stream-learn."
+        )
+    try:
+        stored = msgspec.convert(meta, _Stored, dec_hook=lambda _, name: arrays[name])
+    except (msgspec.ValidationError, KeyError) as error:
+        raise InputError(f"This fitted model is damaged ({error}). Fit it again.") from None
+    return Fitted(stored.model, stored.summary, stored.classes, stored.sharpness)

@@ -1,0 +1,88 @@
+"""Scores every product of a parent and a factor against the current model, without forming the products.
+
+A candidate c lowers the squared error by (c·r)² / |c⊥|², where r is the residual and c⊥ is what the model's
+QR factor leaves of c. Each of those inner products, for all pairs at once, is one matrix product.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream_learn.data.arrays import Floats
+from stream_learn.offline.gmdh.selection import Criterion
+from stream_learn.offline.gmdh.terms import Algebra, Term
+from stream_learn.offline.least_squares import with_constant
+
+ANGLE_ROWS = 2000  # the rows on which a candidate's angle to the model is measured
+
+
+class Screen:
+    def __init__(self, algebra: Algebra, criterion: Criterion, model: Sequence[Term]) -> None:
+        self.algebra, self.criterion, self.model = algebra, criterion, model
+        root, y = criterion.root, criterion.y
+        x = algebra.matrix(model)
+        x = root * with_constant((x - x.mean(axis=0)) / x.std(axis=0))
+        steady = 1e-7 * np.eye(x.shape[1])  # a rare indicator may be constant on the first rows
+        q, r = np.linalg.qr(np.vstack([x[:ANGLE_ROWS], steady]))
+        self.basis = q[: -len(steady)]
+        self.own = _own_directions(r)
+        r = np.linalg.cholesky(x.T @ x + 1e-13 * len(x) * np.eye(x.shape[1])).T
+        along = np.linalg.solve(r.T, x.T @ y)
+        self.residual = y - x @ np.linalg.solve(r, along)
+        self.earned = _own_directions(r) @ along  # [term, output]: what only that term explains
+
+    def best(self, parents: Sequence[Term], factors: Sequence[Term], count: int) -> list[Term]:
+        """The products most worth adding, then for each term of the model a few that might replace it."""
+        if not parents or not factors:
+            return []
+        left, right = self.criterion.root * self.algebra.matrix(parents), self.algebra.matrix(factors)
+        left, right = _unit(left), _unit(right)
+        length = np.sqrt(_pairs(left**2, right**2, np.ones((len(left), 1)))[0])
+        toward = _pairs(left, right, self.residual) / length  # [output, pair]
+        left, right = left[:ANGLE_ROWS], right[:ANGLE_ROWS]
+        length = np.sqrt(_pairs(left**2, right**2, np.ones((len(left), 1)))[0])
+        inside = np.nan_to_num(_pairs(left, right, self.basis) / length)
+        outside = (1 - (inside**2).sum(axis=0)).clip(min=1e-13)
+
+        price = np.add.outer(
+            *([self.algebra.price(t) for t in terms] for terms in (parents, factors))
+        ).ravel()
+        error, pull = (self.residual**2).sum(), (toward**2).sum(axis=0)
+        found = self._lowest(error - pull / outside, price, parents, factors, count)
+        for shared, earned in zip(self.own @ inside, self.earned, strict=True):
+            gain = (pull + 2 * shared * (earned @ toward) + shared**2 * (earned @ earned)) / (
+                outside + shared**2
+            )
+            few = max(2, count // max(len(self.model), 4))
+            found += self._lowest(error + earned @ earned - gain, price, parents, factors, few)
+        return list(dict.fromkeys(found))
+
+    def _lowest(
+        self, errors: Floats, price: Floats, parents: Sequence[Term], factors: Sequence[Term], count: int
+    ) -> list[Term]:
+        scores = self.criterion.misfit(errors) + price
+        reach = min(8 * count, len(scores)) - 1
+        order = np.argpartition(scores, reach)[: reach + 1]
+        found: dict[Term, None] = {}
+        for pair in order[np.argsort(scores[order], kind="stable")]:
+            term = self.algebra.times(parents[pair // len(factors)], factors[pair % len(factors)])
+            if term and term not in self.model and len(found) < count:
+                found[term] = None
+        return list(found)
+
+
+def _unit(columns: Floats) -> Floats:
+    return np.nan_to_num(columns / np.abs(columns).max(axis=0), copy=False)
+
+
+def _pairs(left: Floats, right: Floats, vectors: Floats) -> Floats:
+    """[vector, pair]: the inner product of each vector with each product of a left and a right column."""
+    if left.shape[1] <= right.shape[1]:
+        return np.array([((left * vector[:, None]).T @ right).ravel() for vector in vectors.T])
+    return np.array([(left.T @ (right * vector[:, None])).ravel() for vector in vectors.T])
+
+
+def _own_directions(r: Floats) -> Floats:
+    """For each term but the constant, the unit vector at right angles to all the others, in Q's coordinates."""
+    inverse = np.linalg.inv(r)[1:]
+    return inverse / np.linalg.norm(inverse, axis=1, keepdims=True)

@@ -1,0 +1,94 @@
+"""Terms: products of powers of atoms. An atom is an input, or a familiar function of something."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from stream_learn.data.arrays import Floats
+from stream_learn.data.expression import Binary, Call, Column, Expression, Number
+from stream_learn.offline.table import Table, shifted
+
+Term: TypeAlias = tuple[tuple[int, float], ...]
+"""Pairs of an atom's index and its power, in order of index. `()` is the constant."""
+
+MAX_ATOMS = 5  # in one term
+MAX_POWER = 5
+OFFSET = 1e3  # an input this many deviations from 0, such as a time stamp, is centred
+
+
+class Algebra:
+    """The atoms met so far, with their values on the table's rows. The inputs come first."""
+
+    def __init__(self, table: Table) -> None:
+        self.size = len(table)
+        self.inputs = len(table.names)
+        self.columns = dict(zip(table.names, np.asfortranarray(table.x).T, strict=True))
+        self.atoms: list[Expression] = []
+        self._indices: dict[Expression, int] = {}
+        self._prices: list[float] = []
+        self._values = functools.lru_cache(maxsize=256)(self._evaluate)
+        self.switches: set[int] = set()  # the inputs with two values, of which no function is any news
+        for name, column in self.columns.items():
+            far = abs(column.mean()) > OFFSET * column.std()
+            ((index, _),) = self.atom(shifted(name, table.fills.get(name, 0) if far else 0))
+            self._prices[index] = 2 * math.log(self.inputs + 1)
+            if np.isin(column, [column.min(), column.max()]).all():
+                self.switches.add(index)
+
+    def atom(self, expression: Expression) -> Term:
+        """The term that is just this expression."""
+        if expression not in self._indices:
+            self._indices[expression] = len(self.atoms)
+            self.atoms.append(expression)
+            costs = {Column: 2 * math.log(self.inputs + 1), Call: 3.0}
+            self._prices.append(sum(costs.get(type(node), 1.5) for node in expression.nodes()))
+        return ((self._indices[expression], 1.0),)
+
+    def price(self, term: Term) -> float:
+        """About twice the log of the number of terms as simple: the gain that the luckiest of them makes on noise."""
+        return sum(self._prices[atom] + _power_price(power) for atom, power in term)
+
+    def times(self, left: Term, right: Term) -> Term | None:
+        """The product, unless it is too involved."""
+        powers = dict(left)
+        for atom, power in right:
+            if atom in self.switches and atom in powers:
+                return None
+            powers[atom] = powers.get(atom, 0) + power
+        term = tuple(sorted(pair for pair in powers.items() if pair[1]))
+        return term if 0 < len(term) <= MAX_ATOMS and all(abs(p) <= MAX_POWER for _, p in term) else None
+
+    def values(self, term: Term) -> Floats:
+        return math.prod((self._values(*pair) for pair in term), start=np.ones(self.size))
+
+    def matrix(self, terms: Sequence[Term]) -> Floats:
+        """[row, term]."""
+        return np.array([self.values(term) for term in terms]).reshape(len(terms), self.size).T
+
+    def expression(self, term: Term) -> Expression:
+        above = [_raised(self.atoms[atom], power) for atom, power in term if power > 0] or [Number(1)]
+        below = [_raised(self.atoms[atom], -power) for atom, power in term if power < 0]
+        product = functools.partial(functools.reduce, functools.partial(Binary, "*"))
+        return Binary("/", product(above), product(below)) if below else product(above)
+
+    def _evaluate(self, atom: int, power: float) -> Floats:
+        return (
+            self.atoms[atom].evaluate(self.columns, self.size)
+            if power == 1
+            else self._values(atom, 1.0) ** power
+        )
+
+
+def power_of(term: Term, exponent: float) -> Term:
+    return tuple((atom, power * exponent) for atom, power in term)
+
+
+def _raised(atom: Expression, power: float) -> Expression:
+    return atom if power == 1 else Call("sqrt", atom) if power == 0.5 else Binary("**", atom, Number(power))
+
+
+def _power_price(power: float) -> float:
+    return 1.0 * (power < 0) + (1.5 * (abs(power) - 1) if power % 1 == 0 else 1.5 + 1.5 * abs(power))

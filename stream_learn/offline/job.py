@@ -1,0 +1,112 @@
+"""What every batch method shares: one pass over the rows, then a fit."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from stream_learn.data.errors import InputError
+from stream_learn.data.options import Task
+from stream_learn.data.rows import Levels, Rows
+from stream_learn.offline.equation import Equation
+from stream_learn.offline.fitted import Fitted
+from stream_learn.offline.models import Model
+from stream_learn.offline.probabilities import calibrate
+from stream_learn.offline.sample import Sample
+from stream_learn.offline.table import Table, targets
+
+MAX_CLASSES = 1000
+
+Count: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
+Progress: TypeAlias = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for beside the method's own options."""
+
+    kind: str
+    task: Task
+    formula: str | None
+    start: dict[str, float]  # the formula's parameters and their first values
+    progress: Progress  # is given a line now and then during a long search
+    positive: str | None  # of two classes, the one that the summary describes
+    derived: frozenset[str]  # columns that are named by an expression, which formulas spell out
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A method's result: the model, what to say about it, and its coefficients if people can read them."""
+
+    model: Model
+    facts: dict[str, Any] = field(default_factory=dict)
+    equation: Equation | None = None
+
+
+class Method(Struct, frozen=True, kw_only=True):
+    """A batch method. Its fields are the options of its spec."""
+
+    sample: Count = 20_000  # the most rows kept
+    seed: Annotated[int, Meta(ge=0)] = 0
+
+    def begin(self, request: Request) -> "Job":
+        return Job(self, request)
+
+    def fit(self, table: Table, request: Request) -> Fit:
+        raise NotImplementedError
+
+
+class Job:
+    """A fit in progress, in bounded memory. How the rows are cut into batches changes nothing."""
+
+    takes_formula = False
+
+    def __init__(self, method: Method, request: Request) -> None:
+        if (request.formula or request.start) and not self.takes_formula:
+            raise InputError(f"{request.kind} takes no --formula or --start. They belong to --model curve.")
+        self.method = method
+        self.request = request
+        self.sample = Sample(method.sample, method.seed)
+        self.classes: tuple[str, ...] | None = () if request.task == "classification" else None
+
+    def add(self, rows: Rows) -> None:
+        """Take in the labelled rows of a batch."""
+        rows = rows.labelled()
+        if not len(rows):
+            return
+        if isinstance(rows.y, Levels):
+            self.classes = tuple(dict.fromkeys([*(self.classes or ()), *rows.y.text().unique().to_pylist()]))
+            if len(self.classes) > MAX_CLASSES:
+                raise InputError(
+                    f"The target has more than {MAX_CLASSES} classes. Check --target, or pass --task regression."
+                )
+        self._take(rows)
+
+    def finish(self) -> Fitted:
+        """Fit the rows that were added."""
+        if not self.sample.seen:
+            raise InputError("There are no labelled rows to fit. Check the source and --target.")
+        began = time.perf_counter()
+        fit = self._fit()
+        report = {"model": self.request.kind, "task": self.request.task, "rows": self.sample.seen}
+        if fit.equation:
+            report |= fit.equation.describe(self.classes, self.request.positive, self.request.derived)
+        report |= {
+            "rows_sampled": len(self.sample.rows()),
+            "seconds": time.perf_counter() - began,
+        } | fit.facts
+        if self.classes is None:
+            return Fitted(fit.model, report)
+        rows = self.sample.rows()
+        sharpness = calibrate(fit.model.predict(rows).values, targets(rows, self.classes), rows.weight)
+        return Fitted(fit.model, report | {"classes": list(self.classes)}, self.classes, sharpness)
+
+    def _take(self, rows: Rows) -> None:
+        self.sample.add(rows)
+
+    def _fit(self) -> Fit:
+        table = Table.of(self.sample.rows(), self.classes, np.random.default_rng(self.method.seed))
+        return self.method.fit(table, self.request)

@@ -1,0 +1,61 @@
+"""Hidden layers, as they are stored. Each turns standardised inputs [row, input] into more columns."""
+
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+
+from stream_learn.data.arrays import Floats
+
+if TYPE_CHECKING:
+    from scipy.interpolate import CubicSpline
+
+
+class Bumps(Struct, frozen=True, tag="bumps"):
+    """exp(-|(z - centre) * reach|²) for each centre."""
+
+    centres: Floats  # [unit, input]
+    reach: Floats  # [input]
+
+    def __call__(self, z: Floats) -> Floats:
+        z, centres = z * self.reach, self.centres * self.reach
+        return np.exp(2 * z @ centres.T - (z**2).sum(axis=1)[:, None] - (centres**2).sum(axis=1))
+
+
+class Splines(Struct, frozen=True, tag="splines"):
+    """Along each direction, the basis of natural cubic splines on its knots, held level beyond them."""
+
+    directions: Floats  # [spline, input]
+    knots: tuple[Floats, ...]
+
+    def __call__(self, z: Floats) -> Floats:
+        pairs = zip(self.directions @ z.T, self.knots, strict=True)
+        return np.hstack([z[:, :0], *(spline_basis(k)(along.clip(k[0], k[-1])) for along, k in pairs)])
+
+
+class Chain(Struct, frozen=True, tag="chain"):
+    """tanh units, each fed by a constant, the inputs and all the units before it."""
+
+    units: tuple[Floats, ...]
+
+    def __call__(self, z: Floats) -> Floats:
+        feed = np.ones((len(z), 1 + z.shape[1] + len(self.units)), order="F")
+        feed[:, 1 : 1 + z.shape[1]] = z
+        for unit in self.units:
+            feed[:, len(unit)] = np.tanh(feed[:, : len(unit)] @ unit)
+        return feed[:, 1 + z.shape[1] :]
+
+
+Layer: TypeAlias = Bumps | Splines | Chain
+
+
+def spline_basis(knots: Floats) -> "CubicSpline":
+    """For each knot, the natural spline that is 1 there and 0 at the others."""
+    from scipy.interpolate import CubicSpline
+
+    return CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+
+
+def expanded(z: Floats, layer: Layer | None) -> Floats:
+    """What the output weights see: the inputs, then the layer's columns."""
+    return z if layer is None else np.hstack([z, layer(z)])

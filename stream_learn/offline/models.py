@@ -1,0 +1,123 @@
+"""The two shapes of a fitted model. Their fields are the stored format: add to them, but change none."""
+
+import functools
+import logging
+from typing import Protocol
+
+import numpy as np
+from msgspec import Struct
+
+from stream_learn.data.arrays import Floats
+from stream_learn.data.expression import parse
+from stream_learn.data.prediction import INTERVAL_COVERAGE, Prediction
+from stream_learn.data.rows import Rows
+from stream_learn.offline.inputs import design, filled
+from stream_learn.offline.layers import Layer, expanded
+from stream_learn.offline.least_squares import with_constant
+
+log = logging.getLogger(__name__)
+
+_parsed = functools.lru_cache(maxsize=4096)(parse)
+
+
+class Model(Protocol):
+    def predict(self, rows: Rows) -> Prediction:
+        """The label, or a score for each class."""
+
+
+class Interval(Struct, frozen=True):
+    """Prediction ± quantile * sqrt(noise² + |g @ spread|²), where g is its gradient in the parameters."""
+
+    quantile: float
+    noise: float
+    spread: Floats
+
+    @classmethod
+    def of(cls, deviation: float, spread: Floats, freedom: int, variance: float) -> "Interval":
+        """`deviation` is the noise at weight 1, and `variance` the mean of 1/weight that new rows will share."""
+        from scipy.special import stdtrit
+
+        quantile = float(stdtrit(freedom, (1 + INTERVAL_COVERAGE) / 2))
+        return cls(quantile, float(deviation * np.sqrt(variance)), deviation * spread)
+
+    def around(self, values: Floats, gradient: Floats) -> tuple[Floats, Floats]:
+        half = self.quantile * np.hypot(self.noise, np.linalg.norm(gradient @ self.spread, axis=1))
+        return values - half, values + half
+
+
+class Guard(Struct, frozen=True):
+    """Where a prediction is undefined or outside `trusted`, each input is held to its fitted range."""
+
+    trusted: tuple[float, float]
+    ranges: dict[str, tuple[float, float]]
+
+
+class WeightedSum(Struct, frozen=True, tag="sum", omit_defaults=True):
+    """A weighted sum of 1, the terms, and the columns of a layer that is fed by the terms."""
+
+    terms: tuple[str, ...]
+    weights: Floats  # [column, output]
+    fills: dict[str, float] = {}  # what a missing number counts as, if not 0
+    layer: Layer | None = None
+    sigmoid: bool = False
+    interval: Interval | None = None
+    guard: Guard | None = None
+
+    def predict(self, rows: Rows) -> Prediction:
+        columns = filled(rows, [_parsed(term) for term in self.terms], self.fills)
+        features = self._features(columns, len(rows))
+        values = features @ self.weights
+        if self.guard:
+            self._hold(values, columns, self.guard)
+        if self.sigmoid:
+            values = sigmoid(values)
+        if self.interval:
+            return Prediction(values, None, *self.interval.around(values[:, 0], features))
+        return Prediction(values)
+
+    def _features(self, columns: dict[str, Floats], size: int) -> Floats:
+        return with_constant(
+            expanded(design(columns, [_parsed(term) for term in self.terms], size), self.layer)
+        )
+
+    def _hold(self, values: Floats, columns: dict[str, Floats], guard: Guard) -> None:
+        held = {name: column.clip(*guard.ranges[name]) for name, column in columns.items()}
+        outside = np.any([held[name] != column for name, column in columns.items()], axis=0)
+        wild = outside & (values.clip(*guard.trusted) != values).any(axis=1)
+        if count := int(wild.sum()):
+            values[wild] = self._features({name: held[name][wild] for name in held}, count) @ self.weights
+            log.warning(
+                "The formula is undefined or runs wild on %d row(s) outside the range it was fitted on. "
+                "They are predicted at the nearest point of that range.",
+                count,
+            )
+
+
+class Formula(Struct, frozen=True, tag="formula", omit_defaults=True):
+    """The user's formula. If it models a function of the label, `inverse` undoes that, in terms of `y`."""
+
+    formula: str
+    parameters: tuple[str, ...]
+    values: Floats
+    inverse: str = "y"
+    interval: Interval | None = None
+
+    def predict(self, rows: Rows) -> Prediction:
+        formula, size = _parsed(self.formula), len(rows)
+        columns = rows.numbers | {
+            p: np.full(size, v) for p, v in zip(self.parameters, self.values, strict=True)
+        }
+        values = formula.evaluate(columns, size, rows.categories)
+        if not self.interval:
+            return Prediction(self._undo(values)[:, None])
+        slopes = [formula.derivative(p).evaluate(columns, size, rows.categories) for p in self.parameters]
+        ends = self.interval.around(values, np.nan_to_num(np.column_stack(slopes)))
+        lower, upper = np.sort([self._undo(end) for end in ends], axis=0)
+        return Prediction(self._undo(values)[:, None], None, lower, upper)
+
+    def _undo(self, values: Floats) -> Floats:
+        return _parsed(self.inverse).evaluate({"y": values}, len(values))
+
+
+def sigmoid(h: Floats) -> Floats:
+    return 1 / (1 + np.exp(-h.clip(min=-700)))

@@ -1,0 +1,91 @@
+"""The terms of `ols`: powers and products of the numbers, and the indicators.
+
+Raw powers of x = 1.7e9 + small are the same column to 16 digits. So the fit sees powers of x less a typical
+value, and the binomial theorem turns its weights into the coefficients of raw powers afterwards.
+"""
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_learn.data.errors import InputError
+from stream_learn.data.expression import Binary, Column, Expression, Number
+from stream_learn.data.rows import Rows
+from stream_learn.offline.inputs import MAX_INPUTS, Inputs, gap
+from stream_learn.offline.table import shifted
+
+Monomial: TypeAlias = tuple[str, ...]
+"""The inputs that are multiplied, with repeats: `()` is the constant and `("x", "x")` is x**2."""
+
+
+class Polynomial:
+    def __init__(self, degree: int, interactions: bool, centred: bool) -> None:
+        self.degree, self.interactions, self.centred = degree, interactions, centred
+        self.inputs = Inputs()
+        self.centres: dict[str, float] = {}
+        self.monomials: list[Monomial] = []
+
+    def observe(self, rows: Rows) -> None:
+        """Grow to cover these rows. Only the first rows set centres, so a new product was 0 until now."""
+        self.inputs.observe(rows)
+        numbers = self.inputs.numbers
+        if self.centred and not self.monomials:
+            self.centres = {n: float(np.nanquantile(rows.numbers[n], 0.5, method="lower")) for n in numbers}
+        count = math.comb(len(numbers) + self.degree, self.degree) - 1
+        if (count if self.interactions else len(numbers) * self.degree) > MAX_INPUTS:
+            raise InputError(
+                f"Degree {self.degree} in {len(numbers)} columns makes more than {MAX_INPUTS} terms. "
+                "Lower the degree, set interactions=false, or choose fewer --columns."
+            )
+        self.monomials = [(), *self._of_degree(1), *((name,) for name in self.inputs.indicators())]
+        self.monomials += [monomial for k in range(2, self.degree + 1) for monomial in self._of_degree(k)]
+
+    def raw(self, monomial: Monomial) -> Expression:
+        return _product((Column(name), power) for name, power in Counter(monomial).items())
+
+    def fitted(self, monomial: Monomial) -> Expression:
+        """The term that the fit sees."""
+        if name := self._masked(monomial):
+            present = Binary("-", Number(1), Column(gap(name)))
+            return Binary("*", _product([(shifted(name, self.centres[name]), len(monomial))]), present)
+        return _product((shifted(n, self.centres.get(n, 0)), power) for n, power in Counter(monomial).items())
+
+    def to_raw(self) -> NDArray[np.longdouble]:
+        """The matrix [raw term, fitted term] that turns the fit's weights into coefficients."""
+        place = {monomial: i for i, monomial in enumerate(self.monomials)}
+        matrix = np.zeros((len(place), len(place)), np.longdouble)
+        for monomial, j in place.items():
+            parts: dict[Monomial, np.longdouble] = {(): np.longdouble(1)}
+            for name in monomial:
+                before, parts = parts, {(*part, name): amount for part, amount in parts.items()}
+                for part, amount in before.items():
+                    parts[part] = parts.get(part, np.longdouble(0)) - self.centres.get(name, 0) * amount
+            matrix[[place[part] for part in parts], j] = list(parts.values())
+            if masked := self._masked(monomial):
+                matrix[place[gap(masked),], j] = -parts[()]
+        return matrix
+
+    def _masked(self, monomial: Monomial) -> str | None:
+        """The number that this is a power of, if it has gaps: there the term is 0 rather than (-centre)**k."""
+        alone = len(set(monomial)) == 1
+        return (
+            monomial[0]
+            if alone and monomial[0] in self.inputs.gappy and self.centres.get(monomial[0])
+            else None
+        )
+
+    def _of_degree(self, degree: int) -> Iterable[Monomial]:
+        if self.interactions:
+            return itertools.combinations_with_replacement(self.inputs.numbers, degree)
+        return ((name,) * degree for name in self.inputs.numbers)
+
+
+def _product(powers: Iterable[tuple[Expression, int]]) -> Expression:
+    factors = [base if power == 1 else Binary("**", base, Number(power)) for base, power in powers]
+    return functools.reduce(functools.partial(Binary, "*"), factors) if factors else Number(1)
