@@ -1,0 +1,84 @@
+"""What a client must do to move records, and the choice between the two that can."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from typing import NamedTuple, Protocol, TypeAlias
+
+from stream_learn.data.arrays import Ints
+from stream_learn.data.errors import InputError
+from stream_learn.streams.kafka.options import CLIENT_VARIABLE, Options
+
+Headers: TypeAlias = Sequence[tuple[str, bytes]]
+Outgoing: TypeAlias = tuple[bytes, bytes | None, int, Headers | None]  # value, key, partition, headers
+
+
+class Fetched(NamedTuple):
+    """Consecutive messages of one partition."""
+
+    offsets: Ints
+    timestamps: Ints
+    values: list[bytes | None]
+    keys: list[bytes | None] | None  # only if they were asked for
+
+
+@dataclass
+class Polled:
+    """What one poll brought, by partition number."""
+
+    messages: dict[int, Fetched] = field(default_factory=dict)
+    reached: dict[int, int] = field(default_factory=dict)  # offsets before which nothing more will come
+    out_of_range: list[int] = field(default_factory=list)  # these rest until they are sought again
+
+
+class Reader(Protocol):
+    """Reads committed records of the partitions that it is told to, and reconnects by itself."""
+
+    def __init__(self, servers: str, options: Options, topics: Sequence[str], keys: bool) -> None: ...
+
+    def seek(self, partition: int, offset: int) -> None:
+        """Read this partition, beside any others, from here."""
+
+    def pause(self, partition: int) -> None: ...
+
+    def resume(self, partition: int) -> None: ...
+
+    def poll(self, seconds: float) -> Polled:
+        """Return whatever has arrived, as soon as anything has."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    """Writes to one topic in the background: in order, and once each however often it has to retry."""
+
+    failure: str | None  # why the first failed delivery failed
+
+    def __init__(self, servers: str, options: Options, topic: str) -> None: ...
+
+    def send(self, messages: Iterable[Outgoing]) -> None:
+        """Queue messages without waiting for the broker."""
+
+    def flush(self) -> None:
+        """Wait until every message has been delivered or has failed."""
+
+    def close(self) -> None: ...
+
+
+class Client(Protocol):
+    Reader: type[Reader]
+    Writer: type[Writer]
+
+
+def chosen_client() -> Client:
+    """confluent-kafka if it is installed, else kafka-python, unless the environment names one."""
+    installed = {"confluent": "confluent_client"} if find_spec("confluent_kafka") else {}
+    installed["kafka-python"] = "python_client"
+    name = os.environ.get(CLIENT_VARIABLE) or next(iter(installed))
+    if name not in installed:
+        raise InputError(
+            f"{CLIENT_VARIABLE} must be kafka-python, or confluent with the `fast` extra installed."
+        )
+    return import_module(f"{__package__}.{installed[name]}")

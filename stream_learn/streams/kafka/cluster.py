@@ -1,0 +1,150 @@
+"""What we ask of a cluster apart from records: topics, offsets and commits."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+from kafka import IsolationLevel, KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
+
+from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.streams.kafka.address import named, numbered
+from stream_learn.streams.kafka.diagnosis import diagnose, tls_context
+from stream_learn.streams.kafka.options import Options, Role
+
+T = TypeVar("T")
+
+# kafka-python logs every retry as an error, and its settings, passwords included, at debug level.
+logging.getLogger("kafka").propagate = False
+
+
+class Unavailable(StreamLearnError):
+    """The cluster did not answer, but may later."""
+
+
+class MissingTopic(InputError):
+    """The cluster has no such topic."""
+
+
+class Topic(NamedTuple):
+    id: str  # new each time that a topic of this name is made
+    partitions: int
+
+
+def python_config(servers: str, options: Options, role: Role) -> dict[str, Any]:
+    """The arguments of a kafka-python client."""
+    context = tls_context(options) if options.tls else None
+    return options.for_python(role) | {"bootstrap_servers": servers.split(","), "ssl_context": context}
+
+
+class Cluster:
+    """A checked connection, which any thread may use."""
+
+    def __init__(self, servers: str, options: Options) -> None:
+        self.servers, self.options = servers, options
+        config = python_config(servers, options, "connection")
+        self._patience = config["bootstrap_timeout_ms"] / 1000
+        try:
+            with self._explained():
+                self._admin = KafkaAdminClient(**config, request_timeout_ms=config["bootstrap_timeout_ms"])
+        except Unavailable:
+            raise InputError(diagnose(servers, options)) from None
+        try:
+            self.id: str = self.patiently(self._id)
+        except Unavailable as error:
+            self.close()
+            raise InputError(
+                f"Kafka at {servers} answers, but not at the address that it advertises ({error.__cause__}). "
+                "Correct the broker's advertised.listeners, or use a listener meant for this machine."
+            ) from None
+
+    def patiently(self, ask: Callable[[], T], passing: type[Exception] = Unavailable) -> T:
+        """Ask again for a few seconds, which is long enough for a leader to be elected."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return ask()
+            except (Unavailable, passing):
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def describe(self, topic: str) -> Topic:
+        with self._explained():
+            (found,) = self._admin.describe_topics([topic])
+            error = errors.for_code(found["error_code"])
+            if error is errors.UnknownTopicOrPartitionError:
+                raise MissingTopic(
+                    f"There is no topic {topic!r} at {self.servers}. "
+                    "Check its name, or create it by sending rows with `stream-learn produce`."
+                )
+            if error is not errors.NoError:
+                raise error(topic)
+        return Topic(str(found.get("topic_id")), len(found["partitions"]))
+
+    def ensure(self, topic: str, partitions: int | None) -> Topic:
+        """Describe a topic, after creating it if there is none."""
+        try:
+            return self.patiently(lambda: self.describe(topic))
+        except MissingTopic:
+            request = {topic: {"num_partitions": partitions or -1}}
+        with self._explained():
+            (answer,) = self._admin.create_topics(request, raise_errors=False)["topics"]
+        if errors.for_code(answer["error_code"]) not in (errors.NoError, errors.TopicAlreadyExistsError):
+            raise InputError(f"Kafka would not create the topic {topic!r}: {answer['error_message']}")
+        found = self.patiently(lambda: self.describe(topic), MissingTopic)
+        self.patiently(
+            lambda: self.offsets([topic], range(found.partitions), "latest")
+        )  # until it has leaders
+        return found
+
+    def offsets(self, topics: Sequence[str], partitions: Iterable[int], when: str | int) -> dict[int, int]:
+        """Each partition's "earliest" or "latest" offset, or its first from a time in milliseconds (else -1).
+
+        The latest stands before any open transaction, as the position of a reader does.
+        """
+        spec = OffsetSpec[when.upper()] if isinstance(when, str) else when
+        request = {TopicPartition(*named(topics, number)): spec for number in partitions}
+        with self._explained():
+            found = self._admin.list_partition_offsets(request, IsolationLevel.READ_COMMITTED)
+        return {numbered(topics, *partition): found[partition].offset for partition in request}
+
+    def commit(self, group: str, topics: Sequence[str], offsets: Mapping[int, int]) -> None:
+        """Set the offsets of a group that has no members."""
+        request = {
+            TopicPartition(*named(topics, number)): OffsetAndMetadata(offset, "", -1)
+            for number, offset in offsets.items()
+        }
+        with self._explained():
+            for error in self._admin.alter_group_offsets(group, request).values():
+                if error is not errors.NoError:
+                    raise error(group)
+
+    def close(self) -> None:
+        self._admin.close()
+
+    def _id(self) -> str:
+        with self._explained():
+            return self._admin.describe_cluster()["cluster_id"]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.SaslAuthenticationFailedError:
+            raise InputError(
+                f"Kafka at {self.servers} refused the login: authentication failed. "
+                "Check sasl.username, sasl.password and sasl.mechanism."
+            ) from None
+        except (errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError):
+            raise InputError(
+                f"Kafka at {self.servers} does not offer SASL {self.options.get('sasl.mechanism')}. "
+                "Check the port, sasl.mechanism and security.protocol."
+            ) from None
+        except errors.AuthorizationError as error:
+            raise InputError(
+                f"Kafka at {self.servers} denies access ({error}). Check this user's ACLs."
+            ) from None
+        except (errors.KafkaError, OSError) as error:
+            raise Unavailable(f"Kafka at {self.servers} is not available ({error}).") from error

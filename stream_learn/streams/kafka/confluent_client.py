@@ -1,0 +1,133 @@
+"""Records through confluent-kafka, the `fast` extra."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.streams.kafka.address import named, numbered
+from stream_learn.streams.kafka.client import Fetched, Outgoing, Polled
+from stream_learn.streams.kafka.options import Options, Role
+
+MOST_MESSAGES = 16_384
+UNREADABLE = {
+    KafkaError._BAD_MSG,
+    KafkaError._BAD_COMPRESSION,
+    KafkaError._NOT_IMPLEMENTED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+}
+
+
+def _open(kind: Any, servers: str, options: Options, role: Role, config: dict[str, Any]) -> Any:
+    common = {"bootstrap.servers": servers, "log_level": 0, "allow.auto.create.topics": False}
+    try:
+        return kind(options.for_confluent(role) | common | config)
+    except KafkaException as error:
+        raise InputError(f"confluent-kafka refuses its options: {error.args[0].str()}") from None
+
+
+class Reader:
+    def __init__(self, servers: str, options: Options, topics: Sequence[str], keys: bool) -> None:
+        self._topics, self._keys = topics, keys
+        self._assigned: set[int] = set()
+        config = {
+            "group.id": "stream-learn",  # required, but never joined
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "auto.offset.reset": "error",
+            "isolation.level": "read_committed",
+            "enable.partition.eof": True,  # tells how far markers and gaps have moved the position
+            "check.crcs": True,
+            "queued.max.messages.kbytes": 8192,
+            "fetch.queue.backoff.ms": 5,
+        }
+        self._consumer = _open(Consumer, servers, options, "reader", config)
+
+    def seek(self, partition: int, offset: int) -> None:
+        if partition in self._assigned:
+            self._consumer.incremental_unassign(self._listed(partition))
+        self._consumer.incremental_assign(self._listed(partition, offset))
+        self._assigned.add(partition)
+
+    def pause(self, partition: int) -> None:
+        self._consumer.pause(self._listed(partition))
+
+    def resume(self, partition: int) -> None:
+        self._consumer.resume(self._listed(partition))
+
+    def poll(self, seconds: float) -> Polled:
+        polled = Polled()
+        first = self._consumer.poll(seconds)  # `consume` would wait the whole time for a full list
+        if first is None:
+            return polled
+        arrived: dict[tuple[str, int], list[Any]] = {}
+        for message in [first, *self._consumer.consume(MOST_MESSAGES, 0)]:
+            if message.error() is None:
+                arrived.setdefault((message.topic(), message.partition()), []).append(message)
+            else:
+                self._note(message, polled)
+        for partition, messages in arrived.items():
+            polled.messages[numbered(self._topics, *partition)] = Fetched(
+                np.fromiter(map(Message.offset, messages), np.int64, len(messages)),
+                np.array([time for _, time in map(Message.timestamp, messages)]),
+                list(map(Message.value, messages)),
+                list(map(Message.key, messages)) if self._keys else None,
+            )
+        return polled
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _listed(self, partition: int, *offset: int) -> list[TopicPartition]:
+        return [TopicPartition(*named(self._topics, partition), *offset)]
+
+    def _note(self, event: Any, polled: Polled) -> None:
+        """Take in what is not a record. Other errors pass, or are found and reported by the `Watch`."""
+        error = event.error()
+        if error.code() == KafkaError._PARTITION_EOF:
+            polled.reached[numbered(self._topics, event.topic(), event.partition())] = event.offset()
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            polled.out_of_range.append(numbered(self._topics, event.topic(), event.partition()))
+        elif error.fatal() or error.code() in UNREADABLE:
+            raise StreamLearnError(f"Reading from Kafka failed: {error.str()}")
+
+
+class Writer:
+    def __init__(self, servers: str, options: Options, topic: str) -> None:
+        self.failure: str | None = None
+        self._topic = topic
+        config = {
+            "enable.idempotence": True,
+            "queue.buffering.max.messages": 0,  # no limit: the sink bounds what is under way
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, _: self._fail(error),
+        }
+        self._producer = _open(Producer, servers, options, "writer", config)
+
+    def send(self, messages: Iterable[Outgoing]) -> None:
+        produce = self._producer.produce
+        try:
+            for value, key, partition, headers in messages:
+                if headers:
+                    produce(self._topic, value, key, partition, headers=list(headers))
+                else:
+                    produce(self._topic, value, key, partition)
+            self._producer.poll(0)
+        except KafkaException as error:
+            self._fail(error.args[0])
+
+    def flush(self) -> None:
+        try:
+            while self._producer.flush(0.2):  # in steps, so that signals are handled
+                pass
+        except KafkaException as error:
+            self._fail(error.args[0])
+
+    def close(self) -> None:
+        self._producer.purge()
+        self._producer.close()
+
+    def _fail(self, error: KafkaError) -> None:
+        self.failure = self.failure or error.str()

@@ -1,0 +1,121 @@
+"""The canonical order of several partitions: always the head with the least (timestamp, partition).
+
+A message that is older than one before it in its partition follows that one at once. So taking head after
+head equals a stable sort by (greatest timestamp so far in the partition, partition), done here on arrays.
+The order depends only on what is left to read, so a resumed run finds the same one.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_learn.data.arrays import Ints
+from stream_learn.streams.kafka.client import Fetched
+
+OVERHEAD_BYTES = 100  # what holding a message costs beside its value
+
+
+@dataclass(frozen=True)
+class Messages:
+    """Messages as parallel arrays."""
+
+    partitions: Ints
+    offsets: Ints
+    timestamps: Ints
+    sizes: Ints
+    values: NDArray[np.object_]
+    keys: NDArray[np.object_]
+
+    @classmethod
+    def of(cls, partition: int, fetched: Fetched) -> "Messages":
+        count = len(fetched.values)
+        return cls(
+            np.full(count, partition),
+            fetched.offsets,
+            fetched.timestamps,
+            np.array([-1 if value is None else len(value) for value in fetched.values], np.int64),
+            np.fromiter(fetched.values, object, count),
+            np.empty(count, object) if fetched.keys is None else np.fromiter(fetched.keys, object, count),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Messages"]) -> "Messages":
+        parts = [part for part in parts if len(part)] or [NOTHING]
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def __getitem__(self, which: slice | Ints) -> "Messages":
+        return Messages(*(array[which] for array in vars(self).values()))
+
+
+NOTHING = Messages.of(0, Fetched(np.empty(0, np.int64), np.empty(0, np.int64), [], None))
+
+
+@dataclass
+class Queue:
+    """One partition's messages between the client and the merge."""
+
+    partition: int
+    wanted: int  # the next offset that the client should bring
+    end: int  # offsets before this one are known to exist
+    limit: float = math.inf  # the first offset that is not to be read
+    held: Messages = field(default=NOTHING)
+
+    def receive(self, fetched: Fetched) -> None:
+        """Hold what is new. Tombstones, redelivered offsets and those past the limit are dropped."""
+        messages = Messages.of(self.partition, fetched)
+        expected = np.maximum.accumulate(np.concatenate(([self.wanted], messages.offsets + 1)))
+        keep = (messages.offsets >= expected[:-1]) & (messages.offsets < self.limit) & (messages.sizes >= 0)
+        self.held = Messages.joined([self.held, messages if keep.all() else messages[np.flatnonzero(keep)]])
+        self.wanted = int(expected[-1])
+
+    @property
+    def awaited(self) -> bool:
+        """Whether it is known to have records that have not come yet."""
+        return self.wanted < min(self.end, self.limit)
+
+    @property
+    def head(self) -> int:
+        """The first offset that has not been taken."""
+        return int(self.held.offsets[0]) if len(self.held) else self.wanted
+
+    @property
+    def bytes(self) -> int:
+        return int(self.held.sizes.sum()) + OVERHEAD_BYTES * len(self.held)
+
+
+def take_ready(queues: Sequence[Queue]) -> Messages:
+    """Take, in canonical order, every held message that no awaited message could come before."""
+    if any(queue.awaited and not len(queue.held) for queue in queues):
+        return NOTHING
+    queues = sorted((queue for queue in queues if len(queue.held)), key=lambda queue: queue.partition)
+    if len(queues) <= 1:
+        return Messages.joined([_take(queue, len(queue.held)) for queue in queues])
+    times = [np.maximum.accumulate(queue.held.timestamps) for queue in queues]
+    horizons = [
+        (time[-1], queue.partition) for queue, time in zip(queues, times, strict=True) if queue.awaited
+    ]
+    if horizons:
+        latest, partition = min(horizons)
+        times = [
+            time[: time.searchsorted(latest, "right" if queue.partition <= partition else "left")]
+            for queue, time in zip(queues, times, strict=True)
+        ]
+    ready = Messages.joined([_take(queue, len(time)) for queue, time in zip(queues, times, strict=True)])
+    return ready[np.argsort(np.concatenate(times), kind="stable")]
+
+
+def _take(queue: Queue, count: int) -> Messages:
+    held = queue.held
+    if count == len(held):
+        queue.held = NOTHING
+        return held
+    queue.held = held[count:]
+    return held[:count]

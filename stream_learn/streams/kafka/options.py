@@ -1,0 +1,144 @@
+"""Client options: one set of names and meanings for both clients. No message here repeats a value."""
+
+import os
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from stream_learn.data.errors import InputError
+
+ENVIRONMENT = "STREAM_LEARN_KAFKA_"
+CLIENT_VARIABLE = ENVIRONMENT + "CLIENT"
+
+Role: TypeAlias = Literal["connection", "reader", "writer", "member"]
+
+
+class Option(NamedTuple):
+    python: str  # kafka-python's name for it
+    kind: type | tuple[str, ...] = str  # its type, or its choices
+    role: Role = "connection"
+
+
+OPTIONS = {
+    "security.protocol": Option("security_protocol", ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")),
+    "sasl.mechanism": Option("sasl_mechanism", ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")),
+    "sasl.username": Option("sasl_plain_username"),
+    "sasl.password": Option("sasl_plain_password"),
+    "ssl.ca.location": Option("ssl_cafile", Path),
+    "ssl.certificate.location": Option("ssl_certfile", Path),
+    "ssl.key.location": Option("ssl_keyfile", Path),
+    "ssl.key.password": Option("ssl_password"),
+    "ssl.endpoint.identification.algorithm": Option("ssl_check_hostname", ("https", "none")),
+    "client.id": Option("client_id"),
+    "socket.connection.setup.timeout.ms": Option("bootstrap_timeout_ms", int),
+    "reconnect.backoff.ms": Option("reconnect_backoff_ms", int),
+    "reconnect.backoff.max.ms": Option("reconnect_backoff_max_ms", int),
+    "client.rack": Option("client_rack", str, "reader"),
+    "fetch.min.bytes": Option("fetch_min_bytes", int, "reader"),
+    "fetch.max.bytes": Option("fetch_max_bytes", int, "reader"),
+    "fetch.wait.max.ms": Option("fetch_max_wait_ms", int, "reader"),
+    "max.partition.fetch.bytes": Option("max_partition_fetch_bytes", int, "reader"),
+    "compression.type": Option("compression_type", ("none", "gzip", "snappy", "lz4", "zstd"), "writer"),
+    "linger.ms": Option("linger_ms", int, "writer"),
+    "batch.size": Option("batch_size", int, "writer"),
+    "message.max.bytes": Option("max_request_size", int, "writer"),
+    "request.timeout.ms": Option("request_timeout_ms", int, "writer"),
+    "delivery.timeout.ms": Option("delivery_timeout_ms", int, "writer"),
+    "session.timeout.ms": Option("session_timeout_ms", int, "member"),
+    "heartbeat.interval.ms": Option("heartbeat_interval_ms", int, "member"),
+    "max.poll.interval.ms": Option("max_poll_interval_ms", int, "member"),
+    "group.instance.id": Option("group_instance_id", str, "member"),
+}
+DEFAULTS = {
+    "client.id": "stream-learn",
+    "socket.connection.setup.timeout.ms": 5000,
+    "reconnect.backoff.max.ms": 2000,
+    "fetch.max.bytes": 8 << 20,
+    "fetch.wait.max.ms": 400,
+    "linger.ms": 1,
+    "batch.size": 256 << 10,
+    "message.max.bytes": 1 << 20,
+    "delivery.timeout.ms": 120_000,
+    "session.timeout.ms": 45_000,
+}
+ALIASES = {option.python.replace("_", "."): name for name, option in OPTIONS.items()} | {
+    "sasl.mechanisms": "sasl.mechanism",
+    "compression.codec": "compression.type",
+    "message.timeout.ms": "delivery.timeout.ms",
+}
+
+
+def parse_options(items: Iterable[str]) -> dict[str, str]:
+    """Check `KEY=VALUE` flags, and return them under their usual names.
+
+    >>> parse_options(["sasl_plain_username=ada", "linger.ms=5"])
+    {'sasl.username': 'ada', 'linger.ms': '5'}
+    """
+    options = {}
+    for item in items:
+        key, equals, value = item.partition("=")
+        if not equals:
+            raise InputError("Write each Kafka option as KEY=VALUE, such as security.protocol=SSL.")
+        options[_name(key)] = value
+    return options
+
+
+class Options:
+    """The given options over those of the environment, checked, and ready for either client."""
+
+    def __init__(self, given: Mapping[str, str] | None = None) -> None:
+        inherited = {
+            k: v for k, v in os.environ.items() if k.startswith(ENVIRONMENT) and k != CLIENT_VARIABLE
+        }
+        texts = {_name(key): str(value) for key, value in [*inherited.items(), *(given or {}).items()]}
+        self._values: dict[str, Any] = DEFAULTS | {k: _value(k, text) for k, text in texts.items() if text}
+        protocol = self.get("security.protocol") or ""
+        self.tls, self.sasl = protocol.endswith("SSL"), protocol.startswith("SASL")
+        if self.sasl:
+            self._values.setdefault("sasl.mechanism", "PLAIN")
+            if not (self.get("sasl.username") and self.get("sasl.password")):
+                raise InputError(f"{protocol} needs the Kafka options sasl.username and sasl.password.")
+
+    def get(self, name: str) -> Any:
+        return self._values.get(name)
+
+    def for_confluent(self, role: Role) -> dict[str, Any]:
+        return {
+            name: value for name, value in self._values.items() if OPTIONS[name].role in (role, "connection")
+        }
+
+    def for_python(self, role: Role) -> dict[str, Any]:
+        config = {OPTIONS[name].python: value for name, value in self.for_confluent(role).items()}
+        config["ssl_check_hostname"] = config.get("ssl_check_hostname") != "none"
+        if config.get("compression_type") == "none":
+            del config["compression_type"]
+        return config
+
+
+def _name(key: str) -> str:
+    name = key.strip().removeprefix(ENVIRONMENT).lower().replace("_", ".")
+    name = ALIASES.get(name, name)
+    if name not in OPTIONS:
+        close = get_close_matches(name, OPTIONS, n=1, cutoff=0.75)
+        advice = f"Did you mean {close[0]}?" if close else f"The options are: {', '.join(OPTIONS)}."
+        raise InputError(f"There is no Kafka option {key.partition(':')[0]!r}. {advice}")
+    return name
+
+
+def _value(name: str, text: str) -> str | int:
+    kind = OPTIONS[name].kind
+    if isinstance(kind, tuple):
+        choices = {choice.lower(): choice for choice in kind}
+        if "https" in choices:  # kafka-python's ssl_check_hostname is a boolean
+            choices |= {"true": "https", "false": "none"}
+        if text.lower() not in choices:
+            raise InputError(f"The Kafka option {name} must be one of {', '.join(kind)}.")
+        return choices[text.lower()]
+    if kind is int:
+        if not text.isdecimal() or int(text) >= 2**31:
+            raise InputError(f"The Kafka option {name} must be a whole number from 0 to {2**31 - 1}.")
+        return int(text)
+    if kind is Path and not os.path.isfile(text):  # noqa: PTH113 (Path.is_file may raise, quoting the value)
+        raise InputError(f"The Kafka option {name} must be the path of a PEM file, and there is none there.")
+    return text

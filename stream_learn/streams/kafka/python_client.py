@@ -1,0 +1,99 @@
+"""Records through kafka-python, which runs everywhere."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+
+from stream_learn.data.errors import StreamLearnError
+from stream_learn.streams.kafka.address import named, numbered
+from stream_learn.streams.kafka.client import Fetched, Outgoing, Polled
+from stream_learn.streams.kafka.cluster import python_config
+from stream_learn.streams.kafka.options import Options
+
+
+class Reader:
+    def __init__(self, servers: str, options: Options, topics: Sequence[str], keys: bool) -> None:
+        self._topics, self._keys = topics, keys
+        self._partitions: dict[int, TopicPartition] = {}
+        try:
+            self._consumer = KafkaConsumer(
+                **python_config(servers, options, "reader"),
+                enable_auto_commit=False,
+                auto_offset_reset="none",
+                isolation_level="read_committed",
+                allow_auto_create_topics=False,
+                metrics_enabled=False,
+                max_poll_records=sys.maxsize,  # a partition with records left over misses the next fetch
+            )
+        except errors.KafkaError as error:
+            raise StreamLearnError(f"Cannot read from Kafka at {servers}: {error}") from None
+
+    def seek(self, partition: int, offset: int) -> None:
+        self._partitions[partition] = TopicPartition(*named(self._topics, partition))
+        self._consumer.assign(list(self._partitions.values()))
+        self._consumer.seek(self._partitions[partition], offset)
+        self.resume(partition)
+
+    def pause(self, partition: int) -> None:
+        self._consumer.pause(self._partitions[partition])
+
+    def resume(self, partition: int) -> None:
+        self._consumer.resume(self._partitions[partition])
+
+    def poll(self, seconds: float) -> Polled:
+        polled = Polled()
+        try:
+            for partition, records in self._consumer.poll(seconds * 1000).items():
+                polled.messages[numbered(self._topics, *partition)] = Fetched(
+                    np.array([record.offset for record in records]),
+                    np.array([record.timestamp for record in records]),
+                    [record.value for record in records],
+                    [record.key for record in records] if self._keys else None,
+                )
+            for number, partition in self._partitions.items():
+                if number not in polled.messages and (offset := self._consumer.position(partition, 0)):
+                    polled.reached[number] = offset
+        except errors.OffsetOutOfRangeError as error:
+            self._consumer.pause(*error.args[0])
+            polled.out_of_range = [numbered(self._topics, *partition) for partition in error.args[0]]
+        except errors.KafkaError as error:
+            if not isinstance(error, errors.RetriableError) or isinstance(error, errors.CorruptRecordError):
+                raise StreamLearnError(f"Reading from Kafka failed: {error}") from None
+        return polled
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=1000)
+
+
+class Writer:
+    def __init__(self, servers: str, options: Options, topic: str) -> None:
+        self.failure: str | None = None
+        self._topic = topic
+        config = python_config(servers, options, "writer")
+        config.setdefault("request_timeout_ms", min(30_000, config["delivery_timeout_ms"] // 2))
+        self._producer = KafkaProducer(
+            **config,
+            enable_idempotence=True,
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+            max_block_ms=config["delivery_timeout_ms"],
+        )
+
+    def send(self, messages: Iterable[Outgoing]) -> None:
+        send, fail = self._producer.send, self._fail
+        try:
+            for value, key, partition, headers in messages:
+                send(self._topic, value, key, headers and list(headers), partition).add_errback(fail)
+        except errors.KafkaError as error:
+            fail(error)
+
+    def flush(self) -> None:
+        self._producer.flush()
+
+    def close(self) -> None:
+        self._producer.close(timeout=1)
+
+    def _fail(self, error: Exception) -> None:
+        self.failure = self.failure or str(error)

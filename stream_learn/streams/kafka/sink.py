@@ -1,0 +1,103 @@
+"""Writing messages to a topic."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import lru_cache
+from typing import Self
+
+from kafka.partitioner.default import murmur2
+
+from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.streams.kafka.address import Address
+from stream_learn.streams.kafka.client import Headers, chosen_client
+from stream_learn.streams.kafka.cluster import Cluster
+from stream_learn.streams.kafka.options import Options
+
+log = logging.getLogger(__name__)
+
+UNCONFIRMED_BYTES = 32 << 20  # with this much under way, `send` waits for the broker
+OVERHEAD_BYTES = 500  # what a message under way costs beside its value
+
+_hash = lru_cache(maxsize=1 << 16)(murmur2)
+
+
+class TopicSink:
+    """Sends messages in order and once each, to a topic that is created if there is none.
+
+    A key chooses the partition as it does in Java's client, and messages without one take turns.
+    An outage is waited out for `delivery.timeout.ms`. After a failed delivery nothing more is sent.
+    """
+
+    def __init__(
+        self, url: str, options: Mapping[str, str] | None = None, partitions: int | None = None
+    ) -> None:
+        self._address, checked, client = Address.parse(url), Options(options), chosen_client()
+        servers, topic = self._address.servers, self._address.topic
+        if partitions is not None and partitions < 1:
+            raise InputError("A topic needs at least one partition.")
+        with closing(Cluster(servers, checked)) as cluster:
+            self.partitions = cluster.ensure(topic, partitions).partitions
+        if partitions not in (None, self.partitions):
+            log.warning("The topic %r exists, and keeps its %d partition(s).", topic, self.partitions)
+        self._writer = client.Writer(servers, checked, topic)
+        self._turn = self._unconfirmed = 0
+        self._closed = False
+
+    def partition_of(self, key: bytes | None) -> int:
+        """The partition for the next message with this key."""
+        if key is not None:
+            return (_hash(key) & 0x7FFFFFFF) % self.partitions
+        self._turn += 1
+        return (self._turn - 1) % self.partitions
+
+    def send(
+        self,
+        values: Sequence[bytes],
+        keys: Sequence[bytes | None] | None = None,
+        headers: Sequence[Headers | None] | None = None,
+        partition: int | None = None,
+    ) -> None:
+        """Queue messages. `keys` and `headers` have an entry for each; `partition` overrules the keys."""
+        self._check()
+        nothing = [None] * len(values)
+        keys, headers = keys or nothing, headers or nothing
+        if partition is not None or self.partitions == 1:
+            partitions = [partition or 0] * len(values)
+        else:
+            partitions = list(map(self.partition_of, keys))
+        self._writer.send(zip(values, keys, partitions, headers, strict=True))
+        self._unconfirmed += sum(map(len, values)) + OVERHEAD_BYTES * len(values)
+        if self._unconfirmed > UNCONFIRMED_BYTES:
+            self.flush()
+        self._check()
+
+    def flush(self) -> None:
+        """Return once the broker has confirmed every message."""
+        self._check()
+        self._writer.flush()
+        self._unconfirmed = 0
+        self._check()
+
+    def close(self) -> None:
+        if not self._closed:
+            try:
+                self.flush()
+            finally:
+                self._closed = True
+                self._writer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _check(self) -> None:
+        if self._closed:
+            raise StreamLearnError(f"The connection to {self._address} has been closed.")
+        if self._writer.failure:
+            raise StreamLearnError(
+                f"A message was not delivered to {self._address} ({self._writer.failure.rstrip('.')}). "
+                "Check the broker, and the topic's limit on the size of a message."
+            )

@@ -1,0 +1,201 @@
+"""A topic as a source."""
+
+import logging
+import time
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, Literal
+from weakref import WeakSet
+
+from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Places, Position
+from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.streams.kafka.address import Address, numbered
+from stream_learn.streams.kafka.client import chosen_client
+from stream_learn.streams.kafka.cluster import Cluster, MissingTopic
+from stream_learn.streams.kafka.feed import Feed
+from stream_learn.streams.kafka.options import Options
+from stream_learn.streams.kafka.unpack import unpack
+from stream_learn.streams.kafka.watch import Survey, Watch
+from stream_learn.streams.source import Source
+
+log = logging.getLogger(__name__)
+
+TICK = 0.25  # seconds between empty batches
+EMPTY = Batch(Places.counted(0, 0))
+
+
+class KafkaSource(Source):
+    """The committed records of a topic, with its partitions merged in canonical order.
+
+    `until_end` stops at the offsets where the topic ends when reading begins. `labels` is the URL of a
+    second topic in the same cluster, whose partitions join the merge. `partitions` picks some of the first
+    topic's. `keys` puts each message's key in the envelope. With `allow_gaps`, offsets that were deleted
+    before they were read are listed in `gaps`, as (partition, first, last), instead of being an error.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        options: Mapping[str, str] | None = None,
+        *,
+        until_end: bool = False,
+        labels: str | None = None,
+        partitions: Sequence[int] | None = None,
+        keys: bool = False,
+        allow_gaps: bool = False,
+    ) -> None:
+        address = Address.parse(url)
+        self.address, self.name = str(address), address.topic
+        self.gaps: list[tuple[int, int, int]] = []
+        self._until_end, self._only, self._keys, self._allow_gaps = until_end, partitions, keys, allow_gaps
+        self._topics = [address.topic]
+        self._client = chosen_client()
+        self._passes: WeakSet[Generator[Batch]] = WeakSet()
+        self._watch: Watch | None = None
+        self._position: Position = {}
+        self._commit_failed = False
+        self._cluster = Cluster(address.servers, Options(options))
+        try:
+            if labels is not None:
+                self._add_labels(Address.parse(labels))
+            found = self._cluster.patiently(
+                lambda: {name: self._cluster.describe(name) for name in self._topics}
+            )
+            self._ids = {name: topic.id for name, topic in found.items()}
+            if missing := set(partitions or ()) - set(range(found[self.name].partitions)):
+                raise InputError(f"The topic {self.name!r} has no partition {min(missing)}.")
+        except BaseException:
+            self.close()
+            raise
+
+    def batches(self, start: Position, stop: Position | None = None) -> Iterator[Batch]:
+        batches = self._batches(dict(start), stop)
+        self._passes.add(batches)
+        return batches
+
+    def identity(self) -> dict[str, Any]:
+        return {"cluster": self._cluster.id, "topics": dict(self._ids)}
+
+    def verify(self, identity: dict[str, Any]) -> None:
+        if identity.get("cluster", self._cluster.id) != self._cluster.id:
+            raise StreamLearnError(
+                f"Kafka at {self._cluster.servers} is not the cluster that this run has read, so the run's "
+                "offsets mean nothing there. Check the address, or start a new run with another --out."
+            )
+        for name, topic_id in identity.get("topics", {}).items():
+            self._check_id(name, topic_id)
+
+    def locate(self, when: Literal["earliest", "latest"] | float) -> Position:
+        """Where each partition begins, ends, or first reaches a time in seconds since 1970."""
+        survey = self._cluster.patiently(self._survey)
+        if isinstance(when, str):
+            offsets = {"earliest": survey.first, "latest": survey.end}[when]
+        else:
+            time_ms = max(0, round(when * 1000))
+            found = self._cluster.patiently(lambda: self._cluster.offsets(self._topics, survey.end, time_ms))
+            offsets = {number: survey.end[number] if at < 0 else at for number, at in found.items()}
+        return {number: (offset, 0) for number, offset in offsets.items()}
+
+    def lag(self) -> int:
+        """How many offsets are known to lie ahead of the last batch. Any thread may ask."""
+        survey, position = self._watch and self._watch.latest, self._position
+        if not survey:
+            return 0
+        return sum(max(0, end - position.get(p, (survey.first[p], 0))[0]) for p, end in survey.end.items())
+
+    def commit(self, group: str, position: Position) -> None:
+        """Show a position to lag tools, if the cluster takes it within seconds. No run resumes from it."""
+        if self._watch and self._watch.away_since is not None:
+            return
+        offsets = {number: offset for number, (offset, _) in position.items()}
+        try:
+            self._cluster.commit(group, self._topics, offsets)
+        except StreamLearnError as error:
+            if not self._commit_failed:
+                log.warning(
+                    "Offsets were not committed to the group %r, so lag tools are behind. %s", group, error
+                )
+            self._commit_failed = True
+        else:
+            self._commit_failed = False
+
+    def close(self) -> None:
+        for batches in list(self._passes):
+            if not batches.gi_running:  # type: ignore[attr-defined]
+                batches.close()
+        self._cluster.close()
+
+    def _batches(self, start: Position, stop: Position | None) -> Generator[Batch]:
+        self._position = start
+        with closing(Watch(self._survey)) as watch:
+            self._watch = watch
+            while (survey := watch.current(TICK)) is None:
+                yield EMPTY
+            if stop is not None or self._until_end:
+                ends = {number: (end, 0) for number, end in survey.end.items()}
+                stop = ends if stop is None else {p: min(stop[p], ends[p]) for p in stop.keys() & ends.keys()}
+            cluster, on_gap = self._cluster, self.gaps.append if self._allow_gaps else None
+            with closing(
+                self._client.Reader(cluster.servers, cluster.options, self._topics, self._keys)
+            ) as reader:
+                feed = Feed(reader, self._topics, start, stop, on_gap)
+                feed.update(survey)
+                yield from self._follow(feed, watch, start, stop or {})
+
+    def _follow(self, feed: Feed, watch: Watch, start: Position, stop: Position) -> Iterator[Batch]:
+        position = start
+        while True:
+            if not feed.finished:
+                feed.read(TICK)
+            if feed.stranded:
+                watch.hurry()
+            while (
+                survey := watch.current(TICK)
+            ) is None:  # what was read waits until the topic is vouched for
+                yield EMPTY
+            feed.update(survey)
+            held = EMPTY
+            for batch in unpack(feed.take(), start, stop, self._keys):
+                if len(held):
+                    yield held
+                held = batch
+            passed = dict(feed.position().items() - position.items())
+            self._position = position = position | passed
+            yield replace(held, passed=passed)
+            if feed.finished:
+                return
+
+    def _survey(self) -> Survey:
+        begun = time.monotonic()
+        numbers = []
+        for name in self._topics:
+            try:
+                topic = self._cluster.describe(name)
+            except MissingTopic:
+                raise StreamLearnError(
+                    f"The topic {name!r} was deleted while it was being read. "
+                    "When it is back, start a new run with another --out."
+                ) from None
+            self._check_id(name, topic.id)
+            numbers += [numbered(self._topics, name, partition) for partition in range(topic.partitions)]
+        if self._only is not None:
+            numbers = [number for number in numbers if number in self._only or number >= LABEL_PARTITIONS]
+        first, end = (self._cluster.offsets(self._topics, numbers, when) for when in ("earliest", "latest"))
+        return Survey(begun, first, end)
+
+    def _check_id(self, name: str, topic_id: str) -> None:
+        if self._ids.get(name, topic_id) != topic_id:
+            raise StreamLearnError(
+                f"The topic {name!r} was deleted and made again, so this run's offsets mean nothing in it. "
+                "Start a new run with another --out."
+            )
+
+    def _add_labels(self, labels: Address) -> None:
+        if labels.servers != self._cluster.servers:
+            with closing(Cluster(labels.servers, self._cluster.options)) as other:
+                if other.id != self._cluster.id:
+                    raise InputError(f"The labels must be in the same Kafka cluster as {self.address}.")
+        if labels.topic == self.name:
+            raise InputError(f"The labels need a topic of their own: {self.name!r} is the source.")
+        self._topics.append(labels.topic)

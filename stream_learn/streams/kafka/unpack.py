@@ -1,0 +1,59 @@
+"""From merged messages to batches whose rows know their places."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from stream_learn.data.arrays import Ints
+from stream_learn.data.batch import Batch, Places, Position
+from stream_learn.data.messages import decode_all
+from stream_learn.streams.kafka.merge import OVERHEAD_BYTES, Messages
+
+BATCH_BYTES = 6 << 20
+
+
+def unpack(messages: Messages, start: Position, stop: Position, keys: bool) -> Iterator[Batch]:
+    """Decode messages, without the rows of a packed one that lie before `start` or after `stop`."""
+    pieces = np.cumsum(messages.sizes + OVERHEAD_BYTES) // BATCH_BYTES
+    cuts = np.flatnonzero(pieces[1:] != pieces[:-1]) + 1
+    for first, last in pairwise([0, *cuts, len(messages)] if len(messages) else []):
+        for batch, counts in decode_all(messages.values[first:last].tolist()):
+            decoded = messages[first : first + len(counts)]
+            first += len(counts)
+            batch = replace(batch, places=_places(decoded, counts))
+            yield _trimmed(_keyed(batch, decoded, counts) if keys else batch, start, stop)
+
+
+def _places(messages: Messages, counts: Ints) -> Places:
+    row = np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
+    return Places(
+        messages.partitions.repeat(counts),
+        messages.offsets.repeat(counts),
+        row,
+        row + 1 == counts.repeat(counts),
+        messages.timestamps.repeat(counts),
+    )
+
+
+def _keyed(batch: Batch, messages: Messages, counts: Ints) -> Batch:
+    """Give each row its message's key, unless a packed message has brought one for the row."""
+    texts = [None if key is None else key.decode(errors="backslashreplace") for key in messages.keys]
+    keys = pa.array(texts, pa.string()).take(np.arange(len(counts)).repeat(counts))
+    if "key" in batch.envelope:
+        keys = batch.envelope["key"].cast(pa.string()).fill_null(keys)
+    return replace(batch, envelope=batch.envelope | {"key": keys})
+
+
+def _trimmed(batch: Batch, start: Position, stop: Position) -> Batch:
+    places = batch.places
+    outside = np.zeros(len(batch), np.bool_)
+    for position, beyond in ((start, np.less), (stop, np.greater_equal)):
+        for partition, (offset, row) in position.items():
+            if row:
+                outside |= (
+                    (places.partition == partition) & (places.offset == offset) & beyond(places.row, row)
+                )
+    return batch.take(np.flatnonzero(~outside)) if outside.any() else batch

@@ -1,0 +1,84 @@
+"""Keeps an eye on topics from a thread of its own, so that reading never blocks on a broker that is away."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from stream_learn.data.errors import StreamLearnError
+from stream_learn.streams.kafka.cluster import Unavailable
+
+log = logging.getLogger(__name__)
+
+INTERVAL = 2.0  # seconds between surveys
+TRUSTED = 3.0  # seconds for which a survey vouches that the topics are still the same
+
+
+class Survey(NamedTuple):
+    """The offsets that each partition held at one moment."""
+
+    begun: float  # on the monotonic clock
+    first: dict[int, int]
+    end: dict[int, int]
+
+
+class Watch:
+    """Repeats a survey until it is closed, and waits out outages."""
+
+    def __init__(self, survey: Callable[[], Survey]) -> None:
+        self.latest: Survey | None = None
+        self.away_since: float | None = None
+        self._survey = survey
+        self._expires = 0.0
+        self._failure: Exception | None = None
+        self._due, self._done = threading.Event(), threading.Event()
+        self._closed = False
+        threading.Thread(target=self._run, name="kafka-watch", daemon=True).start()
+
+    def current(self, seconds: float) -> Survey | None:
+        """A recent survey, if there is one within that time. Raises what a survey found to be wrong."""
+        self._done.clear()
+        if time.monotonic() > self._expires and not self._failure:
+            self._done.wait(seconds)
+        if self._failure:
+            raise self._failure
+        return self.latest if time.monotonic() <= self._expires else None
+
+    def hurry(self) -> None:
+        self._due.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self.hurry()
+
+    def _run(self) -> None:
+        backoff = 0.1
+        while not self._closed and not self._failure:
+            self._due.clear()
+            try:
+                self.latest = self._survey()
+            except Unavailable as error:
+                self._lost(error)
+                pause = backoff = min(2 * backoff, INTERVAL)
+            except Exception as error:  # raised again in the thread that reads
+                self._failure, pause = error, 0
+            else:
+                self._found()
+                pause, backoff = INTERVAL, 0.1
+            if self.away_since is None or self._failure:
+                self._done.set()
+            if not self._closed:
+                self._due.wait(pause)
+
+    def _lost(self, error: StreamLearnError) -> None:
+        self._expires = 0.0
+        if self.away_since is None and not self._closed:
+            self.away_since = time.monotonic()
+            log.warning("%s Waiting for it to come back.", error)
+
+    def _found(self) -> None:
+        self._expires = time.monotonic() + TRUSTED
+        if self.away_since is not None:
+            log.warning("Kafka is back after %.0f s.", time.monotonic() - self.away_since)
+            self.away_since = None

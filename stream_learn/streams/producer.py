@@ -1,0 +1,187 @@
+"""Sending (x, y) pairs to a topic."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, Literal, Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from stream_learn.data.batch import Batch
+from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.data.frames import from_frame
+from stream_learn.data.messages import decode_all, encode_arrow, encode_json
+
+PACK_ROWS = 4096
+PACK_SECONDS = 0.02  # the longest that a row waits for others to share its Arrow message
+PACE_SECONDS = 0.005
+
+
+class Producer:
+    """Sends pairs to a topic, which is created if there is none. Every delivery is checked.
+
+    With `format="json"` each row is a message. With `"arrow"` many rows share one, which is far faster.
+    `sent` counts the rows handed over; they are safe in Kafka once `flush` or `close` has returned.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        format: Literal["json", "arrow"] = "json",
+        partitions: int | None = None,
+        kafka_options: Mapping[str, str] | None = None,
+    ) -> None:
+        from stream_learn.streams.kafka.sink import TopicSink
+
+        if format not in ("json", "arrow"):
+            raise InputError(f"There is no format {format!r}. Choose json or arrow.")
+        self.sent = 0
+        self._packed = format == "arrow"
+        self._sink = TopicSink(url, kafka_options, partitions)
+        self._waiting: list[tuple[bytes, bytes | None]] = []  # JSON rows and their keys, to be packed
+        self._lock = threading.RLock()
+
+    def send(
+        self,
+        x: Mapping[str, Any] | Sequence[Any],
+        y: Any = None,
+        *,
+        id: Any = None,
+        weight: float | None = None,
+        key: object = None,
+    ) -> None:
+        """Send one row. Without `y` it is only predicted. Rows with one `key` go to one partition."""
+        if isinstance(x, str | bytes) or not isinstance(x, Iterable):
+            raise InputError(f"x must be a dict or a list of features, not {type(x).__name__}.")
+        fields = {"x": x, "y": y, "id": id, "weight": weight}
+        message = _json({name: value for name, value in fields.items() if value is not None})
+        with self._lock:
+            if self._packed:
+                self._hold(message, _key(key))
+            else:
+                self._sink.send([message], [_key(key)])
+            self.sent += 1
+
+    def send_label(self, id: Any, y: Any) -> None:
+        """Send the label of an earlier row, to a topic that `learn --labels` reads."""
+        with self._lock:
+            self._pack()
+            self._sink.send([_json({"id": id, "y": y})])
+            self.sent += 1
+
+    def send_many(self, X: Any, y: Any = None) -> None:
+        """Send the rows of a data frame or a two-dimensional array."""
+        self.send_batch(from_frame(X, y, None))
+
+    def send_batch(self, batch: Batch) -> None:
+        """Send the usable rows of a batch whose envelope holds their labels, ids, weights and keys."""
+        if batch.rejects:
+            batch = batch.take(np.delete(np.arange(len(batch)), list(batch.rejects)))
+        with self._lock:
+            self._pack()
+            if self._packed:
+                self._send_arrow(batch)
+            else:
+                self._sink.send(encode_json(batch), _keys(batch))
+            self.sent += len(batch)
+
+    def flush(self) -> None:
+        """Return once Kafka has confirmed every row, or raise if it has not taken one."""
+        with self._lock:
+            self._pack()
+            self._sink.flush()
+
+    def close(self) -> None:
+        with self._lock, self._sink:
+            self._pack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _hold(self, message: bytes, key: bytes | None) -> None:
+        if not self._waiting:
+            self._sink.send([])  # raises if an earlier delivery has failed
+            threading.Timer(PACK_SECONDS, self._pack_when_due).start()
+        self._waiting.append((message, key))
+        if len(self._waiting) >= PACK_ROWS:
+            self._pack()
+
+    def _pack_when_due(self) -> None:
+        with self._lock, suppress(StreamLearnError):  # the sink raises it again at the caller's next call
+            self._pack()
+
+    def _pack(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        for batch, _ in decode_all([message for message, _ in waiting]) if waiting else ():
+            keys, waiting = [key for _, key in waiting[: len(batch)]], waiting[len(batch) :]
+            if any(key is not None for key in keys):
+                batch = replace(batch, envelope=batch.envelope | {"key": pa.array(keys, pa.binary())})
+            self._send_arrow(batch)
+
+    def _send_arrow(self, batch: Batch) -> None:
+        keys = _keys(batch)
+        if keys is None:
+            self._sink.send(encode_arrow(batch) if len(batch) else [])
+            return
+        partitions = np.array([self._sink.partition_of(key) for key in keys])
+        for partition in np.unique(partitions).tolist():
+            rows = batch.take(np.flatnonzero(partitions == partition))
+            self._sink.send(encode_arrow(rows), partition=partition)
+
+
+def paced(batches: Iterable[Batch], rows_per_second: float) -> Iterator[Batch]:
+    """The same rows in small slices, each when it is due. At most a second of delay is made up for."""
+    if not 0 < rows_per_second < np.inf:
+        raise InputError("The rate must be a positive number of rows a second.")
+    size, due = max(1, round(rows_per_second * PACE_SECONDS)), None
+    for batch in batches:
+        for first in range(0, len(batch), size):
+            now = time.monotonic()
+            due = now if due is None else max(due, now - 1)
+            time.sleep(max(0, due - now))
+            rows = batch.slice(first, first + size)
+            yield rows
+            due += len(rows) / rows_per_second
+
+
+def _key(key: object) -> bytes | None:
+    return key if key is None or isinstance(key, bytes) else str(key).encode()
+
+
+def _keys(batch: Batch) -> list[bytes | None] | None:
+    return list(map(_key, batch.envelope["key"].to_pylist())) if "key" in batch.envelope else None
+
+
+def _plain(value: Any) -> Any:
+    """The JSON form of what msgspec does not know: numpy's and pandas' values, and other mappings."""
+    if isinstance(value, np.datetime64):
+        return value.astype("datetime64[us]").item()
+    if isinstance(value, datetime):  # pandas' Timestamp, or its NaT
+        return value.isoformat() if value == value else None
+    if isinstance(value, np.ndarray):
+        return list(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if hasattr(value, "keys"):
+        return dict(value)
+    if type(value).__name__ == "NAType":
+        return None
+    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
+
+
+def _json(fields: dict[str, Any]) -> bytes:
+    try:
+        return msgspec.json.encode(fields, enc_hook=_plain)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"This row cannot be sent: {error}. Use numbers, text, booleans and times."
+        ) from None
