@@ -27,9 +27,15 @@ class ColumnOptions(Struct, frozen=True, kw_only=True):
     id: Annotated[str | None, about("The column that identifies a row. It is no feature.", "COL")] = None
     time: Annotated[str | None, about("The column of event times.", "COL")] = None
     by: Annotated[str | None, about("Give each key its own weights and lags.", "COL|@key")] = None
+    numeric: Annotated[tuple[str, ...], about("Read these columns as numbers.", "A,B")] = ()
+    decimal: Annotated[Literal[".", ","] | None, about("The decimal mark, which settles 1,234.")] = None
+    dates: Annotated[Literal["dmy", "mdy"] | None, about("The order that settles 01/02/2024.")] = None
 
 
 class FileOptions(Struct, frozen=True, kw_only=True):
     """What settles a file that cannot be told from its content."""
 
     sheet: Annotated[str | None, about("The sheet of a workbook (the first by default).", "NAME")] = None
+    header: Annotated[Literal["yes", "no"] | None, about("Whether a table names its columns.")] = None
+    delimiter: Annotated[str | None, about("What parts the cells: a character, tab or space.", "CHAR")] = None
+    encoding: Annotated[str | None, about("The text encoding, such as cp1252.", "NAME")] = None

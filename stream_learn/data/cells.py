@@ -1,0 +1,95 @@
+"""Arrow columns of raw cells: making them, and joining those whose types differ without changing a meaning."""
+
+import contextlib
+from collections.abc import Sequence
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_learn.data.arrays import Bools
+from stream_learn.data.values import spell
+
+_TYPES = {float: pa.float64(), int: pa.int64(), str: pa.string(), bool: pa.bool_()}
+_PLAIN = {pa.null(), *_TYPES.values()}
+_NUMERIC = {pa.int64(), pa.float64()}
+
+
+def array_of(values: Sequence[Any]) -> pa.Array:
+    """A column of Python values. Where no one type holds them all exactly, it holds their spellings."""
+    types = set(map(type, values)) - {NoneType}
+    if not types:
+        return pa.nulls(len(values))
+    if types == {int, float}:
+        types = {float}
+    if len(types) == 1 and (common := _TYPES.get(types.pop())) is not None:
+        with contextlib.suppress(pa.ArrowInvalid, OverflowError, UnicodeError):
+            return pa.array(values, common)
+    spelt = (spell(value) for value in values)
+    return pa.array([text and text.encode(errors="replace") for text in spelt], pa.string())
+
+
+def plain(cells: pa.Array) -> pa.Array:
+    """The column as null, bool, int64, float64 or string, which are all that the normaliser knows."""
+    kind = cells.type
+    if kind in _PLAIN:
+        return cells
+    if pa.types.is_dictionary(kind):
+        return plain(cells.dictionary).take(cells.indices)
+    if pa.types.is_floating(kind):
+        return cells.cast(pa.float64())
+    if pa.types.is_integer(kind) and kind != pa.uint64():
+        return cells.cast(pa.int64())
+    if pa.types.is_duration(kind):
+        per_second = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+        return pc.divide(cells.cast(pa.int64()).cast(pa.float64(), safe=False), per_second)
+    if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
+        naive = cells.cast(pa.timestamp(kind.unit)) if pa.types.is_timestamp(kind) else cells
+        return pc.replace_substring_regex(naive.cast(pa.string()), r"\.0+$", "")
+    if not pa.types.is_decimal(kind):
+        with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return cells.cast(pa.string())
+    return array_of(cells.to_pylist())
+
+
+def unify(columns: Sequence[pa.Array]) -> list[pa.Array]:
+    """The columns in one type."""
+    if len({cells.type for cells in columns}) == 1:
+        return list(columns)
+    columns = [plain(cells) for cells in columns]
+    types = {cells.type for cells in columns} - {pa.null()}
+    if len(types) <= 1 or types == _NUMERIC:
+        common = types.pop() if len(types) == 1 else pa.float64()
+        with contextlib.suppress(pa.ArrowInvalid):  # an integer too long for a float
+            return [cells.cast(common) for cells in columns]
+    return [_spelt(cells) for cells in columns]
+
+
+def _spelt(cells: pa.Array) -> pa.Array:
+    if cells.type == pa.float64():
+        return pa.array(map(spell, cells.to_pylist()), pa.string())
+    return cells.cast(pa.string())
+
+
+def either(first: pa.Array | None, second: pa.Array | None) -> pa.Array | None:
+    """Each row's cell of `first`, or where that is null, of `second`."""
+    if first is None or first.null_count == len(first):
+        return first if second is None else second
+    return first if second is None else pc.coalesce(*unify([plain(first), plain(second)]))
+
+
+def only(cells: pa.Array, keep: Bools) -> pa.Array:
+    """The column with null in every row that is not to be kept."""
+    return cells if keep.all() else cells.take(pa.array(np.arange(len(keep)), mask=~keep))
+
+
+def present(cells: pa.Array) -> Bools:
+    """Which cells are not null."""
+    return flags(cells.is_valid()) if cells.null_count else np.ones(len(cells), np.bool_)
+
+
+def flags(mask: pa.BooleanArray) -> Bools:
+    """A condition as a numpy array, in which null is false."""
+    return (mask.fill_null(False) if mask.null_count else mask).to_numpy(zero_copy_only=False)

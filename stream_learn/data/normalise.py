@@ -1,0 +1,135 @@
+"""What a column of cells means. Arrow reads the usual spellings, and `values` each distinct other one."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stream_learn.data import times, values
+from stream_learn.data.arrays import Bools, Floats, Ints
+from stream_learn.data.cells import flags, only, plain, present
+from stream_learn.data.rows import Levels
+from stream_learn.data.times import DAY, Order, Part
+from stream_learn.data.values import Mark
+
+_USUAL_NUMBER = {".": r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$", ",": r"^-?\d+(,\d+)?([eE][+-]?\d+)?$"}
+_ISO_DATE, _ISO_CLOCK = r"[12]\d{3}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
+_NAIVE, _ZONED = rf"^{_ISO_DATE}({_ISO_CLOCK})?$", rf"^{_ISO_DATE}{_ISO_CLOCK}(Z|[+-]\d\d:\d\d)$"
+_UNTIDY_LEVEL = r"[^ -~]|^[ +]| $|^-0|^-?\d*\.\d*([eE].*)?$|^-?\d+[eE][+-]"
+_PART_NAMES = {"hour": range(24), "weekday": "Mon Tue Wed Thu Fri Sat Sun".split(), "month": range(1, 13)}  # noqa: SIM905
+
+
+def numbers(cells: pa.Array, decimal: Mark | None = None, missing: Sequence[str] = ()) -> tuple[Floats, Ints]:
+    """The column as finite numbers or NaN, and the rows that hold neither a number nor a blank."""
+    cells = plain(cells)
+    strays: Ints = np.empty(0, np.intp)
+    if cells.type == pa.string():
+        found = _usual_numbers(cells, decimal or ".")
+        found, strays = _read_the_rest(found, cells, lambda text: values.number(text, decimal), missing)
+    else:
+        found = _floats(cells)
+        if np.isinf(found).any():
+            found = np.where(np.isinf(found), np.nan, found)
+    if missing:
+        found = np.where(np.isin(found, [values.number(token, decimal) for token in missing]), np.nan, found)
+    return found, strays
+
+
+def _usual_numbers(text: pa.StringArray, decimal: Mark) -> Floats:
+    if decimal == ".":
+        with contextlib.suppress(pa.ArrowInvalid):
+            _floats(text[:16])  # a cast that fails in every row is slow to say so
+            return _floats(text)
+    text = pc.ascii_trim_whitespace(text)
+    usual = only(text, flags(pc.match_substring_regex(text, _USUAL_NUMBER[decimal])))
+    return _floats(pc.replace_substring(usual, ",", ".") if decimal == "," else usual)
+
+
+def _floats(cells: pa.Array) -> Floats:
+    floats = cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)
+    return floats.to_numpy(zero_copy_only=False)
+
+
+def _read_the_rest(
+    found: Floats, text: pa.StringArray, read: Callable[[str], float], missing: Sequence[str]
+) -> tuple[Floats, Ints]:
+    finite = np.isfinite(found)
+    if np.count_nonzero(finite) + text.null_count == len(text):
+        return found, np.empty(0, np.intp)
+    rest = np.flatnonzero(~finite & present(text))
+    found = found.copy()
+    found[rest] = _each_distinct(text.take(rest), read, np.float64)
+    unread = rest[np.isnan(found[rest])]
+    blank = _each_distinct(text.take(unread), lambda cell: values.is_blank(cell, missing), np.bool_)
+    return found, unread[~blank]
+
+
+def _each_distinct(text: pa.StringArray, function: Callable[[str], Any], dtype: type) -> NDArray[Any]:
+    encoded = text.dictionary_encode()
+    results = np.array([function(cell) for cell in encoded.dictionary.to_pylist()], dtype)
+    return results[encoded.indices.to_numpy()]
+
+
+def seconds(
+    cells: pa.Array, order: Order | None = None, missing: Sequence[str] = (), *, dated: bool = True
+) -> tuple[Floats, Ints]:
+    """A column of dates, or of times of day, in seconds, and the rows that hold neither a time nor a blank."""
+    text = plain(cells).cast(pa.string())
+    if missing:
+        text = only(text, ~flags(pc.is_in(text, pa.array(missing, pa.string()))))
+    found = np.full(len(text), np.nan)
+    for pattern, zone in ((_NAIVE, None), (_ZONED, "UTC")) if dated else ():
+        iso = flags(pc.match_substring_regex(text, pattern))
+        with contextlib.suppress(pa.ArrowInvalid):  # such as 30 February
+            micros = text.filter(iso).cast(pa.timestamp("us", zone)).cast(pa.int64()).to_numpy()
+            found[iso] = micros // 10**6 + micros % 10**6 / 1e6
+        if iso.all():
+            break
+    return _read_the_rest(
+        found, text, lambda cell: times.seconds(values.trim(cell), order, dated=dated), missing
+    )
+
+
+def calendar(moments: Floats, part: Part) -> Levels:
+    """One part of each moment, as a category."""
+    known: Bools = ~np.isnan(moments)
+    whole = np.floor(np.where(known, moments, 0)).astype(np.int64)
+    if part == "hour":
+        codes = whole % DAY // 3600
+    elif part == "weekday":
+        codes = (whole // DAY + 3) % 7  # 1970 began on a Thursday
+    else:
+        codes = whole.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12
+    return Levels(np.where(known, codes, -1), pa.array([str(name) for name in _PART_NAMES[part]]))
+
+
+def names(cells: pa.Array, missing: Sequence[str] = ()) -> pa.StringArray:
+    """Each cell's level, or null."""
+    cells = plain(cells)
+    text = cells.cast(pa.string())
+    if cells.type != pa.int64():
+        words = pc.is_in(pc.ascii_lower(text), pa.array([*values.MISSING, *values.BOOLEANS]))
+        untidy = flags(pc.or_(words, pc.match_substring_regex(text, _UNTIDY_LEVEL)))
+        if untidy.any():
+            tidied = [values.level(cell) for cell in cells.filter(untidy).to_pylist()]
+            text = pc.replace_with_mask(text, pa.array(untidy), pa.array(tidied, pa.string()))
+    if missing:
+        tokens = pa.array([values.level(token) for token in missing], pa.string())
+        text = only(text, ~flags(pc.is_in(text, tokens)))
+    return text
+
+
+def levels(cells: pa.Array, missing: Sequence[str] = ()) -> Levels:
+    """The column as categories."""
+    cells = plain(cells)
+    raw = (cells.cast(pa.string()) if cells.type == pa.null() else cells).dictionary_encode()
+    tidy = names(raw.dictionary, missing)
+    codes = raw.indices.fill_null(-1).to_numpy()
+    if tidy.equals(raw.dictionary):
+        return Levels(codes, tidy)
+    merged = Levels.of(tidy)
+    return Levels(np.append(merged.codes, -1)[codes], merged.names)

@@ -1,0 +1,158 @@
+"""Single records in any message form, and batches made of them."""
+
+import base64
+import binascii
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_learn.data import limits
+from stream_learn.data.batch import Batch, Places, Reject
+from stream_learn.data.cells import array_of
+
+ENVELOPE = ("y", "id", "weight")
+_SCALARS = frozenset({float, int, str, bool, type(None)})
+_SEQUENCES = (list, tuple, np.ndarray)
+
+
+class Record(NamedTuple):
+    """Flat cells by name, and for an (x, y) pair, what came beside them."""
+
+    cells: dict[str, Any]
+    envelope: dict[str, Any] | None = None
+
+
+class Unusable(Exception):
+    """A record cannot be used, for the reason given."""
+
+
+def reject(reason: object, record: bytes) -> Reject:
+    """A refusal that keeps no more of the record than a person would read."""
+    return Reject(str(reason), bytes(record[: limits.REJECT_BYTES]))
+
+
+def record_of(message: object) -> Record:
+    """Take apart a decoded message: a pair or a flat object, either of them in Kafka Connect's envelope.
+
+    >>> record_of({"x": {"wind": {"speed": 3}}, "y": 1})
+    Record(cells={'wind.speed': 3}, envelope={'y': 1})
+    """
+    if isinstance(message, Mapping) and is_connect(message):
+        message = _connect_value(message["payload"], message["schema"], limits.NESTING)
+    if not isinstance(message, Mapping):
+        raise Unusable('not an object such as {"x": {...}, "y": 1}')
+    x = message.get("x")
+    if isinstance(x, _SEQUENCES):
+        x = {f"x{i}": value for i, value in enumerate(x, 1)}
+    if not isinstance(x, Mapping):
+        return Record(flatten(message))
+    envelope = {name: _scalar(message[name]) for name in ENVELOPE if name in message}
+    for name, value in envelope.items():
+        if isinstance(value, (Mapping, *_SEQUENCES)):
+            raise Unusable(f"its {name} is not a single value")
+    return Record(flatten(x), envelope)
+
+
+def flatten(nested: Mapping[Any, Any]) -> dict[str, Any]:
+    """Name what is nested with dots, counting a list's items from 1."""
+    cells: dict[str, Any] = {}
+    _flatten_into(cells, "", nested.items(), limits.NESTING)
+    if max(map(len, cells), default=0) > limits.NAME_LENGTH:
+        raise Unusable(f"a name is longer than {limits.NAME_LENGTH:,} characters")
+    return cells
+
+
+def _flatten_into(cells: dict[str, Any], prefix: str, items: Iterable[tuple[Any, Any]], depth: int) -> None:
+    if depth == 0:
+        raise Unusable(f"nested more than {limits.NESTING} deep")
+    if len(prefix) > limits.NAME_LENGTH:
+        raise Unusable(f"a name is longer than {limits.NAME_LENGTH:,} characters")
+    for key, value in items:
+        name = f"{prefix}{key}"
+        if not name.isascii():
+            name = name.encode(errors="replace").decode()  # half of a surrogate pair cannot be stored
+        if type(value) in _SCALARS:
+            cells[name] = value
+        elif isinstance(value, Mapping):
+            _flatten_into(cells, name + ".", value.items(), depth - 1)
+        elif isinstance(value, _SEQUENCES):
+            _flatten_into(cells, name + ".", enumerate(value, 1), depth - 1)
+        else:
+            cells[name] = _scalar(value)
+        if len(cells) > limits.COLUMNS:
+            raise Unusable(f"more than {limits.COLUMNS:,} values")
+
+
+def _scalar(value: Any) -> Any:
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
+def is_connect(message: Mapping[Any, Any]) -> bool:
+    """Whether this is the envelope that Kafka Connect's JSON converter writes."""
+    return message.keys() == {"schema", "payload"} and isinstance(message["payload"], Mapping)
+
+
+def _connect_value(value: Any, schema: Any, depth: int) -> Any:
+    """Undo Connect's logical types: decimals in base64, and times as counts from 1970."""
+    if not isinstance(schema, Mapping) or value is None or depth == 0:
+        return value
+    try:
+        if isinstance(value, Mapping):
+            fields = {field["field"]: field for field in schema.get("fields", ())}
+            return {key: _connect_value(item, fields.get(key), depth - 1) for key, item in value.items()}
+        logical = str(schema.get("name")).removeprefix("org.apache.kafka.connect.data.")
+        if logical == "Decimal" and isinstance(value, str):
+            unscaled = int.from_bytes(base64.b64decode(value), signed=True)
+            return float(f"{unscaled}e{-int(schema['parameters']['scale'])}")
+        if logical in ("Date", "Timestamp", "Time"):
+            text = str(np.datetime64(value, "D") if logical == "Date" else np.datetime64(value, "ms"))
+            return text.partition("T")[2] if logical == "Time" else text
+    except (KeyError, TypeError, ValueError, OverflowError, binascii.Error):
+        raise Unusable("its payload does not fit its Kafka Connect schema") from None
+    return value
+
+
+def batch_of(records: Sequence[Record | Reject], first: int = 0) -> Batch:
+    """The records in columns, with places counted from `first`."""
+    size = len(records)
+    columns: dict[str, list[Any]] = {}
+    envelope: dict[str, list[Any]] = {}
+    paired = np.zeros(size, np.bool_)
+    rejects = {}
+    for i, record in enumerate(records):
+        if isinstance(record, Reject):
+            rejects[i] = record
+            continue
+        paired[i] = record.envelope is not None
+        for table, cells in ((columns, record.cells), (envelope, record.envelope or {})):
+            for name, value in cells.items():
+                if name not in table:
+                    table[name] = [None] * size
+                table[name][i] = value
+    return Batch(
+        Places.counted(first, size),
+        {name: array_of(cells) for name, cells in columns.items()},
+        {name: array_of(cells) for name, cells in envelope.items()},
+        paired if paired.any() else None,
+        rejects,
+    )
+
+
+def cuts(shapes: Iterable[tuple[int, Iterable[str]]]) -> Iterator[slice]:
+    """Group consecutive things, each of some rows and names, so that no group makes too large a table.
+
+    Records with ever new names would otherwise fill a table of rows times columns with nulls.
+    """
+    start = stop = rows = filled = 0
+    names: set[str] = set()
+    for count, more in shapes:
+        own = set(more)
+        cells = (rows + count) * (len(names) + len(own - names))
+        filled += count * len(own)
+        if stop > start and (cells > limits.BATCH_CELLS or cells > max(2**18, 256 * filled)):
+            yield slice(start, stop)
+            start, rows, filled, names = stop, 0, count * len(own), set()
+        names |= own
+        stop, rows = stop + 1, rows + count
+    yield slice(start, stop)

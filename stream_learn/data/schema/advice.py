@@ -1,0 +1,138 @@
+"""What a careful colleague would say on seeing the first rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import structs
+
+from stream_learn.data.arrays import Floats
+from stream_learn.data.batch import Batch
+from stream_learn.data.cells import plain
+from stream_learn.data.rows import Levels, Rows
+from stream_learn.data.schema import names
+from stream_learn.data.schema.column import kinds_in, majority
+from stream_learn.data.schema.schema import Schema
+
+_ENOUGH = 20  # rows, below which a pattern may be chance
+_FEW = 12  # values, up to which whole numbers may be codes
+_EXACT = 1e-6  # of the target's spread
+_NUMBER_WITH_UNIT = r"^\s*[<>~]?\s*(\pL{1,3} )?[-+]?\d[\d.,]*\s*[\pL°%µ/²³]{0,5}\s*$"
+
+
+def advise(head: Batch, schema: Schema) -> list[str]:
+    """Warnings about how the head reads, each with the flag that acts on it."""
+    rows = structs.replace(schema, guessed=False, columns=dict(schema.columns)).read(head)
+    advice = list(_misreadings(head, schema, rows))
+    if len(rows) >= _ENOUGH:
+        advice += _features(schema, rows)
+    labelled = rows.labelled()
+    if len(labelled) >= _ENOUGH:
+        advice += _target(schema, labelled)
+    elif len(rows) >= _ENOUGH and not len(labelled) and schema.options.task is None:
+        advice.append(
+            f"The first rows have no label, so the task is taken for {schema.task}. --task sets it."
+        )
+    return advice
+
+
+def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
+    for name, count in rows.strays.items():
+        if count > max(2, len(rows) // 20):
+            kind = schema.columns[name].kind
+            yield (
+                f"{name!r} is read as {kind}s, but {count} of its first cells are none and count as missing. "
+                "If it holds categories, pass it to --categorical."
+            )
+    for name, levels in rows.categories.items():
+        if name in head.columns and name not in schema.options.categorical and _like_amounts(levels.names):
+            yield (
+                f"{name!r} is read as categories, but holds numbers with text, such as "
+                f"{levels.names[0].as_py()!r}. To learn from their size, save them as bare numbers."
+            )
+    for name in head.columns.keys() & set(names.INDEXES):
+        if not schema.is_feature(name) and majority(kinds_in(plain(head.columns[name]), ())) == "time":
+            yield "The first column has no name, so its times are left out. Name it to use them."
+
+
+def _like_amounts(levels: pa.StringArray) -> bool:
+    matches = pc.sum(pc.match_substring_regex(levels, _NUMBER_WITH_UNIT)).as_py() or 0
+    return len(levels) >= 5 and matches >= 0.8 * len(levels)
+
+
+def _features(schema: Schema, rows: Rows) -> Iterator[str]:
+    options = schema.options
+    chosen = {*options.numeric, *options.categorical, options.time}
+    numbers = {name: column for name, column in rows.numbers.items() if name not in chosen}
+    ids = [name for name, column in numbers.items() if (np.diff(column) == 1).all() and column[0] % 1 == 0]
+    ids += [name for name, levels in rows.categories.items() if name not in chosen and _all_differ(levels)]
+    if ids:
+        yield f"Looks like a row id: {names.listed(ids)}. If so, pass it to --id or --ignore."
+    if codes := [name for name, column in numbers.items() if _like_codes(column, fewest=3)]:
+        yield (
+            f"Only a few small whole numbers so far in: {names.listed(codes)}. "
+            "If they are codes rather than amounts, pass them to --categorical."
+        )
+
+
+def _all_differ(levels: Levels) -> bool:
+    return len(levels) >= 2 * _ENOUGH and len(np.unique(levels.codes[levels.codes >= 0])) == len(levels)
+
+
+def _like_codes(column: Floats, fewest: int) -> bool:
+    """Whether the values are a short run of small whole numbers, each of them repeated."""
+    known = column[~np.isnan(column)]
+    seen = np.unique(known)
+    if not fewest <= len(seen) <= min(_FEW, len(known) // 5) or (seen % 1).any():
+        return False
+    return bool(0 <= seen[0] <= _FEW and seen[-1] - seen[0] < 1.5 * len(seen))
+
+
+def _target(schema: Schema, rows: Rows) -> Iterator[str]:
+    if isinstance(rows.y, Levels):
+        if _all_differ(rows.y):
+            yield (
+                f"Every label in {schema.target!r} so far is a class of its own, such as "
+                f"{rows.y.names[0].as_py()!r}. Check --target, and that numbers are saved bare."
+            )
+        leaks = [name for name in (*rows.numbers, *rows.categories) if _names_the_class(rows, rows.y, name)]
+    else:
+        if schema.options.task is None and _like_codes(rows.y, fewest=2):
+            yield (
+                f"The target {schema.target!r} has only a few whole values so far. "
+                "If they are classes, pass --task classification."
+            )
+        leaks = _exact_terms(rows.numbers, rows.y)
+    if leaks:
+        yield (
+            f"The target {schema.target!r} follows exactly from {names.listed(leaks)}, which may leak it. "
+            "Pass what is not known at prediction time to --ignore."
+        )
+
+
+def _names_the_class(rows: Rows, y: Levels, name: str) -> bool:
+    """Whether a column's values and the classes go one to one, though the class changes often."""
+    column = rows.numbers[name] if name in rows.numbers else rows.categories[name].codes
+    classes = len(np.unique(y.codes))
+    if np.count_nonzero(np.diff(y.codes)) < max(_ENOUGH / 2, 2 * classes):
+        return False
+    return len(np.unique(column)) == classes == np.unique(np.stack([column, y.codes]), axis=1).shape[1]
+
+
+def _exact_terms(numbers: dict[str, Floats], y: Floats) -> list[str]:
+    """The columns of a least-squares fit that leaves no error, if there is one and it is no accident."""
+    varying = {name: x for name, x in numbers.items() if np.isfinite(x).all() and np.ptp(x) > 0}
+    if not varying or np.ptp(y) == 0:
+        return []
+    with np.errstate(all="ignore"):
+        table = np.column_stack([*varying.values(), y])
+        table = (table - table.mean(axis=0)) / table.std(axis=0)
+    if not np.isfinite(table).all():
+        return []
+    x, target = table[:, :-1], table[:, -1]
+    weights, _, rank, _ = np.linalg.lstsq(x, target)
+    spare = len(np.unique(table, axis=0)) - rank
+    if spare < _ENOUGH / 4 or np.std(target - x @ weights) > _EXACT or len(np.unique(y)) < 5:
+        return []
+    return [name for name, weight in zip(varying, weights, strict=True) if abs(weight) > 100 * _EXACT]

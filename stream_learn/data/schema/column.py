@@ -1,0 +1,89 @@
+"""One column's kind and spelling."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from stream_learn.data import normalise, styles, times, values
+from stream_learn.data.arrays import Floats, Ints
+from stream_learn.data.cells import plain, present
+from stream_learn.data.options import ColumnOptions
+from stream_learn.data.times import DAY, Order, Part
+from stream_learn.data.values import Kind, Mark
+
+
+class Column(Struct, frozen=True, omit_defaults=True):
+    """How a column is read."""
+
+    kind: Kind
+    dates: Order | None = None
+    parts: tuple[Part, ...] = ()  # of a time
+
+    def measure(self, cells: pa.Array, decimal: Mark | None, missing: Sequence[str]) -> tuple[Floats, Ints]:
+        """The numbers, or the seconds of a time, and the rows that hold strays."""
+        if self.kind == "time":
+            return normalise.seconds(cells, self.dates, missing, dated="month" in self.parts)
+        return normalise.numbers(cells, decimal, missing)
+
+
+def kinds_in(cells: pa.Array, missing: Sequence[str]) -> Counter[Kind]:
+    """How many of these few cells suggest each kind."""
+    kinds = (_kind(cell, missing) for cell in plain(cells).to_pylist())
+    return Counter(kind for kind in kinds if kind)
+
+
+def majority(votes: Counter[Kind]) -> Kind | None:
+    """Numbers or times if at least half of the values are, so that a stray word changes nothing."""
+    if not votes:
+        return None
+    kinds: tuple[Kind, ...] = ("number", "time")
+    return next((kind for kind in kinds if 2 * votes[kind] >= votes.total()), "category")
+
+
+def declared_kind(name: str, options: ColumnOptions) -> Kind | None:
+    """The kind that the user gave this column."""
+    return "category" if name in options.categorical else "number" if name in options.numeric else None
+
+
+def column_of(kind: Kind, cells: pa.Array, options: ColumnOptions) -> Column:
+    """A column of this kind, spelt as these few cells are."""
+    if kind != "time":
+        return Column(kind)
+    texts = [values.trim(text) for text in plain(cells).cast(pa.string()).drop_null().to_pylist()]
+    moments = [found for text in texts if (found := times.moment(text, "dmy") or times.moment(text, "mdy"))]
+    clocks = [text for text in texts if times.moment(text, dated=False)]
+    dates = [found for found in moments if "month" in found.parts]
+    if len(dates) < max(len(clocks), 0.9 * len(moments)) and 2 * len(clocks) >= len(moments):
+        return Column("time", parts=("hour",))  # 18.05.10 is a time of day where 18.00.00 stands beside it
+    parts = {part for found in dates for part in found.parts}
+    distinct = {found.seconds for found in dates}
+    if len(distinct) > 1 and all(moment % DAY == 0 for moment in distinct):
+        parts.discard("hour")  # dates that were saved as midnights
+    return Column("time", dates=options.dates or styles.order_of(cells), parts=tuple(sorted(parts)))
+
+
+def first_value(cells: pa.Array, missing: Sequence[str]) -> tuple[int, Kind] | None:
+    """The first row whose cell suggests a kind, and that kind."""
+    if cells.null_count == len(cells):
+        return None
+    rows = np.flatnonzero(present(cells))
+    if kind := _kind(cells[rows[0]].as_py(), missing):
+        return int(rows[0]), kind
+    for cell in cells.drop_null().unique().to_pylist():  # in order of appearance
+        if kind := _kind(cell, missing):
+            return cells.index(cell).as_py(), kind
+    return None
+
+
+def _kind(cell: Any, missing: Sequence[str]) -> Kind | None:
+    if missing and (values.is_blank(cell, missing) or _is_token(values.number(cell), missing)):
+        return None
+    return values.kind_of(cell)
+
+
+def _is_token(number: float, missing: Sequence[str]) -> bool:
+    return any(number == values.number(token) for token in missing)

@@ -1,0 +1,155 @@
+"""Settling a schema from the first records of a source."""
+
+import logging
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+from msgspec import structs
+
+from stream_learn.data import limits, normalise, styles
+from stream_learn.data.batch import Batch
+from stream_learn.data.cells import only
+from stream_learn.data.errors import InputError
+from stream_learn.data.hints import Hints, hints_of
+from stream_learn.data.options import ColumnOptions, Task
+from stream_learn.data.schema import labels, names
+from stream_learn.data.schema.column import Column, column_of, declared_kind, kinds_in, majority
+from stream_learn.data.schema.schema import Schema
+
+HEAD = 100
+"""How many records the schema is settled from, whatever the batch size."""
+
+log = logging.getLogger(__name__)
+
+
+def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labelled: bool = True) -> Schema:
+    """Settle the names, the task and the columns' kinds. Without `labelled`, no target need be there."""
+    head = head.slice(0, HEAD)
+    _check_usable(head)
+    schema = Schema(options=_resolved(head, options, labelled=labelled), task="regression")
+    options, hints = schema.options, hints_of(head)
+    features = {
+        name: only(cells, ~labels.is_late(head)) for name, cells in schema.feature_cells(head).items()
+    }
+    for name in sorted(features):
+        if len(schema.columns) < limits.REMEMBERED_COLUMNS and (
+            column := _column(name, features[name], options, hints)
+        ):
+            schema.columns[name] = column
+    label = labels.label_cells(head, schema.target)
+    numeric = {name: features[name] for name, column in schema.columns.items() if column.kind == "number"}
+    numeric |= {
+        name: head.columns[name] for name in (options.weight, options.variance) if name in head.columns
+    }
+    if majority(kinds_in(label, options.missing)) == "number":
+        numeric[schema.target] = label
+    _settle_marks(schema, numeric, hints)
+    schema.task, schema.guessed = _task(schema, label, hints, classifier=classifier)
+    if len(head) == HEAD:
+        rejects = structs.replace(schema, guessed=False, columns=dict(schema.columns)).read(head).rejects
+        _check_usable(Batch(head.places, rejects=rejects))
+    return schema
+
+
+def _check_usable(head: Batch) -> None:
+    if len(head) and len(head.rejects) == len(head):
+        reason = Counter(reject.reason for reject in head.rejects.values()).most_common(1)[0][0]
+        raise InputError(
+            f"None of the first {len(head)} records can be used: {reason}. Check the source and the flags."
+        )
+
+
+def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnOptions:
+    """The options with each name as the source spells it."""
+    late, columns = labels.is_late(head), list(head.columns)
+    flat = ~labels.is_paired(head) & ~late & labels.Refusals(head).usable
+    paired = bool(labels.is_paired(head).any())
+
+    def resolve(name: str, flag: str, *, optional: bool = False) -> str:
+        # A pair's columns are not numbered as those of the file that it came from.
+        found = names.find(name, columns, numbered=not paired)
+        if found is None and not optional and (paired or flat.any()):
+            raise names.unknown(name, columns, flag)
+        return found or name
+
+    target = options.target
+    if target == names.DEFAULT_TARGET and names.find(target, columns) is None:
+        target = hints_of(head).target or target
+    if target != names.DEFAULT_TARGET or flat.any():
+        optional = not labelled or late.any() or "y" in head.envelope or (paired and not flat.any())
+        target = resolve(target, "--target", optional=bool(optional))
+    changes: dict[str, object] = {"target": target}
+    for field in ("columns", "ignore", "categorical", "numeric"):
+        typed = getattr(options, field)
+        changes[field] = tuple(resolve(n, f"--{field}", optional=paired and field == "ignore") for n in typed)
+    sent_as = {"id": "id", "weight": "weight", "variance": "weight", "time": None, "by": None}
+    for field, envelope in sent_as.items():
+        if (name := getattr(options, field)) not in (None, names.KAFKA_KEY):
+            changes[field] = resolve(name, f"--{field}", optional=envelope in head.envelope)
+    return structs.replace(options, **changes)
+
+
+def _column(name: str, cells: pa.Array, options: ColumnOptions, hints: Hints) -> Column | None:
+    kind = declared_kind(name, options) or ("category" if name in hints.categorical else None)
+    kind = kind or majority(kinds_in(cells, options.missing))
+    if name == options.time and kind == "category":
+        raise InputError(
+            f"{name!r} holds no times for --time. Write them like 2024-01-31 18:00, or as seconds."
+        )
+    if kind is None:
+        return None
+    column = column_of(kind, cells, options)
+    if "weekday" not in column.parts or column.dates:
+        return column
+    order = hints.orders.get(name)
+    if order is None and (doubt := styles.date_in_doubt(cells)):
+        order = styles.daily_order(cells)
+        if order is None:
+            raise InputError(
+                f"In the column {name!r}, {doubt!r} may have the day or the month first. "
+                "Pass --dates dmy or --dates mdy."
+            )
+        log.warning(
+            "Dates in %r such as %r are read as %s, because they then run day by day. --dates settles it.",
+            *(name, doubt, order),
+        )
+    return structs.replace(column, dates=order)
+
+
+def _settle_marks(schema: Schema, numeric: dict[str, pa.Array], hints: Hints) -> None:
+    """Each column's own cells tell its decimal mark; failing that, the other columns do."""
+    schema.decimal = schema.options.decimal
+    if schema.decimal:
+        return
+    shown = {name: mark for name, cells in numeric.items() if (mark := styles.mark_of(cells))}
+    shown = hints.marks | shown
+    schema.decimal = styles.commonest(shown.values())
+    if schema.decimal is None and hints.delimiter == ",":
+        schema.decimal = "."
+    schema.marks = {name: shown[name] for name in sorted(shown) if shown[name] != schema.decimal}
+    doubted = ".," if hints.delimiter == ";" else ","  # semicolons come from where 1.234 may be thousands
+    for name in sorted(numeric):
+        if schema.mark(name) is None and (doubt := styles.number_in_doubt(numeric[name], doubted)):
+            raise InputError(
+                f"In the column {name!r}, the mark in {doubt!r} may part thousands or decimals. "
+                "Name the decimal mark with --decimal . or --decimal ,"
+            )
+
+
+def _task(schema: Schema, label: pa.Array, hints: Hints, *, classifier: bool) -> tuple[Task, bool]:
+    """The task, and whether it is only a guess."""
+    options = schema.options
+    if options.task:
+        return options.task, False
+    kind = majority(kinds_in(label, options.missing))
+    if kind in ("category", "time") and schema.target not in options.numeric:
+        return "classification", False
+    if schema.target in (*options.categorical, *hints.categorical):
+        return "classification", False
+    found = normalise.numbers(label, schema.mark(schema.target), options.missing)[0]
+    seen = set(found[~np.isnan(found)].tolist())
+    binary = bool(seen) and (seen <= {0, 1} or seen <= {-1, 1}) and schema.target not in options.numeric
+    if binary or classifier or options.positive is not None:
+        return "classification", True
+    return "regression", False

@@ -1,0 +1,65 @@
+"""Normalised rows as the (x, y) pairs that `produce` sends."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_learn.data.arrays import Floats
+from stream_learn.data.batch import Batch
+from stream_learn.data.cells import either
+from stream_learn.data.options import ColumnOptions
+from stream_learn.data.rows import Levels, Rows
+from stream_learn.data.schema.column import Column
+from stream_learn.data.schema.names import KAFKA_KEY
+from stream_learn.data.times import DAY
+
+
+def pairs_of(
+    batch: Batch, rows: Rows, moments: dict[str, Floats], known: dict[str, Column], options: ColumnOptions
+) -> Batch:
+    """The batch that these rows were read from, cleaned. `moments` are the seconds of its time columns."""
+    columns = {}
+    for name in batch.columns:
+        if name in moments:
+            parts = known[name].parts
+            columns[name] = _iso(moments[name], known[name]) if parts else _cells(moments[name])
+        elif name == options.by and rows.keys is not None and name != KAFKA_KEY:
+            columns[name] = rows.keys.text()
+        elif (cells := either(_cells(rows.numbers.get(name)), _cells(rows.categories.get(name)))) is not None:
+            columns[name] = cells
+        elif name in (*options.columns, *options.categorical, *options.numeric) and name != options.target:
+            columns[name] = pa.nulls(len(batch))  # so that the same flags find it
+    weighted = options.weight or options.variance or "weight" in batch.envelope
+    envelope = {
+        "y": _cells(rows.y),
+        "id": rows.ids,
+        "weight": _cells(rows.weight) if weighted else None,
+        "key": batch.envelope.get("key") if rows.keys is None else rows.keys.text(),
+    }
+    envelope = {name: cells for name, cells in envelope.items() if cells is not None}
+    return Batch(batch.places, columns, envelope, np.ones(len(batch), np.bool_), rows.rejects, batch.passed)
+
+
+def _cells(column: Floats | Levels | None) -> pa.Array | None:
+    if column is None:
+        return None
+    if isinstance(column, Levels):
+        return column.text()
+    missing = np.isnan(column)
+    return pa.array(column, mask=missing if missing.any() else None)
+
+
+def _iso(moments: Floats, column: Column) -> pa.StringArray:
+    """Text that tells the same parts of the calendar as the column's own spelling did."""
+    missing = np.isnan(moments)
+    known = np.where(missing, 0, moments)
+    whole = np.floor(known)
+    micros = whole.astype(np.int64) * 10**6 + np.rint((known - whole) * 1e6).astype(np.int64)
+    text = pa.array(micros, pa.timestamp("us"), mask=missing).cast(pa.string())
+    text = pc.replace_substring(pc.replace_substring(text, ".000000", ""), " ", "T")
+    if "month" not in column.parts:
+        return pc.utf8_slice_codeunits(text, len("1970-01-01T"))
+    if "hour" in column.parts:
+        return text
+    dates = pc.if_else(known % DAY == 0, pc.utf8_slice_codeunits(text, 0, len("1970-01-01")), text)
+    return dates if "weekday" in column.parts else pc.replace_substring_regex(dates, "-01$", "")

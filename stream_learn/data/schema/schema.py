@@ -1,0 +1,251 @@
+"""What was settled about a source's columns, and the reading of batches by it."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct, structs
+
+from stream_learn.data import limits, normalise, styles
+from stream_learn.data.arrays import Bools, Floats
+from stream_learn.data.batch import Batch
+from stream_learn.data.cells import either, only, plain, present
+from stream_learn.data.errors import InputError
+from stream_learn.data.hints import hints_of
+from stream_learn.data.options import ColumnOptions, Task
+from stream_learn.data.rows import Levels, Rows
+from stream_learn.data.schema import labels, names
+from stream_learn.data.schema.column import Column, column_of, declared_kind, first_value
+from stream_learn.data.schema.pairs import pairs_of
+from stream_learn.data.values import Kind, Mark
+
+log = logging.getLogger(__name__)
+
+
+class Schema(Struct, kw_only=True):
+    """The target, the task and each column's kind. It is stored in snapshots, as JSON."""
+
+    options: ColumnOptions  # with names as the source spells them
+    task: Task
+    guessed: bool = False  # whether a fractional label would show the task to be wrong
+    decimal: Mark | None = None
+    marks: dict[str, Mark] = {}  # noqa: RUF012 - the columns whose decimal mark is another
+    columns: dict[str, Column] = {}  # noqa: RUF012 - the features and `--time`, in name order
+
+    @property
+    def target(self) -> str:
+        return self.options.target
+
+    def kinds(self) -> dict[str, Kind]:
+        """The kind of each feature column."""
+        return {name: column.kind for name, column in self.columns.items() if self.is_feature(name)}
+
+    def is_feature(self, name: str) -> bool:
+        options = self.options
+        if name in (options.id, options.weight, options.variance, options.by) or name in options.ignore:
+            return False
+        if name == options.target and name != names.DEFAULT_TARGET:
+            return False
+        return name in options.columns if options.columns else name not in names.INDEXES
+
+    def mark(self, name: str | None) -> Mark | None:
+        """The decimal mark of a column."""
+        return self.marks.get(name or "", self.decimal)
+
+    def describe(self) -> str:
+        """One line that says what was settled."""
+        kinds = self.kinds()
+        groups = []
+        for kind, plural in (("number", "numbers"), ("category", "categories"), ("time", "times")):
+            if found := [name for name in kinds if kinds[name] == kind]:
+                groups.append(f"{len(found):,} {plural if len(found) > 1 else kind} ({names.listed(found)})")
+        features = ", ".join(groups) or "no features yet"
+        return f"Target {names.listed([self.target])}, {self.task}; {features}."
+
+    def resolve(self, name: str) -> str:
+        """The column that a typed name means."""
+        known = list(dict.fromkeys([*self.columns, self.target]))
+        found = names.find(name, known)
+        if found is None and self.columns:
+            raise names.unknown(name, known)
+        return found or name
+
+    def read(self, batch: Batch, *, grow: bool = True) -> Rows:
+        """Normalise a batch. The result does not depend on how the records were cut into batches.
+
+        With `grow`, new columns are remembered. Without, as for predicting, nothing changes, the
+        source may spell names, numbers and dates in its own way, and a bad label is no label.
+        """
+        if grow:
+            return self._read(batch, learning=True)[0]
+        return self._restyled(batch)._read(self._respelt(batch), learning=False)[0]
+
+    def pairs(self, batch: Batch) -> Batch:
+        """The batch as clean (x, y) pairs, which read with the same flags give the same rows."""
+        rows, moments = self._read(batch, learning=True)
+        return pairs_of(batch, rows, moments, self.columns, self.options)
+
+    def _read(self, batch: Batch, *, learning: bool) -> tuple[Rows, dict[str, Floats]]:
+        """The rows, and the seconds of each time column."""
+        options, late = self.options, labels.is_late(batch)
+        refusals = labels.Refusals(batch)
+        features = self.feature_cells(batch)
+        label, ids = labels.label_cells(batch, self.target), labels.id_cells(batch, options)
+        keys = self._key_cells(batch)
+        for cells in (*features.values(), label, ids, keys):
+            if cells is not None:
+                refusals.add_long_text(cells)
+        ids = None if ids is None else normalise.names(ids)
+        y, weight = self._labels(batch, label, ids, refusals, learning=learning)
+        kept = refusals.usable & ~late
+        if not kept.all():
+            features = {name: only(cells, kept) for name, cells in features.items()}
+        if learning:
+            self._grow(features)
+        rows = Rows(y, weight, ids=ids, rejects=dict(sorted(refusals.rejects.items())))
+        moments: dict[str, Floats] = {}
+        for name in sorted(features):
+            self._fill(rows, moments, name, features[name])
+        time = moments.get(options.time, np.full(len(batch), np.nan)) if options.time else None
+        by = None if keys is None else normalise.levels(only(keys, kept), options.missing)
+        return replace(rows, time=time, keys=by), moments
+
+    def feature_cells(self, batch: Batch) -> dict[str, pa.Array]:
+        """The raw cells of the features, and of `--time`."""
+        found = {
+            name: plain(cells)
+            for name, cells in batch.columns.items()
+            if self.is_feature(name) or name == self.options.time
+        }
+        if self.target == names.DEFAULT_TARGET and self.target in found:
+            cells = found.pop(self.target)
+            if batch.paired is not None:
+                found[self.target] = only(cells, batch.paired)
+        return found
+
+    def _key_cells(self, batch: Batch) -> pa.Array | None:
+        if self.options.by is None:
+            return None
+        by_key = self.options.by == names.KAFKA_KEY
+        cells = batch.envelope.get("key") if by_key else batch.columns.get(self.options.by)
+        return pa.nulls(len(batch)) if cells is None else plain(cells)
+
+    def _labels(
+        self,
+        batch: Batch,
+        cells: pa.Array,
+        ids: pa.Array | None,
+        refusals: labels.Refusals,
+        *,
+        learning: bool,
+    ) -> tuple[Floats | Levels, Floats]:
+        options, late = self.options, labels.is_late(batch)
+        y: Floats | Levels
+        if self.task == "regression":
+            y, strays = normalise.numbers(cells, self.mark(self.target), options.missing)
+            labelled: Bools = ~np.isnan(y)
+            if learning:
+                refusals.add(strays, "the label is not a number")
+        else:
+            y = normalise.levels(cells, options.missing)
+            labelled = y.codes >= 0
+        weight = labels.weights(batch, options, (self.mark(options.weight), self.mark(options.variance)))
+        if late.any():
+            weight[late] = 1.0
+            refusals.add(np.flatnonzero(late & ~labelled), "a late label without a label")
+            unnamed = late if ids is None else late & ~present(ids)
+            refusals.add(np.flatnonzero(unnamed), "a late label without an id")
+        if learning:
+            rule = "the variance is not above 0, or " if options.variance else ""
+            refusals.add(np.flatnonzero(labelled & ~(weight >= 0)), rule + "the weight is not 0 or more")
+        labelled &= refusals.usable
+        weight = np.where(labelled & (weight > 0), weight, 0.0)
+        if not isinstance(y, Levels):
+            return (y if labelled.all() else np.where(labelled, y, np.nan)), weight
+        if learning and self.guessed:
+            self._check_classes(y, weight > 0)
+        return Levels(np.where(labelled, y.codes, -1), y.names), weight
+
+    def _check_classes(self, y: Levels, learnt: Bools) -> None:
+        fractional = normalise.numbers(y.names, self.mark(self.target))[0] % 1 > 0
+        if fractional.any() and len(found := y.codes[learnt][fractional[y.codes[learnt]]]):
+            raise InputError(
+                f"{self.target!r} was taken for classes, but it holds {y.names[found[0]]}. Pass --task "
+                "regression (and no classifier) to learn it as a number, or --task classification."
+            )
+
+    def _grow(self, features: dict[str, pa.Array]) -> None:
+        """Remember new columns as their first values come. What stood before such a value is missing."""
+        if len(self.columns) >= limits.REMEMBERED_COLUMNS:
+            return
+        arrivals = []
+        for name in features.keys() - self.columns.keys():
+            if first := first_value(features[name], self.options.missing):
+                arrivals.append((first[0], name, first[1]))
+        admitted = sorted(arrivals)[: limits.REMEMBERED_COLUMNS - len(self.columns)]
+        for row, name, kind in admitted:
+            cells = features[name]
+            kind = declared_kind(name, self.options) or kind
+            self.columns[name] = column_of(kind, cells[row : row + 1], self.options)
+            if cells.type == pa.string():
+                features[name] = only(cells, np.arange(len(cells)) >= row)
+        if admitted:
+            self.columns = {name: self.columns[name] for name in sorted(self.columns)}
+            if len(self.columns) == limits.REMEMBERED_COLUMNS:
+                log.warning("Past %d columns, a new one's cells are judged one by one.", len(self.columns))
+
+    def _fill(self, rows: Rows, moments: dict[str, Floats], name: str, cells: pa.Array) -> None:
+        missing, column = self.options.missing, self.columns.get(name)
+        if column is None:
+            self._fill_unknown(rows, name, cells)
+        elif column.kind == "category":
+            rows.categories[name] = normalise.levels(cells, missing)
+        else:
+            found, strays = column.measure(cells, self.mark(name), missing)
+            if len(strays):
+                rows.strays[name] = len(strays)
+            if column.kind == "time" or name == self.options.time:
+                moments[name] = found
+            if column.kind == "number" and self.is_feature(name):
+                rows.numbers[name] = found
+            for part in column.parts if self.is_feature(name) else ():
+                rows.categories[f"{name}.{part}"] = normalise.calendar(found, part)
+
+    def _fill_unknown(self, rows: Rows, name: str, cells: pa.Array) -> None:
+        if cells.null_count == len(cells) or not self.is_feature(name):
+            return
+        found, words = normalise.numbers(cells, self.decimal, self.options.missing)
+        if not np.isnan(found).all():
+            rows.numbers[name] = found
+        if len(words):
+            is_word = np.isin(np.arange(len(cells)), words)
+            rows.categories[name] = normalise.levels(only(cells, is_word))
+
+    def _respelt(self, batch: Batch) -> Batch:
+        """The batch with its columns under the names that this schema knows them by."""
+        options = self.options
+        known = {*self.columns, self.target, *filter(None, (options.id, options.by, options.time))}
+        if batch.columns.keys() <= known:
+            return batch
+        folded = {names.fold(name): name for name in sorted(known - {names.DEFAULT_TARGET})}
+        columns = {name: cells for name, cells in batch.columns.items() if name in known}
+        for name in sorted(batch.columns.keys() - known):
+            real = name if name in options.ignore else folded.get(names.fold(name), name)
+            columns[real] = either(columns.get(real), batch.columns[name])
+        return replace(batch, columns=columns)
+
+    def _restyled(self, batch: Batch) -> "Schema":
+        """This schema with the decimal marks and date orders that another file shows."""
+        hints = hints_of(batch)
+        decimal = styles.commonest(hints.marks.values()) or ("." if hints.delimiter == "," else None)
+        if decimal is None and not hints.orders:
+            return self
+        columns = dict(self.columns)
+        for name, order in hints.orders.items():
+            if real := names.find(name, columns):
+                columns[real] = structs.replace(columns[real], dates=order)
+        if decimal is None:
+            return structs.replace(self, columns=columns)
+        marks = {names.find(name, columns) or name: mark for name, mark in hints.marks.items()}
+        return structs.replace(self, columns=columns, decimal=decimal, marks=marks)
