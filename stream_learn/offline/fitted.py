@@ -46,7 +46,7 @@ class Fitted:
         if self.sharpness:
             return Prediction(probabilities(values, self.sharpness), self.classes)
         if parts[0].lower is None:
-            return Prediction(values)
+            return Prediction(values, self.classes)
         lower, upper = np.hstack([np.array([part.lower, part.upper]) for part in parts])
         return Prediction(values, None, lower, upper)
 

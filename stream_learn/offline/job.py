@@ -18,7 +18,8 @@ from stream_learn.offline.probabilities import calibrate
 from stream_learn.offline.sample import Sample
 from stream_learn.offline.table import Table, targets
 
-MAX_CLASSES = 1000
+MAX_CLASSES = 256
+CALIBRATION_ROWS = 20_000
 
 Count: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
 Progress: TypeAlias = Callable[[str], None]
@@ -44,6 +45,7 @@ class Fit:
     model: Model
     facts: dict[str, Any] = field(default_factory=dict)
     equation: Equation | None = None
+    calibrated: bool = False  # whether its scores for classes are probabilities already
 
 
 class Method(Struct, frozen=True, kw_only=True):
@@ -101,7 +103,9 @@ class Job:
         if self.classes is None:
             return Fitted(fit.model, report)
         rows = self.sample.rows()
-        sharpness = calibrate(fit.model.predict(rows).values, targets(rows, self.classes), rows.weight)
+        rows = rows[:: -(-len(rows) // CALIBRATION_ROWS)]
+        scores = Fitted(fit.model, report).predict(rows).values
+        sharpness = None if fit.calibrated else calibrate(scores, targets(rows, self.classes), rows.weight)
         return Fitted(fit.model, report | {"classes": list(self.classes)}, self.classes, sharpness)
 
     def _take(self, rows: Rows) -> None:

@@ -15,7 +15,7 @@ class Bumps(Struct, frozen=True, tag="bumps"):
     """exp(-|(z - centre) * reach|²) for each centre."""
 
     centres: Floats  # [unit, input]
-    reach: Floats  # [input]
+    reach: float
 
     def __call__(self, z: Floats) -> Floats:
         z, centres = z * self.reach, self.centres * self.reach
@@ -54,6 +54,16 @@ def spline_basis(knots: Floats) -> "CubicSpline":
     from scipy.interpolate import CubicSpline
 
     return CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+
+
+def knots_for(values: Floats, count: int) -> Floats:
+    """Up to `count` knots at quantiles, and at least two. Knots that nearly touch would make a spline swing."""
+    low, *inner, high = np.quantile(values, np.linspace(0, 1, count))
+    knots, least = [low], (high - low) / (50 * count)
+    for knot in inner:
+        if min(knot - knots[-1], high - knot) > least:
+            knots.append(knot)
+    return np.array([*knots, max(high, low + 1e-6)])
 
 
 def expanded(z: Floats, layer: Layer | None) -> Floats:

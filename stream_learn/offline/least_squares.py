@@ -14,7 +14,12 @@ def absorb(factor: Floats, rows: Floats) -> Floats:
     """The R of the QR decomposition of an upper triangular `factor` stacked on more rows."""
     from scipy.linalg.lapack import dtpqrt
 
-    return dtpqrt(0, min(8, len(factor)), factor, rows)[0] if len(rows) else factor
+    return dtpqrt(0, min(8, len(factor)), factor, rows)[0] if rows.size else factor
+
+
+def triangle(rows: Floats) -> Floats:
+    """The square R of the QR decomposition."""
+    return absorb(np.zeros((rows.shape[1], rows.shape[1])), rows)
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,7 @@ def solve(x: Floats, y: Floats, rounding: Floats | float = 0.0) -> Solution:
 
     width = x.shape[1]
     negligible = np.maximum(COLLINEAR * np.linalg.norm(x, axis=0), rounding)
-    r = np.linalg.qr(np.hstack([x, y]), mode="r")
-    r = np.pad(r, [(0, r.shape[1] - len(r)), (0, 0)])
+    r = triangle(np.hstack([x, y]))
     kept, unused_q = np.arange(width), np.eye(len(r))
     while len(weak := np.flatnonzero(np.abs(r.diagonal()[: len(kept)]) <= negligible[kept])):
         r = qr_delete(unused_q, r, weak[0], which="col", overwrite_qr=True, check_finite=False)[1]

@@ -14,7 +14,7 @@ from stream_learn.offline.equation import Equation
 from stream_learn.offline.factors import FOLDS, Factors
 from stream_learn.offline.inputs import LARGEST, design, filled, gap
 from stream_learn.offline.job import Count, Fit, Job, Method, Request
-from stream_learn.offline.least_squares import Solution, solve
+from stream_learn.offline.least_squares import Solution, solve, triangle
 from stream_learn.offline.models import Interval, WeightedSum
 from stream_learn.offline.polynomial import Polynomial
 from stream_learn.offline.sample import concatenate
@@ -103,7 +103,7 @@ class OlsJob(Job):
         )
         spread = solution.spread
         if self.options.ridge:  # the weights are linear in y, but no longer by way of (XᵀX)⁻¹
-            spread = spread @ np.linalg.qr(whole[:, : len(monomials)] @ spread, mode="r").T
+            spread = spread @ triangle(whole[:, : len(monomials)] @ spread).T
 
         precise[0] += self.level
         weights, coefficients = precise.astype(np.float64), (to_raw @ precise).astype(np.float64)

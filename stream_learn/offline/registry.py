@@ -4,13 +4,27 @@ from collections.abc import Callable, Iterable, Mapping
 
 from stream_learn.data.options import Task
 from stream_learn.data.spec import Spec
+from stream_learn.offline.additive import Additive
+from stream_learn.offline.boosting import Boosting
+from stream_learn.offline.cascade import Cascade
+from stream_learn.offline.curve import Curve
+from stream_learn.offline.descent import Descent
 from stream_learn.offline.gmdh import Gmdh
 from stream_learn.offline.job import Job, Method, Request
 from stream_learn.offline.ols import Ols
+from stream_learn.offline.pursuit import Pursuit
+from stream_learn.offline.rbf import Rbf
 
 JOBS: dict[str, type[Method]] = {
     "ols": Ols,
+    "descent": Descent,
+    "curve": Curve,
     "gmdh": Gmdh,
+    "rbf": Rbf,
+    "additive": Additive,
+    "pursuit": Pursuit,
+    "cascade": Cascade,
+    "boosting": Boosting,
 }
 
 

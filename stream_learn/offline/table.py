@@ -29,17 +29,20 @@ class Table:
         fills = {name: float(np.nanmedian(rows.numbers[name])) for name in inputs.numbers}
         columns = [Column(name) for name in inputs.numbers + inputs.indicators()]
         x = design(filled(rows, columns, fills), columns, len(rows))
-        varying = np.flatnonzero(np.ptp(x, axis=0))
+        varying = np.flatnonzero((np.ptp(x, axis=0) > 0) & (x.std(axis=0) > 0))
         names = [columns[j].name for j in varying]
         return cls(names, x[:, varying], targets(rows, classes), rows.weight / rows.weight.mean(), fills)
 
     def __len__(self) -> int:
         return len(self.weight)
 
+    def rmse(self, fitted: Floats) -> float:
+        return float(np.sqrt(np.average((self.y - fitted) ** 2, axis=0, weights=self.weight).mean()))
+
     def standardised(self) -> tuple[list[Expression], Floats]:
         """Terms with mean 0, and their values. Numbers get deviation 1; indicators keep their step of 1."""
-        centres, deviations = self.x.mean(axis=0), self.x.std(axis=0)
-        scales = np.where(np.isin(self.names, list(self.fills)) & (deviations > 0), deviations, 1.0)
+        centres = self.x.mean(axis=0)
+        scales = np.where(np.isin(self.names, list(self.fills)), self.x.std(axis=0), 1.0)
         terms: list[Expression] = [
             Binary("/", shifted(name, centre), Number(scale))
             for name, centre, scale in zip(self.names, centres, scales, strict=True)

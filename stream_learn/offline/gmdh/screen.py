@@ -23,9 +23,10 @@ class Screen:
         x = algebra.matrix(model)
         x = root * with_constant((x - x.mean(axis=0)) / x.std(axis=0))
         steady = 1e-7 * np.eye(x.shape[1])  # a rare indicator may be constant on the first rows
-        q, r = np.linalg.qr(np.vstack([x[:ANGLE_ROWS], steady]))
+        first = np.vstack([x[:ANGLE_ROWS], steady])
+        q = np.linalg.qr(first).Q
         self.basis = q[: -len(steady)]
-        self.own = _own_directions(r)
+        self.own = _own_directions(q.T @ first)
         r = np.linalg.cholesky(x.T @ x + 1e-13 * len(x) * np.eye(x.shape[1])).T
         along = np.linalg.solve(r.T, x.T @ y)
         self.residual = y - x @ np.linalg.solve(r, along)

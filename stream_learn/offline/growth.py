@@ -1,0 +1,87 @@
+"""Methods that grow a hidden layer under a least-squares output, as far as cross-validation says it helps."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from stream_learn.data.arrays import Floats, Ints
+from stream_learn.offline.job import Fit, Method, Request
+from stream_learn.offline.layers import Layer, expanded
+from stream_learn.offline.least_squares import shrink, with_constant
+from stream_learn.offline.models import WeightedSum
+from stream_learn.offline.table import Table
+
+FOLDS = 3
+FEWEST_ROWS = 12  # below this, the fit is linear
+WORTHWHILE = 0.998  # a larger layer must bring the squared error below this share of the best
+
+
+@dataclass(frozen=True)
+class Training:
+    """Rows to grow a layer on, with standardised inputs."""
+
+    z: Floats
+    y: Floats
+    weight: Floats
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def __getitem__(self, rows: slice | Ints) -> "Training":
+        return Training(self.z[rows], self.y[rows], self.weight[rows])
+
+    def output(self, layer: Layer | None) -> tuple[Floats, float]:
+        """The output weights over this layer, and an estimate of their mean squared error."""
+        return shrink(expanded(self.z, layer), self.y, self.weight)
+
+    def residual(self, layer: Layer | None, weights: Floats) -> Floats:
+        return self.y - with_constant(expanded(self.z, layer)) @ weights
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A layer of some size, and its output weights."""
+
+    size: int
+    layer: Layer | None
+    weights: Floats
+
+
+class Growing(Method, frozen=True, kw_only=True):
+    patience: ClassVar[int] = 2  # the stages without a gain after which growth stops
+
+    def grow(self, rows: Training, random: np.random.Generator) -> Iterator[Stage]:
+        """Ever larger layers."""
+        raise NotImplementedError
+
+    def fit(self, table: Table, request: Request) -> Fit:
+        terms, z = table.standardised()
+        rows = Training(z, table.y, table.weight)
+        count, error = self._cross_validate(rows, request) if len(rows) >= FEWEST_ROWS else (1, math.nan)
+        *_, stage = itertools.islice(self._stages(rows), count)
+        model = WeightedSum(tuple(map(str, terms)), stage.weights, table.fills, stage.layer)
+        return Fit(model, {"size": stage.size, "cv_rmse": error})
+
+    def _stages(self, rows: Training) -> Iterator[Stage]:
+        yield Stage(0, None, rows.output(None)[0])
+        if rows.z.size and np.ptp(rows.y, axis=0).any():
+            yield from self.grow(rows, np.random.default_rng(self.seed))
+
+    def _cross_validate(self, rows: Training, request: Request) -> tuple[int, float]:
+        """Grow on every fold in step. Gives the best number of stages and its held-out RMSE."""
+        folds = np.array_split(np.arange(len(rows)), FOLDS)
+        growing = [self._stages(rows[np.delete(np.arange(len(rows)), fold)]) for fold in folds]
+        best, least = 1, math.inf
+        for count, stages in enumerate(zip(*growing, strict=False), 1):
+            misses = [rows[f].residual(s.layer, s.weights) for f, s in zip(folds, stages, strict=True)]
+            error = float(np.average(np.vstack(misses) ** 2, axis=0, weights=rows.weight).mean())
+            request.progress(f"size {stages[0].size}: cv_rmse {math.sqrt(error):.4g}")
+            if error < WORTHWHILE * least:
+                best, least = count, error
+            elif count - best >= self.patience:
+                break
+        return best, math.sqrt(least)
