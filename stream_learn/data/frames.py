@@ -62,7 +62,7 @@ def _flat_columns(named: Iterable[tuple[str, Any]], depth: int) -> dict[str, pa.
         raise Unusable(f"nested more than {limits.NESTING} deep")
     columns = {}
     for name, cells in named:
-        cells = _whole(cells)
+        cells = whole(cells)
         if pa.types.is_struct(cells.type):
             inner = [f"{name}.{field.name}" for field in cells.type]
             columns |= _flat_columns(zip(inner, cells.flatten(), strict=True), depth - 1)
@@ -107,10 +107,11 @@ def _column(cells: Any) -> pa.Array:
         raise InputError(f"Labels and weights must be one value a row, not of shape {cells.shape}.")
     if isinstance(cells, list | tuple) or str(getattr(cells, "dtype", "")) == "object":
         return array_of(list(cells))
-    return plain(_whole(cells if isinstance(cells, pa.Array | pa.ChunkedArray) else pa.array(cells)))
+    return plain(whole(cells if isinstance(cells, pa.Array | pa.ChunkedArray) else pa.array(cells)))
 
 
-def _whole(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+def whole(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The column in one piece."""
     if isinstance(cells, pa.Array):
         return cells
     return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()

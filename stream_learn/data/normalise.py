@@ -17,6 +17,7 @@ from stream_learn.data.times import DAY, Order, Part
 from stream_learn.data.values import Mark
 
 _USUAL_NUMBER = {".": r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$", ",": r"^-?\d+(,\d+)?([eE][+-]?\d+)?$"}
+_USUAL_BLANKS = ("", "NA", "N/A", "?", "null", "NULL")
 _ISO_DATE, _ISO_CLOCK = r"[12]\d{3}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _NAIVE, _ZONED = rf"^{_ISO_DATE}({_ISO_CLOCK})?$", rf"^{_ISO_DATE}{_ISO_CLOCK}(Z|[+-]\d\d:\d\d)$"
 _UNTIDY_LEVEL = r"[^ -~]|^[ +]| $|^-0|^-?\d*\.\d*([eE].*)?$|^-?\d+[eE][+-]"
@@ -40,13 +41,23 @@ def numbers(cells: pa.Array, decimal: Mark | None = None, missing: Sequence[str]
 
 
 def _usual_numbers(text: pa.StringArray, decimal: Mark) -> Floats:
-    if decimal == ".":
-        with contextlib.suppress(pa.ArrowInvalid):
-            _floats(text[:16])  # a cast that fails in every row is slow to say so
-            return _floats(text)
+    """The cells that are plainly numbers, by the cheapest of three ways that works."""
+    if decimal == "." and (found := _all_numbers(text)) is not None:
+        return found
     text = pc.ascii_trim_whitespace(text)
+    text = only(text, ~flags(pc.is_in(text, pa.array(_USUAL_BLANKS))))
+    if decimal == "." and (found := _all_numbers(text)) is not None:
+        return found
     usual = only(text, flags(pc.match_substring_regex(text, _USUAL_NUMBER[decimal])))
     return _floats(pc.replace_substring(usual, ",", ".") if decimal == "," else usual)
+
+
+def _all_numbers(text: pa.StringArray) -> Floats | None:
+    try:
+        _floats(text[:64])  # a cast that fails in many rows is slow to say so
+        return _floats(text)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _floats(cells: pa.Array) -> Floats:

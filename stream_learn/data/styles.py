@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from stream_learn.data import times, values
 from stream_learn.data.cells import plain
+from stream_learn.data.hints import Hints
 from stream_learn.data.times import DAY, Order
 from stream_learn.data.values import Mark
 
@@ -17,6 +19,20 @@ _IN_DOUBT = r"^[^\d.,]*[1-9]\d{0,2}%s\d{3}[^\d.,eE]*$"
 _SHORT_DATE = r"^\D*\d\d?[-/.] ?\d\d?[-/.] ?\d\d"
 _TELLING_DATE = r"^\D*(\d\d?[-/.] ?)?(1[3-9]|[23]\d)[-/.]"
 _ENOUGH = 20  # cells to ask
+_LOOK_AHEAD = 2_000  # rows
+
+
+def with_styles(hints: Hints, columns: dict[str, pa.Array]) -> Hints:
+    """The hints, with what the first block of a file shows."""
+    marks, orders = {}, {}
+    for name, cells in columns.items():
+        if cells.type != pa.string():
+            continue
+        if mark := mark_of(cells[:_LOOK_AHEAD]):
+            marks[name] = mark
+        elif len(_matching(cells[:_LOOK_AHEAD], _SHORT_DATE)) and (order := order_of(cells)):
+            orders[name] = order
+    return replace(hints, marks=marks, orders=orders)
 
 
 def mark_of(cells: pa.Array) -> Mark | None:

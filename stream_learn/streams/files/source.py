@@ -1,31 +1,145 @@
-"""A file as a source."""
+"""A file or standard input as a source."""
 
-from collections.abc import Iterator
+import contextlib
+import io
+import lzma
+import re
+import sys
+import zlib
+from collections.abc import Generator, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import crc32c
 import pyarrow as pa
-from pyarrow import csv
 
 from stream_learn.data.batch import Batch, Places, Position
 from stream_learn.data.errors import InputError
+from stream_learn.data.hints import Hints, hinted, hints_of
 from stream_learn.data.options import FileOptions
+from stream_learn.data.records import Unusable
+from stream_learn.data.styles import with_styles
+from stream_learn.streams.files.ahead import ahead
+from stream_learn.streams.files.binary import BATCH_ROWS
+from stream_learn.streams.files.formats import COMPRESSIONS, read_file
 from stream_learn.streams.source import Source
+
+STDIN = "-"
 
 
 class FileSource(Source):
-    """The records of a CSV file."""
+    """The records of a file in any format that is read, counted from 0.
+
+    Standard input and other pipes cannot be read again: their offsets count on from where a run stood.
+    """
 
     def __init__(self, path: str, options: FileOptions) -> None:
-        if not Path(path).is_file():
-            raise InputError(f"There is no file {path!r}. Check the path.")
-        self.address, self.name = str(Path(path).resolve()), Path(path).name.partition(".")[0]
+        self.options = options
+        self._path = None if path == STDIN else Path(path).expanduser().absolute()
+        self._reading: list[Generator[Batch, None, None]] = []
+        self._identity: tuple[tuple[int, int], dict[str, Any]] | None = None
+        if self._path is None:
+            self.address, self.name, self.repeatable = STDIN, "stdin", False
+            return
+        with self._explained():
+            if self._path.is_dir():
+                raise InputError(f"{path} is a folder. Name one file in it.")
+            if not self._path.exists():
+                raise InputError(f"There is no file {path}. Check the path.")
+            self.repeatable = self._path.is_file()
+        self.address = str(self._path.resolve() if self.repeatable else self._path)
+        stem = re.sub(r"\.(gz|zst|zstd|bz2|xz)$", "", self._path.name, flags=re.IGNORECASE)
+        self.name = re.sub(r"[^\w.-]+", "_", Path(stem).stem).strip(".")[:100] or "file"
 
     def batches(self, start: Position, stop: Position | None = None) -> Iterator[Batch]:
-        first, last = start.get(0, (0, 0))[0], 2**62 if stop is None else stop.get(0, (0, 0))[0]
-        text = dict.fromkeys(csv.open_csv(self.address).schema.names, pa.string())
-        at = 0
-        for table in csv.open_csv(self.address, convert_options=csv.ConvertOptions(column_types=text)):
-            batch = Batch(Places.counted(at, len(table)), dict(zip(text, table.columns, strict=True)))
-            if at + len(batch) > first and at < last:
-                yield batch.slice(max(first - at, 0), last - at)
-            at += len(batch)
+        first = start.get(0, (0, 0))[0]
+        last = sys.maxsize if stop is None else stop.get(0, (0, 0))[0]
+        idle = None if self.repeatable else Batch(Places.counted(first, 0))
+        self._reading.append(ahead(self._between(first, last), idle))
+        yield from self._reading[-1]
+
+    def _between(self, first: int, last: int) -> Iterator[Batch]:
+        if first >= last:
+            return
+        at = 0 if self.repeatable else first
+        hints: Hints | None = None
+        with self._explained(), self._open() as file:
+            for batch in filter(len, read_file(file, self.options, live=not self.repeatable)):
+                hints = hints or with_styles(hints_of(batch), batch.columns)
+                batch = hinted(replace(batch, places=Places.counted(at, len(batch))), hints)
+                for row in range(max(first - at, 0), min(len(batch), last - at), BATCH_ROWS):
+                    yield batch.slice(row, min(row + BATCH_ROWS, last - at))
+                at += len(batch)
+                if at >= last:
+                    return
+
+    def _open(self) -> contextlib.AbstractContextManager[io.BufferedReader]:
+        if self.repeatable and self._path:
+            return self._path.open("rb")
+        # A pipe is left open: closing it would wait for a thread that may be blocked reading from it.
+        stdin: Any = sys.stdin.buffer
+        pipe = self._path.open("rb", buffering=0) if self._path else getattr(stdin, "raw", stdin)
+        return contextlib.nullcontext(io.BufferedReader(pipe))
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (
+            OSError,
+            EOFError,
+            zlib.error,
+            lzma.LZMAError,
+            pa.ArrowException,
+            UnicodeError,
+            Unusable,
+        ) as error:
+            cause = getattr(error, "strerror", None) or str(error).strip().rstrip(".")[:200]
+            where = self._path or "standard input"
+            raise InputError(f"Cannot read {where}: {cause}. Check that it is whole and readable.") from None
+
+    def identity(self) -> dict[str, Any]:
+        """The size and checksum of the content."""
+        if not self.repeatable:
+            return {}
+        with self._explained():
+            status = Path(self.address).stat()
+            version = (status.st_size, status.st_mtime_ns)
+            if self._identity is None or self._identity[0] != version:
+                self._identity = version, {"size": status.st_size, "crc32c": self._checksum(status.st_size)}
+        return self._identity[1]
+
+    def verify(self, identity: dict[str, Any]) -> None:
+        """Accept the same content, or the same with records appended."""
+        if not self.repeatable or not identity or identity == self.identity():
+            return
+        size = identity["size"]
+        if (
+            self.identity()["size"] < size
+            or self._checksum(size) != identity["crc32c"]
+            or self._splits_line(size)
+        ):
+            raise InputError(
+                f"{self.address} has changed since the run read it, so its rows cannot be read again. "
+                "Restore the file, or start a new run with --out."
+            )
+
+    def _checksum(self, size: int) -> int:
+        checksum = 0
+        with Path(self.address).open("rb") as file:
+            while piece := file.read(min(2**20, size - file.tell())):
+                checksum = crc32c.crc32c(piece, checksum)
+        return checksum
+
+    def _splits_line(self, size: int) -> bool:
+        """Whether the last line of that many bytes has grown since, and so was read unfinished."""
+        with Path(self.address).open("rb") as file:
+            if size == 0 or file.read(8).startswith((*COMPRESSIONS, b"\xff\xfe")):
+                return False
+            file.seek(size - 1)
+            return not set(file.read(2)) & set(b"\r\n")
+
+    def close(self) -> None:
+        while self._reading:
+            self._reading.pop().close()
