@@ -1,5 +1,6 @@
 """Sending (x, y) pairs to a topic."""
 
+import atexit
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,12 +11,12 @@ from typing import Any, Literal, Self
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from stream_learn.data.batch import Batch
 from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.data.frames import from_frame
 from stream_learn.data.messages import decode_all, encode_arrow, encode_json
+from stream_learn.streams.kafka.unpack import KEY_COLUMN, key_texts
 
 PACK_ROWS = 4096
 PACK_SECONDS = 0.02  # the longest that a row waits for others to share its Arrow message
@@ -46,6 +47,7 @@ class Producer:
         self._sink = TopicSink(url, kafka_options, partitions)
         self._waiting: list[tuple[bytes, bytes | None]] = []  # JSON rows and their keys, to be packed
         self._lock = threading.RLock()
+        atexit.register(self.close)
 
     def send(
         self,
@@ -86,7 +88,7 @@ class Producer:
         with self._lock:
             self._pack()
             if self._packed:
-                self._send_arrow(batch)
+                self._send_arrow(batch, _keys(batch))
             else:
                 self._sink.send(encode_json(batch), _keys(batch))
             self.sent += len(batch)
@@ -98,6 +100,8 @@ class Producer:
             self._sink.flush()
 
     def close(self) -> None:
+        """Flush and disconnect. A producer that is still open when the program ends does this then."""
+        atexit.unregister(self.close)
         with self._lock, self._sink:
             self._pack()
 
@@ -122,16 +126,18 @@ class Producer:
     def _pack(self) -> None:
         waiting, self._waiting = self._waiting, []
         for batch, _ in decode_all([message for message, _ in waiting]) if waiting else ():
-            keys, waiting = [key for _, key in waiting[: len(batch)]], waiting[len(batch) :]
-            if any(key is not None for key in keys):
-                batch = replace(batch, envelope=batch.envelope | {"key": pa.array(keys, pa.binary())})
-            self._send_arrow(batch)
+            messages, keys = zip(*waiting[: len(batch)], strict=True)
+            del waiting[: len(batch)]
+            if batch.rejects:  # as JSON, the consumer can set them aside with the reason
+                self._sink.send(messages, keys)
+            else:
+                self._send_arrow(batch, keys)
 
-    def _send_arrow(self, batch: Batch) -> None:
-        keys = _keys(batch)
-        if keys is None:
-            self._sink.send(encode_arrow(batch) if len(batch) else [])
+    def _send_arrow(self, batch: Batch, keys: Sequence[bytes | None]) -> None:
+        if all(key is None for key in keys):
+            self._sink.send(encode_arrow(batch))
             return
+        batch = replace(batch, columns=batch.columns | {KEY_COLUMN: key_texts(keys)})
         partitions = np.array([self._sink.partition_of(key) for key in keys])
         for partition in np.unique(partitions).tolist():
             rows = batch.take(np.flatnonzero(partitions == partition))
@@ -157,8 +163,8 @@ def _key(key: object) -> bytes | None:
     return key if key is None or isinstance(key, bytes) else str(key).encode()
 
 
-def _keys(batch: Batch) -> list[bytes | None] | None:
-    return list(map(_key, batch.envelope["key"].to_pylist())) if "key" in batch.envelope else None
+def _keys(batch: Batch) -> list[bytes | None]:
+    return list(map(_key, batch.envelope["key"].to_pylist())) if "key" in batch.envelope else []
 
 
 def _plain(value: Any) -> Any:

@@ -46,7 +46,7 @@ class Generator(Struct, frozen=True, kw_only=True):
         raise NotImplementedError
 
 
-class Linear(Generator):
+class Linear(Generator, frozen=True):
     """y = 1 + w·x + noise, with standard normal x and w. A drift draws w again."""
 
     features: Annotated[int, Meta(ge=1, le=MOST_FEATURES)] = 10
@@ -61,7 +61,7 @@ class Linear(Generator):
         return _numbered(x) | {"y": random.normal(signal, self.noise)}
 
 
-class Friedman(Generator):
+class Friedman(Generator, frozen=True):
     """y = 10 sin(π x1 x2) + 20 (x3 − ½)² + 10 x4 + 5 x5 + noise, with x uniform on [0, 1].
 
     From Friedman (1991), "Multivariate adaptive regression splines". A drift reverses the five roles.
@@ -77,7 +77,7 @@ class Friedman(Generator):
         return _numbered(x) | {"y": random.normal(signal, self.noise)}
 
 
-class Xor(Generator):
+class Xor(Generator, frozen=True):
     """y = 1 where x1 and x2 differ in sign, with x uniform on [−1, 1]. A drift swaps the classes."""
 
     features: Annotated[int, Meta(ge=2, le=MOST_FEATURES)] = 2
@@ -89,7 +89,7 @@ class Xor(Generator):
         return _numbered(x) | {"y": ((x[0] > 0) ^ (x[1] > 0) ^ flipped ^ concept).astype(np.int64)}
 
 
-class Clicks(Generator):
+class Clicks(Generator, frozen=True):
     """Rare clicks, whose log odds are a sum of one effect for each of `ad`, `site`, `device` and `slot`.
 
     Ad k is shown about 1/k as often as the first. A drift draws the effects again.
@@ -122,7 +122,7 @@ class Clicks(Generator):
         return levels, np.sum([effects[name][level] for name, level in levels.items()], axis=0)
 
 
-class Fleet(Generator):
+class Fleet(Generator, frozen=True):
     """Sensors that read one law, each with its own gain and offset: y = gain · w·x + offset + noise.
 
     Gains are 1 ± 0.2, offsets 0 ± 0.3, and w has length 1. A drift draws all three again.

@@ -1,22 +1,19 @@
 """What we ask of a cluster apart from records: topics, offsets and commits."""
 
-import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from kafka import IsolationLevel, KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 
 from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import named, numbered
-from stream_learn.streams.kafka.diagnosis import diagnose, tls_context
-from stream_learn.streams.kafka.options import Options, Role
+from stream_learn.streams.kafka.connection import python_config
+from stream_learn.streams.kafka.diagnosis import diagnose
+from stream_learn.streams.kafka.options import Options
 
 T = TypeVar("T")
-
-# kafka-python logs every retry as an error, and its settings, passwords included, at debug level.
-logging.getLogger("kafka").propagate = False
 
 
 class Unavailable(StreamLearnError):
@@ -30,12 +27,6 @@ class MissingTopic(InputError):
 class Topic(NamedTuple):
     id: str  # new each time that a topic of this name is made
     partitions: int
-
-
-def python_config(servers: str, options: Options, role: Role) -> dict[str, Any]:
-    """The arguments of a kafka-python client."""
-    context = tls_context(options) if options.tls else None
-    return options.for_python(role) | {"bootstrap_servers": servers.split(","), "ssl_context": context}
 
 
 class Cluster:

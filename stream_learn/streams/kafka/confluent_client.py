@@ -4,7 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_INVALID,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 
 from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import named, numbered
@@ -15,6 +23,7 @@ MOST_MESSAGES = 16_384
 UNREADABLE = {
     KafkaError._BAD_MSG,
     KafkaError._BAD_COMPRESSION,
+    KafkaError._LOG_TRUNCATION,
     KafkaError._NOT_IMPLEMENTED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
 }
@@ -80,8 +89,8 @@ class Reader:
     def close(self) -> None:
         self._consumer.close()
 
-    def _listed(self, partition: int, *offset: int) -> list[TopicPartition]:
-        return [TopicPartition(*named(self._topics, partition), *offset)]
+    def _listed(self, partition: int, offset: int = OFFSET_INVALID) -> list[TopicPartition]:
+        return [TopicPartition(*named(self._topics, partition), offset)]
 
     def _note(self, event: Any, polled: Polled) -> None:
         """Take in what is not a record. Other errors pass, or are found and reported by the `Watch`."""

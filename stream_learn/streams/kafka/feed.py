@@ -79,6 +79,8 @@ class Feed:
 
     def read(self, seconds: float) -> None:
         """Wait at most that long for the client to bring something."""
+        if self.finished:
+            return
         self._throttle()
         polled = self._reader.poll(seconds)
         for number, fetched in polled.messages.items():

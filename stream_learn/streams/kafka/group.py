@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from typing import Self
 
@@ -12,13 +12,15 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from stream_learn.data.batch import Position
 from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import Address
-from stream_learn.streams.kafka.cluster import Cluster, python_config
+from stream_learn.streams.kafka.cluster import Cluster
+from stream_learn.streams.kafka.connection import python_config
 from stream_learn.streams.kafka.options import Options
 
 log = logging.getLogger(__name__)
 
-POLL_MS = 200
+POLL_SECONDS = 0.2
 COMMIT_MS = 2000
+DAY_MS = 86_400_000
 
 
 class Membership(ConsumerRebalanceListener):
@@ -34,7 +36,9 @@ class Membership(ConsumerRebalanceListener):
         self._topic, self._group = address.topic, group
         self._owned: frozenset[int] = frozenset()
         self._uncommitted: Position = {}
-        self._lock = threading.Lock()
+        self._failure: Exception | None = None
+        self._lock, self._changed, self._closed = threading.Lock(), threading.Event(), threading.Event()
+        self._assignor = CooperativeStickyAssignor()
         config = python_config(address.servers, checked, "member")
         config.setdefault("heartbeat_interval_ms", min(1000, config["session_timeout_ms"] // 3))
         try:
@@ -42,22 +46,25 @@ class Membership(ConsumerRebalanceListener):
                 **config,
                 group_id=group,
                 enable_auto_commit=False,
-                allow_auto_create_topics=False,
                 metrics_enabled=False,
                 metadata_max_age_ms=5000,  # how soon added partitions are shared out
-                partition_assignment_strategy=[CooperativeStickyAssignor],
+                retry_backoff_ms=250,  # also how often an idle poll wakes
+                partition_assignment_strategy=[self._assignor],
             )
         except errors.KafkaError as error:
             raise InputError(f"Cannot join the group {group!r}: {error}") from None
         self._consumer.subscribe([self._topic], listener=self)
+        threading.Thread(target=self._take_part, name="kafka-group", daemon=True).start()
 
     def poll(self) -> frozenset[int]:
-        """Take part in the group for a moment, and return the partitions that are ours now."""
-        try:
-            self._consumer.poll(POLL_MS)
-        except errors.KafkaError as error:
-            if not isinstance(error, errors.RetriableError):
-                raise StreamLearnError(f"Cannot take part in the group {self._group!r}: {error}") from None
+        """Wait a moment for a change, and return the partitions that are ours now."""
+        self._changed.wait(POLL_SECONDS)
+        self._changed.clear()
+        if self._failure:
+            raise StreamLearnError(
+                f"Cannot take part in the group {self._group!r} ({self._failure}). Check the Kafka option "
+                "session.timeout.ms, this user's ACLs, and that no other program uses the group's name."
+            )
         self._send_commits()
         return self._owned
 
@@ -69,6 +76,7 @@ class Membership(ConsumerRebalanceListener):
     def close(self) -> None:
         """Leave the group, so that the others take over at once."""
         self._send_commits()
+        self._closed.set()
         self._consumer.close(autocommit=False, timeout_ms=COMMIT_MS)
 
     def __enter__(self) -> Self:
@@ -77,12 +85,28 @@ class Membership(ConsumerRebalanceListener):
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
         self._owned |= {partition for _, partition in assigned}
+        self._changed.set()
 
-    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         self._owned -= {partition for _, partition in revoked}
+        self._changed.set()
+
+    def on_partitions_lost(self, lost: Collection[TopicPartition]) -> None:
+        self._assignor.member_assignment = None  # or it claims them still, and keeps them from others
+        self.on_partitions_revoked(lost)
+
+    def _take_part(self) -> None:
+        """Poll without a break: if a poll times out while joining, kafka-python may stop its heartbeats."""
+        while not self._closed.is_set() and not self._failure:
+            try:
+                self._consumer.poll(DAY_MS)
+            except errors.RetriableError:
+                self._closed.wait(POLL_SECONDS)
+            except Exception as error:  # reported by `poll`
+                self._failure = error
 
     def _send_commits(self) -> None:
         with self._lock:

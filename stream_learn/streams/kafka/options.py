@@ -1,6 +1,7 @@
 """Client options: one set of names and meanings for both clients. No message here repeats a value."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -122,7 +123,8 @@ def _name(key: str) -> str:
     if name not in OPTIONS:
         close = get_close_matches(name, OPTIONS, n=1, cutoff=0.75)
         advice = f"Did you mean {close[0]}?" if close else f"The options are: {', '.join(OPTIONS)}."
-        raise InputError(f"There is no Kafka option {key.partition(':')[0]!r}. {advice}")
+        shown = re.split(r"[^\w.-]", key.strip())[0]  # the rest may be a value that lacks its "="
+        raise InputError(f"There is no Kafka option {shown!r}. {advice}")
     return name
 
 

@@ -9,7 +9,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 from stream_learn.data.errors import StreamLearnError
 from stream_learn.streams.kafka.address import named, numbered
 from stream_learn.streams.kafka.client import Fetched, Outgoing, Polled
-from stream_learn.streams.kafka.cluster import python_config
+from stream_learn.streams.kafka.connection import python_config
 from stream_learn.streams.kafka.options import Options
 
 
@@ -23,7 +23,6 @@ class Reader:
                 enable_auto_commit=False,
                 auto_offset_reset="none",
                 isolation_level="read_committed",
-                allow_auto_create_topics=False,
                 metrics_enabled=False,
                 max_poll_records=sys.maxsize,  # a partition with records left over misses the next fetch
             )
@@ -76,7 +75,6 @@ class Writer:
         self._producer = KafkaProducer(
             **config,
             enable_idempotence=True,
-            allow_auto_create_topics=False,
             metrics_enabled=False,
             max_block_ms=config["delivery_timeout_ms"],
         )

@@ -1,9 +1,8 @@
 """A topic as a source."""
 
-import logging
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any, Literal
 from weakref import WeakSet
@@ -12,14 +11,13 @@ from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Places, Position
 from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import Address, numbered
 from stream_learn.streams.kafka.client import chosen_client
-from stream_learn.streams.kafka.cluster import Cluster, MissingTopic
+from stream_learn.streams.kafka.cluster import Cluster, MissingTopic, Unavailable
+from stream_learn.streams.kafka.committer import Committer
 from stream_learn.streams.kafka.feed import Feed
 from stream_learn.streams.kafka.options import Options
 from stream_learn.streams.kafka.unpack import unpack
 from stream_learn.streams.kafka.watch import Survey, Watch
 from stream_learn.streams.source import Source
-
-log = logging.getLogger(__name__)
 
 TICK = 0.25  # seconds between empty batches
 EMPTY = Batch(Places.counted(0, 0))
@@ -54,8 +52,8 @@ class KafkaSource(Source):
         self._passes: WeakSet[Generator[Batch]] = WeakSet()
         self._watch: Watch | None = None
         self._position: Position = {}
-        self._commit_failed = False
         self._cluster = Cluster(address.servers, Options(options))
+        self._committer = Committer(address.servers, self._cluster.options, self._topics)
         try:
             if labels is not None:
                 self._add_labels(Address.parse(labels))
@@ -106,24 +104,14 @@ class KafkaSource(Source):
 
     def commit(self, group: str, position: Position) -> None:
         """Show a position to lag tools, if the cluster takes it within seconds. No run resumes from it."""
-        if self._watch and self._watch.away_since is not None:
-            return
-        offsets = {number: offset for number, (offset, _) in position.items()}
-        try:
-            self._cluster.commit(group, self._topics, offsets)
-        except StreamLearnError as error:
-            if not self._commit_failed:
-                log.warning(
-                    "Offsets were not committed to the group %r, so lag tools are behind. %s", group, error
-                )
-            self._commit_failed = True
-        else:
-            self._commit_failed = False
+        if self._watch is None or self._watch.away_since is None:
+            self._committer.commit(group, position)
 
     def close(self) -> None:
         for batches in list(self._passes):
             if not batches.gi_running:  # type: ignore[attr-defined]
                 batches.close()
+        self._committer.close()
         self._cluster.close()
 
     def _batches(self, start: Position, stop: Position | None) -> Generator[Batch]:
@@ -146,8 +134,12 @@ class KafkaSource(Source):
     def _follow(self, feed: Feed, watch: Watch, start: Position, stop: Position) -> Iterator[Batch]:
         position = start
         while True:
-            if not feed.finished:
+            try:
                 feed.read(TICK)
+            except StreamLearnError:
+                with suppress(Unavailable):
+                    self._survey()  # a topic that was made again is the better explanation
+                raise
             if feed.stranded:
                 watch.hurry()
             while (

@@ -1,6 +1,6 @@
 """From merged messages to batches whose rows know their places."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -13,6 +13,7 @@ from stream_learn.data.messages import decode_all
 from stream_learn.streams.kafka.merge import OVERHEAD_BYTES, Messages
 
 BATCH_BYTES = 6 << 20
+KEY_COLUMN = "@key"  # where a packed message holds the keys of its rows
 
 
 def unpack(messages: Messages, start: Position, stop: Position, keys: bool) -> Iterator[Batch]:
@@ -24,7 +25,9 @@ def unpack(messages: Messages, start: Position, stop: Position, keys: bool) -> I
             decoded = messages[first : first + len(counts)]
             first += len(counts)
             batch = replace(batch, places=_places(decoded, counts))
-            yield _trimmed(_keyed(batch, decoded, counts) if keys else batch, start, stop)
+            batch = _keyed(batch, decoded, counts) if keys else batch
+            batch.columns.pop(KEY_COLUMN, None)
+            yield _trimmed(batch, start, stop)
 
 
 def _places(messages: Messages, counts: Ints) -> Places:
@@ -38,12 +41,18 @@ def _places(messages: Messages, counts: Ints) -> Places:
     )
 
 
+def key_texts(keys: Iterable[bytes | None]) -> pa.Array:
+    """Keys as text. Bytes that are not UTF-8 are escaped, so that binary keys stay apart."""
+    return pa.array(
+        [None if key is None else key.decode(errors="backslashreplace") for key in keys], pa.string()
+    )
+
+
 def _keyed(batch: Batch, messages: Messages, counts: Ints) -> Batch:
     """Give each row its message's key, unless a packed message has brought one for the row."""
-    texts = [None if key is None else key.decode(errors="backslashreplace") for key in messages.keys]
-    keys = pa.array(texts, pa.string()).take(np.arange(len(counts)).repeat(counts))
-    if "key" in batch.envelope:
-        keys = batch.envelope["key"].cast(pa.string()).fill_null(keys)
+    keys = key_texts(messages.keys).take(np.arange(len(counts)).repeat(counts))
+    if KEY_COLUMN in batch.columns:
+        keys = batch.columns[KEY_COLUMN].cast(pa.string()).fill_null(keys)
     return replace(batch, envelope=batch.envelope | {"key": keys})
 
 
