@@ -17,7 +17,7 @@ from stream_learn.offline.table import Table
 
 FOLDS = 3
 FEWEST_ROWS = 12  # below this, the fit is linear
-WORTHWHILE = 0.998  # a larger layer must bring the squared error below this share of the best
+WORTHWHILE = 0.002  # the share of the squared error that a larger layer must remove
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Stage:
 
 
 class Growing(Method, frozen=True, kw_only=True):
-    patience: ClassVar[int] = 2  # the stages without a gain after which growth stops
+    patience: ClassVar[int] = 3  # the stages without a gain after which growth stops
 
     def grow(self, rows: Training, random: np.random.Generator) -> Iterator[Stage]:
         """Ever larger layers."""
@@ -75,13 +75,19 @@ class Growing(Method, frozen=True, kw_only=True):
         """Grow on every fold in step. Gives the best number of stages and its held-out RMSE."""
         folds = np.array_split(np.arange(len(rows)), FOLDS)
         growing = [self._stages(rows[np.delete(np.arange(len(rows)), fold)]) for fold in folds]
-        best, least = 1, math.inf
+        best, least = 0, np.zeros(len(rows))
         for count, stages in enumerate(zip(*growing, strict=False), 1):
             misses = [rows[f].residual(s.layer, s.weights) for f, s in zip(folds, stages, strict=True)]
-            error = float(np.average(np.vstack(misses) ** 2, axis=0, weights=rows.weight).mean())
-            request.progress(f"size {stages[0].size}: cv_rmse {math.sqrt(error):.4g}")
-            if error < WORTHWHILE * least:
-                best, least = count, error
+            losses = rows.weight * (np.vstack(misses) ** 2).mean(axis=1)
+            request.progress(f"size {stages[0].size}: cv_rmse {math.sqrt(losses.mean()):.4g}")
+            if not best or _clearly_lower(losses, least):
+                best, least = count, losses
             elif count - best >= self.patience:
                 break
-        return best, math.sqrt(least)
+        return best, math.sqrt(least.mean())
+
+
+def _clearly_lower(losses: Floats, before: Floats) -> bool:
+    """By more than one standard error of the rows' differences, and by enough to matter."""
+    gains = before - losses
+    return bool(gains.mean() > max(gains.std() / math.sqrt(len(gains)), WORTHWHILE * before.mean()))

@@ -17,6 +17,29 @@ LARGEST = 1e100  # sums of squares must not overflow
 log = logging.getLogger(__name__)
 
 
+class Columns:
+    """Lets through the first `MAX_INPUTS` columns to have a value, so that ever new names cannot fill memory."""
+
+    def __init__(self) -> None:
+        self._admitted: set[str] = set()
+        self._full = False
+
+    def admit(self, rows: Rows) -> Rows:
+        if not self._full:
+            gaps = {
+                name: column_of(rows, gap(name))
+                for name in {*rows.numbers, *rows.categories} - self._admitted
+            }
+            new = sorted((gaps[name].argmin(), name) for name in gaps if not gaps[name].all())
+            if len(new) > (room := MAX_INPUTS - len(self._admitted)):
+                self._full = True
+                log.warning("Only the first %d columns are fitted. Choose them with --columns.", MAX_INPUTS)
+            self._admitted.update(name for _, name in new[:room])
+        numbers = {name: column for name, column in rows.numbers.items() if name in self._admitted}
+        categories = {name: column for name, column in rows.categories.items() if name in self._admitted}
+        return Rows(rows.y, rows.weight, numbers, categories)
+
+
 class Inputs:
     """The inputs met so far, up to a bounded number."""
 
@@ -25,13 +48,12 @@ class Inputs:
         self.levels: dict[str, list[str]] = {}
         self.gappy: set[str] = set()  # the columns that have been missing in some row
         self._rows = 0
-        self._warned: set[str] = set()
+        self._crowded: set[str] = set()
 
     def observe(self, rows: Rows) -> None:
         """Take note of new columns and levels. Rows come from `concatenate`, so each column has a value."""
         before = {*self.numbers, *self.levels}
-        new = [name for name in rows.numbers if name not in before]
-        self.numbers += self._fitting(new, MAX_INPUTS - len(self))
+        self.numbers += [name for name in rows.numbers if name not in before]
         for name, column in rows.categories.items():
             self._observe_levels(name, column)
         for name in (*self.numbers, *self.levels):
@@ -49,7 +71,7 @@ class Inputs:
         return len(self.numbers) + sum(map(len, self.levels.values())) + len(self.gappy)
 
     def indicators(self) -> list[str]:
-        """Their names. Each category ends on its first level in name order, which an intercept makes needless."""
+        """Their names. A category ends on its first level by name, which an intercept makes needless."""
         names = [gap(name) for name in self.numbers if name in self.gappy]
         for name, levels in self.levels.items():
             names += [gap(name)] * (name in self.gappy)
@@ -66,24 +88,16 @@ class Inputs:
         commonest = column.names.take(np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)])
         old = {*known, MISSING}
         new = [level for level in commonest[: 2 * MAX_LEVELS + 2].to_pylist() if level not in old]
-        if len(known) + len(new) > MAX_LEVELS:
-            self._warn(
-                f"{name} has more than {MAX_LEVELS} levels, so the rest count as one. --ignore leaves it out."
+        room = max(0, min(MAX_LEVELS - len(known), MAX_INPUTS - len(self)))
+        if len(new) > room and name not in self._crowded:
+            self._crowded.add(name)
+            log.warning(
+                "%s has too many levels: all but %d of them count as one. --ignore leaves the column out.",
+                name,
+                len(known) + room,
             )
-        if new := self._fitting(new[: MAX_LEVELS - len(known)], MAX_INPUTS - len(self)):
-            self.levels[name] = known + new
-
-    def _fitting(self, names: list[str], room: int) -> list[str]:
-        if len(names) > max(room, 0):
-            self._warn(
-                f"Only the first {MAX_INPUTS} columns and levels are fitted. Choose them with --columns."
-            )
-        return names[: max(room, 0)]
-
-    def _warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            log.warning("%s", message)
+        if new[:room]:
+            self.levels[name] = known + new[:room]
 
 
 def gap(name: str) -> str:

@@ -13,6 +13,7 @@ from stream_learn.data.options import Task
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.offline.equation import Equation
 from stream_learn.offline.fitted import Fitted
+from stream_learn.offline.inputs import Columns
 from stream_learn.offline.models import Model
 from stream_learn.offline.probabilities import calibrate
 from stream_learn.offline.sample import Sample
@@ -71,6 +72,7 @@ class Job:
             raise InputError(f"{request.kind} takes no --formula or --start. They belong to --model curve.")
         self.method = method
         self.request = request
+        self._columns = Columns()
         self.sample = Sample(method.sample, method.seed)
         self.classes: tuple[str, ...] | None = () if request.task == "classification" else None
 
@@ -82,10 +84,8 @@ class Job:
         if isinstance(rows.y, Levels):
             self.classes = tuple(dict.fromkeys([*(self.classes or ()), *rows.y.text().unique().to_pylist()]))
             if len(self.classes) > MAX_CLASSES:
-                raise InputError(
-                    f"The target has more than {MAX_CLASSES} classes. Check --target, or pass --task regression."
-                )
-        self._take(rows)
+                raise InputError(f"The target has over {MAX_CLASSES} classes. Check --target and --task.")
+        self._take(self._columns.admit(rows))
 
     def finish(self) -> Fitted:
         """Fit the rows that were added."""

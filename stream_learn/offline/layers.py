@@ -23,14 +23,14 @@ class Bumps(Struct, frozen=True, tag="bumps"):
 
 
 class Splines(Struct, frozen=True, tag="splines"):
-    """Along each direction, the basis of natural cubic splines on its knots, held level beyond them."""
+    """Along each direction, the basis of natural cubic splines on its knots, straight beyond them."""
 
     directions: Floats  # [spline, input]
     knots: tuple[Floats, ...]
 
     def __call__(self, z: Floats) -> Floats:
         pairs = zip(self.directions @ z.T, self.knots, strict=True)
-        return np.hstack([z[:, :0], *(spline_basis(k)(along.clip(k[0], k[-1])) for along, k in pairs)])
+        return np.hstack([z[:, :0], *(_extended(knots, along) for along, knots in pairs)])
 
 
 class Chain(Struct, frozen=True, tag="chain"):
@@ -54,6 +54,13 @@ def spline_basis(knots: Floats) -> "CubicSpline":
     from scipy.interpolate import CubicSpline
 
     return CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+
+
+def _extended(knots: Floats, along: Floats) -> Floats:
+    basis, inside = spline_basis(knots), along.clip(knots[0], knots[-1])
+    columns, beyond = basis(inside), np.flatnonzero(along != inside)
+    columns[beyond] += (along - inside)[beyond, None] * basis(inside[beyond], 1)
+    return columns
 
 
 def knots_for(values: Floats, count: int) -> Floats:

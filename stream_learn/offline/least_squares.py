@@ -66,7 +66,7 @@ def regress(x: Floats, y: Floats, weight: Floats) -> Solution:
 
 
 def shrink(x: Floats, y: Floats, weight: Floats) -> tuple[Floats, float]:
-    """Ridge regression with the penalty that generalised cross-validation prefers (Golub, Heath and Wahba, 1979).
+    """Ridge regression, with the penalty by generalised cross-validation (Golub, Heath and Wahba, 1979).
 
     Gives the weights, intercept first, and that estimate of the mean squared error.
     """

@@ -34,7 +34,7 @@ class Interval(Struct, frozen=True):
 
     @classmethod
     def of(cls, deviation: float, spread: Floats, freedom: int, variance: float) -> "Interval":
-        """`deviation` is the noise at weight 1, and `variance` the mean of 1/weight that new rows will share."""
+        """`deviation` is the noise at weight 1. New rows are taken to have `variance` times its square."""
         from scipy.special import stdtrit
 
         quantile = float(stdtrit(freedom, (1 + INTERVAL_COVERAGE) / 2))

@@ -1,7 +1,7 @@
 """From fits of 0/1 targets, which stray outside [0, 1], to probabilities.
 
 p ∝ softplus(score / softness) ** power. Every class gets the same rising function, so the largest score
-stays the likeliest class. A small softness with power 1 takes scores as they are; a large one gives a softmax.
+stays the likeliest class. A small softness with power 1 takes scores as they are; a large one is a softmax.
 """
 
 import numpy as np

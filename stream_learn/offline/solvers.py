@@ -153,15 +153,15 @@ class Solvers:
 
     def _polish(self, p: Floats) -> Floats:
         """Near the minimum the error is flat to rounding, but Gauss-Newton steps still gain digits while they shrink."""
-        step = self.problem.step(p)
-        for _ in range(20):
+        step, jacobian = self.problem.step(p), self.problem.jacobian(p)
+        for _ in range(50):
             if (
                 not self.problem.error(p + step)
                 < 1.001 * self.problem.error(p) + (STILL * self.problem.size) ** 2
             ):
                 break
             following = self.problem.step(p + step)
-            if not np.linalg.norm(following / self.unit) < np.linalg.norm(step / self.unit):
+            if not np.linalg.norm(jacobian @ following) < np.linalg.norm(jacobian @ step):
                 break
             p, step = p + step, following
         return p

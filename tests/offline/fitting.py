@@ -13,9 +13,8 @@ NAMES = {
 
 
 def _column(values):
-    return (
-        Levels.of(list(values)) if any(isinstance(v, str) for v in values[:50]) else np.asarray(values, float)
-    )
+    values = np.asarray(values)
+    return Levels.of(values.tolist()) if values.dtype.kind in "UO" else values.astype(float)
 
 
 def rows_of(y=None, weight=None, **columns):

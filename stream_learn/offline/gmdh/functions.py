@@ -22,7 +22,7 @@ def of_input(algebra: Algebra, index: int) -> list[Term]:
     found = [power_of(term, power) for power in (1, 2, 3, 0.5, -0.5, -1, -2) if _allows(values, power)]
     for call in _calls(algebra.atoms[index], values):
         atom = algebra.atom(call)
-        powers = (1,) if call.function == "exp" else (1, 2, -1)
+        powers = (1,) if call.function in ("exp", "abs") else (1, 2, -1)
         found += [power_of(atom, power) for power in powers if _allows(algebra.values(atom), power)]
     return found
 
@@ -42,7 +42,9 @@ def of_compounds(algebra: Algebra, inputs: Sequence[int], terms: Sequence[Term])
                 power_of(algebra.atom(argument), p) for p in (1, 2, 0.5, -0.5, -1, -2) if _allows(values, p)
             ]
         calls = (call for call in _calls(argument, values) if not (is_sum and call.function == "exp"))
-        found += [algebra.atom(call) for call in calls]
+        for atom in map(algebra.atom, calls):
+            divides = len(argument.columns) == 1 and _allows(algebra.values(atom), -1)
+            found += [atom, power_of(atom, -1)] if divides else [atom]
     return found
 
 
@@ -67,6 +69,8 @@ def _calls(argument: Expression, values: Floats) -> Iterator[Call]:
         yield Call("exp", Negative(argument))
     if high - low < MAX_ANGLE:
         yield from (Call("sin", argument), Call("cos", argument))
+    if low < 0 < high:
+        yield from (Call("abs", argument), Call("tanh", argument))
 
 
 def _allows(values: Floats, power: float) -> bool:

@@ -40,8 +40,6 @@ class Gmdh(Method, frozen=True, kw_only=True):
                     request.progress(
                         f"round {k}: {len(chosen)} terms, cv_rmse {math.sqrt(unexplained * variance):.4g}"
                     )
-                    if unexplained < EXACT and k > 1:
-                        break
 
         terms = [algebra.expression(term) for term in chosen]
         added = [
@@ -52,6 +50,7 @@ class Gmdh(Method, frozen=True, kw_only=True):
         used = sorted(set().union(*(term.columns for term in terms)))
         fills = {name: table.fills[name] for name in used if name in table.fills}
         weights = regress(algebra.matrix(chosen), table.y, table.weight).weights
+        weights[0, np.abs(weights[0]) < 1e-12 * math.sqrt(variance)] = 0  # the rounding left by an exact law
         guard = _guard(table, algebra, used, unexplained) if added else None
         facts = {
             "cv_rmse": math.sqrt(unexplained * variance),
@@ -64,7 +63,7 @@ class Gmdh(Method, frozen=True, kw_only=True):
 
 
 def _guard(table: Table, algebra: Algebra, used: list[str], unexplained: float) -> Guard:
-    """The closer the fit, the likelier it is a law, and the further beyond the labels' range it is trusted."""
+    """The closer the fit, the likelier it is a law, and the further past the labels it is trusted."""
     margin = np.ptp(table.y) / 2 / math.sqrt(max(unexplained, EXACT))
     ranges = {name: (float(algebra.columns[name].min()), float(algebra.columns[name].max())) for name in used}
     return Guard((float(table.y.min() - margin), float(table.y.max() + margin)), ranges)

@@ -84,6 +84,6 @@ def _pairs(left: Floats, right: Floats, vectors: Floats) -> Floats:
 
 
 def _own_directions(r: Floats) -> Floats:
-    """For each term but the constant, the unit vector at right angles to all the others, in Q's coordinates."""
+    """For each term, the unit vector at right angles to the others and the constant, in Q's coordinates."""
     inverse = np.linalg.inv(r)[1:]
     return inverse / np.linalg.norm(inverse, axis=1, keepdims=True)

@@ -1,6 +1,7 @@
 """The rounds of the search: propose terms near the model, then choose among them."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ COMPOUND_FOCUS = 5  # inputs that are combined inside a function
 PLAIN = 100  # inputs that are tried as they are
 PARENTS = 120
 PROPOSALS = 40
+LEAN_TERMS = 4  # the largest model that is built again when the search stalls
 MEMORY = 100  # earlier choices that stay in the pool
 
 
@@ -25,6 +27,9 @@ class Choice:
     score: float
     error: float  # cross-validated, as a share of the label's variance
     terms: list[Term]
+
+    def beats(self, other: "Choice") -> bool:
+        return self.score < other.score - 1
 
 
 class Search:
@@ -41,25 +46,36 @@ class Search:
             inputs = [inputs[i] for i in self._ranked(Screen(self.algebra, self.criterion, []))[: 5 * PLAIN]]
         pool = Pool(self.algebra, self.criterion, inputs)
         best = _choice(pool, pool.improve((), self.most))
-        compounds = False
+        yield best
+        best = self._round(best.terms, self._room(best), compounds=False)
         while True:
             yield best
-            found = self._round(best.terms, compounds)
-            if found.score < best.score - 1:
-                best = found
-            elif compounds:
+            found = self._round(best.terms, self._room(best), compounds=True)
+            if not found.beats(best):
+                found = self._rebuilt(best)
+            if not found.beats(best):
                 return
-            else:
-                compounds = True
+            best = found
 
-    def _round(self, model: list[Term], compounds: bool) -> Choice:
-        terms = dict.fromkeys([*model, *self._propose(model, compounds), *self.memory])
-        pool = Pool(self.algebra, self.criterion, list(terms))
-        most = min(self.most, len(model) + max(2, len(model) // 2))
-        found = [pool.improve(subset, most) for subset in [pool.subset(model)]]
+    def _room(self, choice: Choice) -> int:
+        """A model grows by half at most, so that a true term is met before many others stand in for it."""
+        return min(self.most, len(choice.terms) + max(2, len(choice.terms) // 2))
+
+    def _rebuilt(self, best: Choice) -> Choice:
+        """Build again from one term up, perfecting each size first. Several terms may be posing as one."""
+        lean = Choice(math.inf, 1.0, [])
+        for size in range(1, min(len(best.terms), LEAN_TERMS + 1)):
+            while (found := self._round(lean.terms, size, compounds=False)).beats(lean):
+                lean = found
+        return self._round(best.terms, self._room(best), compounds=False) if lean.terms else best
+
+    def _round(self, model: list[Term], most: int, compounds: bool) -> Choice:
+        terms = _distinct(model, self._propose(model, compounds), self.memory)
+        pool = Pool(self.algebra, self.criterion, terms)
+        found = [pool.improve(pool.subset(model), most)]
         found += [pool.improve(subset, len(subset)) for subset in pool.afresh(most)]
         chosen = [pool.terms[i] for subset in found for i in subset]
-        self.memory = list(dict.fromkeys(chosen + self.memory))[:MEMORY]
+        self.memory = _distinct(chosen, self.memory)[:MEMORY]
         return _choice(pool, min(found, key=pool.score))
 
     def _propose(self, model: list[Term], compounds: bool) -> list[Term]:
@@ -80,7 +96,7 @@ class Search:
         return found + ahead + family + plain
 
     def _ranked(self, screen: Screen) -> list[int]:
-        """The inputs, by how much they bear on the model's terms, on the residual, or on the residual's size."""
+        """The inputs, by their bearing on the model's terms, on the residual and on the residual's size."""
         x = self.table.x
         z = (x - x.mean(axis=0)) / x.std(axis=0)
         signals = np.column_stack([screen.residual, np.linalg.norm(screen.residual, axis=1)])

@@ -22,7 +22,7 @@ Subset: TypeAlias = tuple[int, ...]
 class Criterion:
     """A model scores n * log(cross-validated error), plus a price for each term. Lower is better.
 
-    Of many thousand candidates some lower even the cross-validated error by luck. The price is what luck can reach.
+    Of many thousand candidates, some lower even that error by luck. The price is about what luck can reach.
     """
 
     def __init__(self, table: Table) -> None:
@@ -50,9 +50,14 @@ class Pool:
         lengths = np.linalg.norm(x, axis=0)
         usable = np.isfinite(lengths) & (lengths > 0)
         self.terms = [term for term, fit in zip(terms, usable, strict=True) if fit]
-        self.prices = criterion.entry + np.array([algebra.price(term) for term in self.terms])
+        x = x[:, usable] / lengths[usable]
+        kurtosis = len(x) * np.einsum(
+            "ij,ij->j", x**2, x**2
+        )  # a term that rests on a few rows must earn more
+        self.prices = criterion.entry + 2 * np.log(np.maximum(kurtosis / 3, 1))
+        self.prices += [algebra.price(term) for term in self.terms]
         constant = criterion.root / np.linalg.norm(criterion.root)
-        columns = np.hstack([x[:, usable] / lengths[usable], constant, criterion.y])
+        columns = np.hstack([x, constant, criterion.y])
         self.folds = np.array([part.T @ part for part in np.array_split(columns, min(FOLDS, len(x)))])
         self.whole = self.folds.sum(axis=0)
         size = len(self.terms)

@@ -48,7 +48,7 @@ class Algebra:
         return ((self._indices[expression], 1.0),)
 
     def price(self, term: Term) -> float:
-        """About twice the log of the number of terms as simple: the gain that the luckiest of them makes on noise."""
+        """About twice the log of the number of terms as simple: what the luckiest of them gains on noise."""
         return sum(self._prices[atom] + _power_price(power) for atom, power in term)
 
     def times(self, left: Term, right: Term) -> Term | None:

@@ -14,11 +14,15 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_learn.data.arrays import Floats
 from stream_learn.data.errors import InputError
 from stream_learn.data.expression import Binary, Column, Expression, Number
 from stream_learn.data.rows import Rows
+from stream_learn.offline.equation import Equation
 from stream_learn.offline.inputs import MAX_INPUTS, Inputs, gap
 from stream_learn.offline.table import shifted
+
+CANCELLATION = 1e6  # raw terms this many times the size of their sum are too inexact for the formula
 
 Monomial: TypeAlias = tuple[str, ...]
 """The inputs that are multiplied, with repeats: `()` is the constant and `("x", "x")` is x**2."""
@@ -71,8 +75,25 @@ class Polynomial:
                 matrix[place[gap(masked),], j] = -parts[()]
         return matrix
 
+    def equation(
+        self, weights: NDArray[np.longdouble], spread: Floats, noise: Floats, size: float
+    ) -> Equation:
+        """The fit in raw terms. `size` is that of a typical label."""
+        to_raw = self.to_raw()
+        coefficients = (to_raw @ weights).astype(np.float64)
+        deviations = np.linalg.norm(to_raw.astype(np.float64) @ spread, axis=1)
+        errors = np.outer(np.where(deviations > 0, deviations, np.nan), noise)
+        steadier = None
+        if (np.abs(to_raw[0]) @ np.abs(weights)).max() > CANCELLATION * size:
+            steadier = Equation(
+                [self.fitted(each) for each in self.monomials[1:]], weights.astype(np.float64)
+            )
+        return Equation(
+            [self.raw(each) for each in self.monomials[1:]], coefficients, errors, steadier=steadier
+        )
+
     def _masked(self, monomial: Monomial) -> str | None:
-        """The number that this is a power of, if it has gaps: there the term is 0 rather than (-centre)**k."""
+        """The number that this is a power of, if it has gaps, where the term is 0 and not (-centre)**k."""
         alone = len(set(monomial)) == 1
         return (
             monomial[0]

@@ -1,0 +1,79 @@
+"""The least-squares problem once the rows have passed: its solution, and what the factors say about it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_learn.data.arrays import Floats
+from stream_learn.offline.least_squares import Solution, solve, triangle
+from stream_learn.offline.ols.polynomial import Polynomial
+
+
+class System:
+    """Each of `folds` stands for that fold's rows. Its columns are the polynomial's terms, then the outputs."""
+
+    def __init__(self, polynomial: Polynomial, folds: list[Floats], ridge: float, intercept: bool) -> None:
+        self.polynomial, self.folds, self.intercept = polynomial, folds, intercept
+        self.width = len(polynomial.monomials)
+        self.x, self.y = np.hsplit(np.vstack(folds), [self.width])
+        self.penalty = np.zeros((0, self.width))  # rows that pull each raw coefficient towards 0
+        if ridge:
+            self.penalty = np.sqrt(ridge) * polynomial.to_raw()[1:].astype(np.float64)
+        self.solution = self._solve(folds)
+
+    def polished(self, x: Floats, y: Floats, weight: Floats) -> NDArray[np.longdouble]:
+        """The weights, refined by the residuals of all the rows in extended precision (Björck, 1967)."""
+        weights, spread = self.solution.weights.astype(np.longdouble), self.solution.spread
+        wide = x.astype(np.longdouble)
+        for _ in range(2):
+            slope = wide.T @ (weight[:, None] * (y - wide @ weights)) - self.penalty.T @ (
+                self.penalty @ weights
+            )
+            weights += spread @ (spread.T @ slope)
+        return weights
+
+    def spread(self) -> Floats:
+        """Times its own transpose, the covariance of the weights under noise of variance 1."""
+        spread = self.solution.spread
+        return spread @ triangle(self.x @ spread).T if len(self.penalty) else spread
+
+    def squared_error(self) -> Floats:
+        return ((self.y - self.x @ self.solution.weights) ** 2).sum(axis=0)
+
+    def label_size(self) -> float:
+        return float(np.linalg.norm(self.y) / np.linalg.norm(self.x[:, 0]))
+
+    def cross_validate(self) -> float:
+        """The RMSE on each fold of the fit to the others."""
+        error = 0.0
+        for k, fold in enumerate(self.folds):
+            weights = self._solve(self.folds[:k] + self.folds[k + 1 :]).weights
+            error += ((fold[:, self.width :] - fold[:, : self.width] @ weights) ** 2).sum(axis=0).mean()
+        return float(np.sqrt(error) / np.linalg.norm(self.x[:, 0]))
+
+    def collinear(self) -> dict[str, list[str]]:
+        """Each term that was left out, with the terms that explain it. A category's reference level is no news."""
+        polynomial, spread = self.polynomial, self.solution.spread
+        names = [
+            "intercept",
+            *(m[0] if len(m) == 1 else str(polynomial.raw(m)) for m in polynomial.monomials[1:]),
+        ]
+        references, lengths = polynomial.inputs.references(), np.linalg.norm(self.x, axis=0)
+        collinear = {}
+        for j in np.setdiff1d(np.arange(1, self.width), self.solution.kept):
+            if names[j] not in references:
+                shares = lengths * np.abs(spread @ (spread.T @ (self.x.T @ self.x[:, j])))
+                collinear[names[j]] = [names[i] for i in np.flatnonzero(shares > 1e-6 * lengths[j])]
+        return collinear
+
+    def _solve(self, folds: list[Floats]) -> Solution:
+        penalty = np.pad(self.penalty, [(0, 0), (0, self.y.shape[1])])
+        x, y = np.hsplit(np.vstack([*folds, penalty]), [self.width])
+        centres = [
+            self.polynomial.centres.get(m[0], 0) if len(m) == 1 else 0 for m in self.polynomial.monomials
+        ]
+        rounding = (
+            np.finfo(float).eps * np.abs(centres) * np.linalg.norm(x[:, 0])
+        )  # of the values as they came
+        if not self.intercept:
+            rounding[0] = np.inf
+        return solve(x, y, rounding)

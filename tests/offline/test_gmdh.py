@@ -1,0 +1,84 @@
+import re
+
+import numpy as np
+import pytest
+
+from tests.offline.fitting import by_python, fit, predicted, rows_of
+from tests.offline.public import LAWS, held_out, law_rows, rmse
+
+FURTHER = {
+    "a*b*c/(d*e)": "",
+    "sqrt(a/b) + exp(-c)*d**3/9": "",
+    "a/(b + c)": "",
+    "sin(a*b) + c": "",
+    "a/log(1 + b)": "",
+    "a*b*c*d": "abcde",
+    "abs(a)*b + c*d*sin(e)": "abcde",
+}
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.mark.parametrize(("law", "centred"), (LAWS | FURTHER).items())
+def test_a_law_is_recovered_with_no_needless_term(law, centred):
+    fitted, fresh = fit("gmdh", law_rows(law, centred)), law_rows(law, centred, seed=1, noise=0)
+    summands = len(re.split(r" [+-] (?![^(]*\))", law))
+    assert len(fitted.summary()["coefficients"]) == summands
+    assert rmse(fitted, fresh) < 0.001 * fresh.y.std()
+    assert fitted.predict(fresh).values[:, 0] == pytest.approx(
+        by_python(fitted.summary()["formula"], **fresh.numbers)
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_noise_gives_no_term(seed):
+    noise = np.random.default_rng(100 + seed).normal(size=2000)
+    assert fit("gmdh", rows_of(noise, **law_rows("a", seed=seed).numbers)).summary()["coefficients"] == {}
+
+
+def test_a_law_holds_beyond_its_grid():
+    a, b = (grid.ravel() for grid in np.meshgrid([-1, 0, 1, 2], [-1, 0, 1, 2]))
+    fitted = fit("gmdh", rows_of(1 + 2 * a * b, a=a, b=b))
+    assert fitted.terms() == ["a*b"]
+    assert predicted(fitted, a=[3, 100], b=[3, 100]) == pytest.approx([19, 20001])
+    assert by_python(fitted.summary()["formula"], a=3, b=3) == pytest.approx(19)
+
+
+@pytest.mark.parametrize(("law", "far"), [("log(a)", -1), ("1/a", 0), ("1/a", 1e-9), ("exp(a)", 900)])
+def test_where_the_formula_fails_the_nearest_fitted_point_answers(law, far, caplog):
+    rows = law_rows(law, names="a")
+    fitted, nearest = fit("gmdh", rows), np.clip(far, rows.numbers["a"].min(), rows.numbers["a"].max())
+    assert predicted(fitted, a=[far]) == pytest.approx(predicted(fitted, a=[nearest]))
+    assert caplog.text.count("1 row(s) outside the range") == 1
+
+
+def test_a_time_stamp_is_centred():
+    t = np.arange(50.0)
+    assert predicted(fit("gmdh", rows_of(t**2, t=1.7e9 + t)), t=[1.7e9 + 50]) == pytest.approx(2500)
+
+
+def test_a_slope_for_one_level():
+    a, city = law_rows("a").numbers["a"], np.tile(["Oslo", "Rome", "Bern", "Graz"], 500)
+    assert fit("gmdh", rows_of(np.log(a) * (city == "Oslo"), a=a, city=city)).terms() == [
+        'col["city=Oslo"]*log(a)'
+    ]
+
+
+def test_classes_that_no_line_separates():
+    rows = law_rows("a*b", "abcde")
+    fitted = fit("gmdh", rows_of(np.where(rows.y > 0, "yes", "no"), **rows.numbers))
+    assert np.mean((fitted.predict(rows).values[:, fitted.classes.index("yes")] > 0.5) == (rows.y > 0)) > 0.95
+
+
+def test_a_triple_is_found_among_many_inputs_with_progress_shown():
+    names, lines = [f"x{j}" for j in range(150)], []
+    fitted = fit("gmdh", law_rows("x7*x80*x99 + x3/2", names, names=names), progress=lines.append)
+    assert fitted.terms() == ["x7*x80*x99"]
+    assert lines[0].startswith("round 0: 1 terms")
+
+
+@pytest.mark.parametrize(
+    ("name", "bar"), [("power_plant", 4.173), ("concrete", 6.344), ("kin8nm", 0.1332), ("abalone", 2.056)]
+)
+def test_real_data_is_fitted_as_well_as_by_a_plain_greedy_search(public_data, name, bar):
+    train, test = held_out(public_data, name)
+    assert rmse(fit("gmdh", train), test) < 1.02 * bar
