@@ -1,4 +1,4 @@
-"""Arrow columns of raw cells: making them, and joining those whose types differ without changing a meaning."""
+"""Arrow columns of raw cells: making them, and joining two types without changing a meaning."""
 
 import contextlib
 from collections.abc import Sequence

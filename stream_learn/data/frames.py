@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places, Reject
-from stream_learn.data.cells import array_of, plain
+from stream_learn.data.cells import array_of, either, plain
 from stream_learn.data.errors import InputError
 from stream_learn.data.records import Record, Unusable, batch_of, flatten, record_of, reject
 
@@ -33,6 +33,8 @@ def from_frame(X: Any, y: Any = None, w: Any = None) -> Batch:
     for name, cells in envelope.items():
         if len(cells) != size:
             raise InputError(f"X has {size} rows but {name} has {len(cells)}. Pass one for each row.")
+    if w is not None and envelope["weight"].null_count:  # a lost weight is refused, not taken for 1
+        envelope["weight"] = either(envelope["weight"], pa.array(np.full(size, np.nan)))
     return Batch(Places.counted(0, size), _frame_columns(X), envelope, np.ones(size, np.bool_))
 
 
@@ -60,7 +62,7 @@ def distinct(names: Iterable[str]) -> list[str]:
 def _flat_columns(named: Iterable[tuple[str, Any]], depth: int) -> dict[str, pa.Array]:
     if depth == 0:
         raise Unusable(f"nested more than {limits.NESTING} deep")
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     for name, cells in named:
         cells = whole(cells)
         if pa.types.is_struct(cells.type):

@@ -1,6 +1,7 @@
 """What a file knows beyond its first records: its format's declarations, and how its later rows are spelt."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from stream_learn.data.batch import Batch
 from stream_learn.data.times import Order
@@ -32,4 +33,7 @@ def hints_of(batch: Batch) -> Hints:
 
 def hinted(batch: Batch, hints: Hints) -> Batch:
     """The batch with these hints."""
-    return batch if hints == hints_of(batch) else HintedBatch(**vars(batch) | {"hints": hints})
+    if hints == hints_of(batch):
+        return batch
+    parts: dict[str, Any] = vars(batch) | {"hints": hints}
+    return HintedBatch(**parts)

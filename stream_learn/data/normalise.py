@@ -81,14 +81,14 @@ def _read_the_rest(
 
 def _each_distinct(text: pa.StringArray, function: Callable[[str], Any], dtype: type) -> NDArray[Any]:
     encoded = text.dictionary_encode()
-    results = np.array([function(cell) for cell in encoded.dictionary.to_pylist()], dtype)
+    results: NDArray[Any] = np.array([function(cell) for cell in encoded.dictionary.to_pylist()], dtype)
     return results[encoded.indices.to_numpy()]
 
 
 def seconds(
     cells: pa.Array, order: Order | None = None, missing: Sequence[str] = (), *, dated: bool = True
 ) -> tuple[Floats, Ints]:
-    """A column of dates, or of times of day, in seconds, and the rows that hold neither a time nor a blank."""
+    """Dates, or times of day, in seconds, and the rows that hold neither such nor a blank."""
     text = plain(cells).cast(pa.string())
     if missing:
         text = only(text, ~flags(pc.is_in(text, pa.array(missing, pa.string()))))

@@ -8,7 +8,7 @@ Task: TypeAlias = Literal["regression", "classification"]
 
 
 def about(description: str, metavar: str = "", flag: str = "") -> Meta:
-    """A field's line in `--help`. A tuple field is a repeatable flag; under `A,B` it also splits at commas."""
+    """A field's line in `--help`. A tuple field is a repeatable flag, which `A,B` also splits at commas."""
     return Meta(description=description, extra={"metavar": metavar, "flag": flag})
 
 
@@ -35,7 +35,9 @@ class ColumnOptions(Struct, frozen=True, kw_only=True):
 class FileOptions(Struct, frozen=True, kw_only=True):
     """What settles a file that cannot be told from its content."""
 
-    sheet: Annotated[str | None, about("The sheet of a workbook (the first by default).", "NAME")] = None
+    sheet: Annotated[str | None, about("The sheet of a workbook (the first table by default).", "NAME")] = (
+        None
+    )
     header: Annotated[Literal["yes", "no"] | None, about("Whether a table names its columns.")] = None
     delimiter: Annotated[str | None, about("What parts the cells: a character, tab or space.", "CHAR")] = None
     encoding: Annotated[str | None, about("The text encoding, such as cp1252.", "NAME")] = None

@@ -41,6 +41,8 @@ def mark_of(cells: pa.Array) -> Mark | None:
     telling = marked.filter(pc.invert(pc.match_substring_regex(marked, _IN_DOUBT % "[.,]")))
     pairs = [values.readings(text) for text in telling[:_ENOUGH].to_pylist()]
     lead = sum(math.isnan(comma) - math.isnan(point) for point, comma in pairs)
+    if abs(lead) == 1 and len(_matching(marked, _IN_DOUBT % ("," if lead > 0 else r"\."))) > 5:
+        return None  # one slip of the finger must not make a column a thousand times larger
     return None if lead == 0 else "." if lead > 0 else ","
 
 

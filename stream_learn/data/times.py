@@ -1,4 +1,4 @@
-"""Dates and times of day as seconds since 1970. A time with an offset is taken to UTC; any other is as written."""
+"""Dates and times of day as seconds since 1970: in UTC if they have an offset, and else as written."""
 
 import contextlib
 import math

@@ -25,7 +25,7 @@ PLACEHOLDERS = frozenset({"-", "--", "---", "–", "—", "−", ".", "..", "non
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\ufeff"
-_TYPOGRAPHY = str.maketrans("−–‐‑\xa0\u202f\u2009’", "----   '", "$€£¥₹")
+_TYPOGRAPHY = str.maketrans("−–‐‑－＋．，\xa0\u202f\u2009’", "-----+.,   '", "$€£¥₹")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9](\d{0,2}([, '])\d{3}(\2\d{3})*|\d?(,\d\d)+,\d{3})(\.\d*)?")

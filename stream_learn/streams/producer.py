@@ -187,7 +187,7 @@ def _plain(value: Any) -> Any:
 def _json(fields: dict[str, Any]) -> bytes:
     try:
         return msgspec.json.encode(fields, enc_hook=_plain)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise InputError(
             f"This row cannot be sent: {error}. Use numbers, text, booleans and times."
         ) from None

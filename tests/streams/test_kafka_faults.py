@@ -96,7 +96,7 @@ def test_an_outage_is_waited_out_by_readers_writers_and_members(own_broker, monk
     until(lambda: member.poll() == {0})
 
     own_broker.kill()
-    until(lambda: not any(len(next(feed)) for feed in feeds) and caplog.text.count("Waiting for it") == 2)
+    until(lambda: not any(len(next(feed)) for feed in feeds) and caplog.text.count("to come back") == 2)
     for source, sink, hasty in zip(sources, sinks, impatient, strict=True):
         source.commit("group", {0: (5, 0)})
         sink.send(pairs(range(5, 10)))

@@ -1,6 +1,8 @@
 """Producing to a real broker, with each client."""
 
 import json
+import subprocess
+import sys
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -118,3 +120,11 @@ def test_pacing_is_smooth_and_does_not_drift(monkeypatch):
         assert len(batch) <= 5
         rows += len(batch)
     assert rows == 10_000
+
+
+def test_a_program_that_forgets_to_close_loses_nothing(topic, client):
+    program = (
+        f"from stream_learn.streams.producer import Producer; Producer({topic!r}, format='arrow').send([1])"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr == b""
+    assert len(read_raw(topic)) == 1

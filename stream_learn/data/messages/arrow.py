@@ -29,7 +29,7 @@ def decode_arrow(message: bytes) -> Batch:
                 cells, size = cells + more_cells, size + more_bytes
             if max(cells, part.num_rows) > limits.MESSAGE_CELLS or size > limits.UNPACKED_BYTES:
                 raise Unusable(
-                    f"an Arrow message of over {limits.MESSAGE_CELLS:,} cells or {limits.UNPACKED_BYTES:,} bytes"
+                    f"Arrow of over {limits.MESSAGE_CELLS:,} cells or {limits.UNPACKED_BYTES:,} bytes"
                 )
             parts.append(part)
         return table_batch(pa.Table.from_batches(parts, reader.schema))

@@ -12,7 +12,7 @@ from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.concat import concat
 from stream_learn.data.messages.arrow import MAGIC, decode_arrow
 from stream_learn.data.messages.shape import Shape, shape_of
-from stream_learn.data.messages.text import decode_json
+from stream_learn.data.messages.text import decode_json, without_prefix
 from stream_learn.data.records import Record, Unusable, batch_of, cuts, reject
 
 Decoded: TypeAlias = Record | Batch | Reject | None
@@ -40,12 +40,16 @@ def _common_shape(values: Sequence[bytes | None]) -> Shape | None:
     if len(values) < 4 or max(map(len, filter(None, values)), default=0) > limits.MESSAGE_BYTES:
         return None
     samples = (values[0], values[len(values) // 2], values[-1])
-    shapes = [shape for sample in samples if sample and sample[:1] == b"{" and (shape := shape_of(sample))]
+    shapes = [
+        shape for sample in samples if sample and not sample.startswith(MAGIC) and (shape := shape_of(sample))
+    ]
     return max(shapes, key=lambda shape: len(shape.names), default=None)
 
 
 def _pieces(values: Sequence[bytes | None], shape: Shape | None) -> Iterator[tuple[Batch, Ints]]:
-    structs, misfits = shape.decode(values) if shape else ([None] * len(values), list(range(len(values))))
+    prefixed = bool(values) and (values[0] or b"{")[0] < 2
+    bodies = [value and without_prefix(value) for value in values] if prefixed else values
+    structs, misfits = shape.decode(bodies) if shape else ([None] * len(values), list(range(len(values))))
     if shape and not misfits:
         yield shape.batch(structs), np.ones(len(values), np.int64)
         return

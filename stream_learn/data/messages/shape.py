@@ -1,40 +1,38 @@
 """The fast path for JSON: messages shaped like a sample are decoded straight into structs."""
 
 import functools
-from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any
+from collections.abc import Iterator, Sequence
+from operator import attrgetter, itemgetter
+from types import GenericAlias
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places
 from stream_learn.data.cells import array_of
 from stream_learn.data.messages.text import is_plain_key, parse
 from stream_learn.data.records import Unusable, record_of
 
-_SCALAR = int | float | str | bool | None
+Names: TypeAlias = tuple[str, ...]
 
-Fields = tuple[str, ...]
+_SCALAR = int | float | str | bool | None
 
 
 class Shape:
-    """Flat objects, or pairs with a flat `x`, that have no keys but these."""
+    """Flat objects, or pairs whose `x` is a flat object or a list, with no keys but these."""
 
-    def __init__(self, features: Fields, envelope: Fields | None) -> None:
-        self.names, self.envelope = features, envelope
-        struct = _struct(features, [])
-        if envelope is not None:
-            struct = _struct(envelope, [("x", struct)])
-        self._decode = msgspec.json.Decoder(struct).decode
+    def __init__(self, names: Names, envelope: Names | None, listed: bool = False) -> None:
+        self.names, self.envelope, self.listed = names, envelope, listed
+        x = GenericAlias(tuple, (_SCALAR,) * len(names)) if listed else _struct(names)
+        self._decode = msgspec.json.Decoder(x if envelope is None else _struct(envelope, ("x", x))).decode
 
     def decode(self, messages: Sequence[bytes | None]) -> tuple[list[Any], list[int]]:
         """A struct for each message, and the indices of those that have another shape and so hold None."""
         structs: list[Any] = []
         misfits = []
-        rest: Any = iter(messages)
+        rest: Iterator[Any] = iter(messages)
         while len(structs) < len(messages):
             try:
                 structs.extend(map(self._decode, rest))  # keeps what came before an error
@@ -45,38 +43,38 @@ class Shape:
 
     def batch(self, structs: Sequence[Any]) -> Batch:
         """The structs in columns."""
-        size = len(structs)
-        x = structs if self.envelope is None else list(map(attrgetter("x"), structs))
-        columns, envelope = _columns(self.names, x), _columns(self.envelope or (), structs)
-        paired = None if self.envelope is None else np.ones(size, np.bool_)
-        return Batch(Places.counted(0, size), columns, envelope, paired)
+        places = Places.counted(0, len(structs))
+        if self.envelope is None:
+            return Batch(places, _columns(self.names, structs))
+        columns = _columns(self.names, list(map(attrgetter("x"), structs)), listed=self.listed)
+        return Batch(places, columns, _columns(self.envelope, structs), np.ones(len(structs), np.bool_))
 
 
-def shape_of(message: bytes | None) -> Shape | None:
+_shape = functools.lru_cache(maxsize=16)(Shape)
+
+
+def shape_of(message: bytes) -> Shape | None:
     """The shape of a sample, if it has a simple one."""
-    if not message or len(message) > limits.MESSAGE_BYTES:
-        return None
     try:
         sample = parse(message)
         cells, envelope = record_of(sample)
     except Unusable:
         return None
     x = sample if envelope is None else sample.get("x")
-    if not isinstance(x, dict) or x.keys() != cells.keys() or not all(map(is_plain_key, x)):
-        return None
-    return _shape(tuple(cells), None if envelope is None else tuple(envelope))
+    if isinstance(x, list):
+        simple = not any(isinstance(value, dict | list) for value in x)
+    else:
+        simple = isinstance(x, dict) and x.keys() == cells.keys() and all(map(is_plain_key, x))
+    roles = None if envelope is None else tuple(envelope)
+    return _shape(tuple(cells), roles, isinstance(x, list)) if simple else None
 
 
-_shape = functools.lru_cache(maxsize=16)(Shape)
+def _struct(names: Names, *required: tuple[str, Any]) -> Any:
+    rename = {f"f{i}": name for i, name in enumerate(names)}
+    fields: list[Any] = [*required, *((field, _SCALAR, None) for field in rename)]
+    return msgspec.defstruct("Shape", fields, rename=rename, forbid_unknown_fields=True, gc=False)
 
 
-def _struct(fields: Fields, required: list[tuple[str, Any]]) -> Any:
-    optional = [(f"f{i}", _SCALAR, None) for i in range(len(fields))]
-    rename = {f"f{i}": name for i, name in enumerate(fields)}
-    return msgspec.defstruct(
-        "Shape", [*required, *optional], rename=rename, forbid_unknown_fields=True, gc=False
-    )
-
-
-def _columns(fields: Fields, structs: Sequence[Any]) -> dict[str, pa.Array]:
-    return {name: array_of(list(map(attrgetter(f"f{i}"), structs))) for i, name in enumerate(fields)}
+def _columns(names: Names, structs: Sequence[Any], *, listed: bool = False) -> dict[str, pa.Array]:
+    getters = (itemgetter(i) if listed else attrgetter(f"f{i}") for i in range(len(names)))
+    return {name: array_of(list(map(get, structs))) for name, get in zip(names, getters, strict=True)}

@@ -1,15 +1,15 @@
 """What a careful colleague would say on seeing the first rows."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import structs
 
 from stream_learn.data.arrays import Floats
 from stream_learn.data.batch import Batch
-from stream_learn.data.cells import plain
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.data.schema import names
 from stream_learn.data.schema.column import kinds_in, majority
@@ -18,12 +18,14 @@ from stream_learn.data.schema.schema import Schema
 _ENOUGH = 20  # rows, below which a pattern may be chance
 _FEW = 12  # values, up to which whole numbers may be codes
 _EXACT = 1e-6  # of the target's spread
+_DATE_NAME = re.compile("date|day|time", re.IGNORECASE)
+_DAY_NUMBERS = ((25_569, 55_000), (19000000, 21000000))
 _NUMBER_WITH_UNIT = r"^\s*[<>~]?\s*(\pL{1,3} )?[-+]?\d[\d.,]*\s*[\pL°%µ/²³]{0,5}\s*$"
 
 
 def advise(head: Batch, schema: Schema) -> list[str]:
     """Warnings about how the head reads, each with the flag that acts on it."""
-    rows = structs.replace(schema, guessed=False, columns=dict(schema.columns)).read(head)
+    rows = schema.trial().read(head)
     advice = list(_misreadings(head, schema, rows))
     if len(rows) >= _ENOUGH:
         advice += _features(schema, rows)
@@ -40,10 +42,9 @@ def advise(head: Batch, schema: Schema) -> list[str]:
 def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
     for name, count in rows.strays.items():
         if count > max(2, len(rows) // 20):
-            kind = schema.columns[name].kind
             yield (
-                f"{name!r} is read as {kind}s, but {count} of its first cells are none and count as missing. "
-                "If it holds categories, pass it to --categorical."
+                f"{name!r} is read as {schema.columns[name].kind}s, but {count} of its first cells are not "
+                "and count as missing. If it holds categories, pass it to --categorical."
             )
     for name, levels in rows.categories.items():
         if name in head.columns and name not in schema.options.categorical and _like_amounts(levels.names):
@@ -51,9 +52,27 @@ def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
                 f"{name!r} is read as categories, but holds numbers with text, such as "
                 f"{levels.names[0].as_py()!r}. To learn from their size, save them as bare numbers."
             )
+        if twins := _spelt_alike(levels.names.to_pylist()):
+            yield f"{name!r} has levels that are spelt almost alike, and stay apart: {names.listed(twins)}."
+    for name, column in rows.numbers.items():
+        if _DATE_NAME.search(name) and name != schema.options.time and _like_day_numbers(column):
+            yield f"{name!r} is read as numbers. If they are dates, save them like 2024-01-31."
     for name in head.columns.keys() & set(names.INDEXES):
-        if not schema.is_feature(name) and majority(kinds_in(plain(head.columns[name]), ())) == "time":
+        if not schema.is_feature(name) and majority(kinds_in(head.columns[name], ())) == "time":
             yield "The first column has no name, so its times are left out. Name it to use them."
+
+
+def _spelt_alike(levels: list[str]) -> list[str]:
+    """Words that differ only in case or a full stop. Short codes such as a and A may well differ."""
+    words = {level: level.casefold().rstrip(".") for level in levels if len(level) > 2}
+    counts = Counter(words.values())
+    return [level for level, word in words.items() if counts[word] > 1]
+
+
+def _like_day_numbers(column: Floats) -> bool:
+    """Whether the values are a spreadsheet's count of days, or dates such as 20240131."""
+    known = column[~np.isnan(column)]
+    return any(len(known) and low < known.min() and known.max() < high for low, high in _DAY_NUMBERS)
 
 
 def _like_amounts(levels: pa.StringArray) -> bool:

@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labelled: bool = True) -> Schema:
     """Settle the names, the task and the columns' kinds. Without `labelled`, no target need be there."""
     head = head.slice(0, HEAD)
-    _check_usable(head)
+    if options.task is None:  # with a task, a live topic's head may be as short as one bad message
+        _check_usable(head)
     schema = Schema(options=_resolved(head, options, labelled=labelled), task="regression")
     options, hints = schema.options, hints_of(head)
     features = {
@@ -47,7 +48,7 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
     _settle_marks(schema, numeric, hints)
     schema.task, schema.guessed = _task(schema, label, hints, classifier=classifier)
     if len(head) == HEAD:
-        rejects = structs.replace(schema, guessed=False, columns=dict(schema.columns)).read(head).rejects
+        rejects = schema.trial().read(head).rejects
         _check_usable(Batch(head.places, rejects=rejects))
     return schema
 
@@ -123,18 +124,19 @@ def _settle_marks(schema: Schema, numeric: dict[str, pa.Array], hints: Hints) ->
     if schema.decimal:
         return
     shown = {name: mark for name, cells in numeric.items() if (mark := styles.mark_of(cells))}
-    shown = hints.marks | shown
-    schema.decimal = styles.commonest(shown.values())
-    if schema.decimal is None and hints.delimiter == ",":
-        schema.decimal = "."
-    schema.marks = {name: shown[name] for name in sorted(shown) if shown[name] != schema.decimal}
+    shown = {
+        name: mark for name, mark in hints.marks.items() if name in numeric or name not in schema.columns
+    } | shown
+    usual = styles.commonest(shown.values()) or ("." if hints.delimiter == "," else None)
     doubted = ".," if hints.delimiter == ";" else ","  # semicolons come from where 1.234 may be thousands
-    for name in sorted(numeric):
-        if schema.mark(name) is None and (doubt := styles.number_in_doubt(numeric[name], doubted)):
+    for name in sorted(numeric.keys() - shown.keys()) if usual is None else ():
+        if doubt := styles.number_in_doubt(numeric[name], doubted):
             raise InputError(
                 f"In the column {name!r}, the mark in {doubt!r} may part thousands or decimals. "
-                "Name the decimal mark with --decimal . or --decimal ,"
+                "Name the decimal mark with --decimal '.' or --decimal ','."
             )
+    schema.decimal = usual or (None if hints.delimiter else ".")
+    schema.marks = {name: shown[name] for name in sorted(shown) if shown[name] != schema.decimal}
 
 
 def _task(schema: Schema, label: pa.Array, hints: Hints, *, classifier: bool) -> tuple[Task, bool]:

@@ -1,6 +1,6 @@
 """What a record says beside its features: its label, weight and id, and whether it can be used at all."""
 
-from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -11,10 +11,14 @@ from stream_learn.data import limits, normalise, values
 from stream_learn.data.arrays import Bools, Floats, Ints
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch
 from stream_learn.data.cells import either, flags, only, plain, present
+from stream_learn.data.errors import InputError
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.records import reject
+from stream_learn.data.rows import Levels
 from stream_learn.data.schema.names import DEFAULT_TARGET
-from stream_learn.data.values import Mark
+
+if TYPE_CHECKING:
+    from stream_learn.data.schema.schema import Schema
 
 
 class Refusals:
@@ -84,16 +88,56 @@ def _of_late_labels(batch: Batch, name: str) -> pa.Array | None:
     return None
 
 
-def weights(batch: Batch, options: ColumnOptions, marks: Sequence[Mark | None]) -> Floats:
-    """Each record's weight over its variance: NaN or below 0 where either is unusable.
+def read(
+    schema: "Schema", cells: pa.Array, ids: pa.Array | None, refusals: Refusals, *, learning: bool
+) -> tuple[Floats | Levels, Floats]:
+    """The labels in these cells, and each record's weight. Only `learning` refuses a bad one of either."""
+    options, late = schema.options, is_late(refusals.batch)
+    y: Floats | Levels
+    if schema.task == "regression":
+        y, strays = normalise.numbers(cells, schema.mark(schema.target), options.missing)
+        labelled: Bools = ~np.isnan(y)
+        if learning:
+            refusals.add(strays, "the label is not a number")
+    else:
+        y = normalise.levels(cells, options.missing)
+        labelled = y.codes >= 0
+    weight = _weights(schema, refusals.batch)
+    if late.any():
+        weight[late] = 1.0
+        refusals.add(np.flatnonzero(late & ~labelled), "a late label without a label")
+        refusals.add(
+            np.flatnonzero(late if ids is None else late & ~present(ids)), "a late label without an id"
+        )
+    if learning:
+        either_rule = "the variance is not above 0, or " if options.variance else ""
+        refusals.add(np.flatnonzero(labelled & ~(weight >= 0)), either_rule + "the weight is not 0 or more")
+    labelled &= refusals.usable
+    weight = np.where(labelled & (weight > 0), weight, 0.0)
+    if not isinstance(y, Levels):
+        return (y if labelled.all() else np.where(labelled, y, np.nan)), weight
+    if learning and schema.guessed:
+        _check_classes(schema, y, weight > 0)
+    return Levels(np.where(labelled, y.codes, -1), y.names), weight
 
-    `marks` are the decimal marks of the two columns. A pair that has neither has its envelope's weight.
-    """
+
+def _check_classes(schema: "Schema", y: Levels, learnt: Bools) -> None:
+    fractional = normalise.numbers(y.names, schema.mark(schema.target))[0] % 1 > 0
+    if fractional.any() and len(found := y.codes[learnt][fractional[y.codes[learnt]]]):
+        raise InputError(
+            f"{schema.target!r} was taken for classes, but it holds {y.names[found[0]]}. Pass --task "
+            "regression (and no classifier) to learn it as a number, or --task classification."
+        )
+
+
+def _weights(schema: "Schema", batch: Batch) -> Floats:
+    """Each record's weight over its variance, or else its envelope's weight. NaN or below 0 is unusable."""
+    options = schema.options
     found, given = np.ones(len(batch)), np.zeros(len(batch), np.bool_)
-    for name, mark, inverse in ((options.weight, marks[0], False), (options.variance, marks[1], True)):
+    for name, inverse in ((options.weight, False), (options.variance, True)):
         if name is not None:
             cells = batch.columns.get(name, pa.nulls(len(batch)))
-            factor = normalise.numbers(cells, mark, options.missing)[0]
+            factor = normalise.numbers(cells, schema.mark(name), options.missing)[0]
             with np.errstate(all="ignore"):
                 found = found / np.where(factor > 0, factor, np.nan) if inverse else found * factor
             given |= present(cells)

@@ -1,5 +1,8 @@
 """Normalised rows as the (x, y) pairs that `produce` sends."""
 
+import contextlib
+import logging
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,17 +10,25 @@ import pyarrow.compute as pc
 from stream_learn.data.arrays import Floats
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import either
+from stream_learn.data.hints import hints_of
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.data.schema.column import Column
-from stream_learn.data.schema.names import KAFKA_KEY
+from stream_learn.data.schema.names import KAFKA_KEY, listed
 from stream_learn.data.times import DAY
+
+log = logging.getLogger(__name__)
 
 
 def pairs_of(
     batch: Batch, rows: Rows, moments: dict[str, Floats], known: dict[str, Column], options: ColumnOptions
 ) -> Batch:
     """The batch that these rows were read from, cleaned. `moments` are the seconds of its time columns."""
+    declared = sorted(hints_of(batch).categorical & rows.categories.keys() - set(options.categorical))
+    if declared and batch.places.offset[:1].tolist() == [0]:
+        log.warning(
+            "Messages declare no kinds, so pass these to --categorical in learn: %s.", listed(declared)
+        )
     columns = {}
     for name in batch.columns:
         if name in moments:
@@ -31,13 +42,22 @@ def pairs_of(
             columns[name] = pa.nulls(len(batch))  # so that the same flags find it
     weighted = options.weight or options.variance or "weight" in batch.envelope
     envelope = {
-        "y": _cells(rows.y),
+        "y": _classes(rows.y) if isinstance(rows.y, Levels) else _cells(rows.y),
         "id": rows.ids,
         "weight": _cells(rows.weight) if weighted else None,
         "key": batch.envelope.get("key") if rows.keys is None else rows.keys.text(),
     }
     envelope = {name: cells for name, cells in envelope.items() if cells is not None}
     return Batch(batch.places, columns, envelope, np.ones(len(batch), np.bool_), rows.rejects, batch.passed)
+
+
+def _classes(y: Levels) -> pa.Array:
+    """Classes that are whole numbers or booleans are sent as such."""
+    for kind in (pa.int64(), pa.bool_()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            if y.names.cast(kind).cast(pa.string()).equals(y.names):
+                return y.text().cast(kind)
+    return y.text()
 
 
 def _cells(column: Floats | Levels | None) -> pa.Array | None:

@@ -7,16 +7,15 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct, structs
 
-from stream_learn.data import limits, normalise, styles
-from stream_learn.data.arrays import Bools, Floats
+from stream_learn.data import limits, normalise
+from stream_learn.data.arrays import Floats
 from stream_learn.data.batch import Batch
-from stream_learn.data.cells import either, only, plain, present
-from stream_learn.data.errors import InputError
-from stream_learn.data.hints import hints_of
+from stream_learn.data.cells import only, plain
 from stream_learn.data.options import ColumnOptions, Task
-from stream_learn.data.rows import Levels, Rows
+from stream_learn.data.rows import Rows
 from stream_learn.data.schema import labels, names
 from stream_learn.data.schema.column import Column, column_of, declared_kind, first_value
+from stream_learn.data.schema.foreign import respelt, restyled
 from stream_learn.data.schema.pairs import pairs_of
 from stream_learn.data.values import Kind, Mark
 
@@ -30,8 +29,8 @@ class Schema(Struct, kw_only=True):
     task: Task
     guessed: bool = False  # whether a fractional label would show the task to be wrong
     decimal: Mark | None = None
-    marks: dict[str, Mark] = {}  # noqa: RUF012 - the columns whose decimal mark is another
-    columns: dict[str, Column] = {}  # noqa: RUF012 - the features and `--time`, in name order
+    marks: dict[str, Mark] = {}
+    columns: dict[str, Column] = {}
 
     @property
     def target(self) -> str:
@@ -49,9 +48,13 @@ class Schema(Struct, kw_only=True):
             return False
         return name in options.columns if options.columns else name not in names.INDEXES
 
-    def mark(self, name: str | None) -> Mark | None:
+    def mark(self, name: str) -> Mark | None:
         """The decimal mark of a column."""
-        return self.marks.get(name or "", self.decimal)
+        return self.marks.get(name, self.decimal)
+
+    def trial(self) -> "Schema":
+        """A copy to try records on: it raises nothing over labels, and growing it leaves this one be."""
+        return structs.replace(self, guessed=False, columns=dict(self.columns))
 
     def describe(self) -> str:
         """One line that says what was settled."""
@@ -79,7 +82,7 @@ class Schema(Struct, kw_only=True):
         """
         if grow:
             return self._read(batch, learning=True)[0]
-        return self._restyled(batch)._read(self._respelt(batch), learning=False)[0]
+        return restyled(self, batch)._read(respelt(self, batch), learning=False)[0]
 
     def pairs(self, batch: Batch) -> Batch:
         """The batch as clean (x, y) pairs, which read with the same flags give the same rows."""
@@ -97,7 +100,7 @@ class Schema(Struct, kw_only=True):
             if cells is not None:
                 refusals.add_long_text(cells)
         ids = None if ids is None else normalise.names(ids)
-        y, weight = self._labels(batch, label, ids, refusals, learning=learning)
+        y, weight = labels.read(self, label, ids, refusals, learning=learning)
         kept = refusals.usable & ~late
         if not kept.all():
             features = {name: only(cells, kept) for name, cells in features.items()}
@@ -130,50 +133,6 @@ class Schema(Struct, kw_only=True):
         by_key = self.options.by == names.KAFKA_KEY
         cells = batch.envelope.get("key") if by_key else batch.columns.get(self.options.by)
         return pa.nulls(len(batch)) if cells is None else plain(cells)
-
-    def _labels(
-        self,
-        batch: Batch,
-        cells: pa.Array,
-        ids: pa.Array | None,
-        refusals: labels.Refusals,
-        *,
-        learning: bool,
-    ) -> tuple[Floats | Levels, Floats]:
-        options, late = self.options, labels.is_late(batch)
-        y: Floats | Levels
-        if self.task == "regression":
-            y, strays = normalise.numbers(cells, self.mark(self.target), options.missing)
-            labelled: Bools = ~np.isnan(y)
-            if learning:
-                refusals.add(strays, "the label is not a number")
-        else:
-            y = normalise.levels(cells, options.missing)
-            labelled = y.codes >= 0
-        weight = labels.weights(batch, options, (self.mark(options.weight), self.mark(options.variance)))
-        if late.any():
-            weight[late] = 1.0
-            refusals.add(np.flatnonzero(late & ~labelled), "a late label without a label")
-            unnamed = late if ids is None else late & ~present(ids)
-            refusals.add(np.flatnonzero(unnamed), "a late label without an id")
-        if learning:
-            rule = "the variance is not above 0, or " if options.variance else ""
-            refusals.add(np.flatnonzero(labelled & ~(weight >= 0)), rule + "the weight is not 0 or more")
-        labelled &= refusals.usable
-        weight = np.where(labelled & (weight > 0), weight, 0.0)
-        if not isinstance(y, Levels):
-            return (y if labelled.all() else np.where(labelled, y, np.nan)), weight
-        if learning and self.guessed:
-            self._check_classes(y, weight > 0)
-        return Levels(np.where(labelled, y.codes, -1), y.names), weight
-
-    def _check_classes(self, y: Levels, learnt: Bools) -> None:
-        fractional = normalise.numbers(y.names, self.mark(self.target))[0] % 1 > 0
-        if fractional.any() and len(found := y.codes[learnt][fractional[y.codes[learnt]]]):
-            raise InputError(
-                f"{self.target!r} was taken for classes, but it holds {y.names[found[0]]}. Pass --task "
-                "regression (and no classifier) to learn it as a number, or --task classification."
-            )
 
     def _grow(self, features: dict[str, pa.Array]) -> None:
         """Remember new columns as their first values come. What stood before such a value is missing."""
@@ -221,31 +180,3 @@ class Schema(Struct, kw_only=True):
         if len(words):
             is_word = np.isin(np.arange(len(cells)), words)
             rows.categories[name] = normalise.levels(only(cells, is_word))
-
-    def _respelt(self, batch: Batch) -> Batch:
-        """The batch with its columns under the names that this schema knows them by."""
-        options = self.options
-        known = {*self.columns, self.target, *filter(None, (options.id, options.by, options.time))}
-        if batch.columns.keys() <= known:
-            return batch
-        folded = {names.fold(name): name for name in sorted(known - {names.DEFAULT_TARGET})}
-        columns = {name: cells for name, cells in batch.columns.items() if name in known}
-        for name in sorted(batch.columns.keys() - known):
-            real = name if name in options.ignore else folded.get(names.fold(name), name)
-            columns[real] = either(columns.get(real), batch.columns[name])
-        return replace(batch, columns=columns)
-
-    def _restyled(self, batch: Batch) -> "Schema":
-        """This schema with the decimal marks and date orders that another file shows."""
-        hints = hints_of(batch)
-        decimal = styles.commonest(hints.marks.values()) or ("." if hints.delimiter == "," else None)
-        if decimal is None and not hints.orders:
-            return self
-        columns = dict(self.columns)
-        for name, order in hints.orders.items():
-            if real := names.find(name, columns):
-                columns[real] = structs.replace(columns[real], dates=order)
-        if decimal is None:
-            return structs.replace(self, columns=columns)
-        marks = {names.find(name, columns) or name: mark for name, mark in hints.marks.items()}
-        return structs.replace(self, columns=columns, decimal=decimal, marks=marks)

@@ -73,7 +73,7 @@ def _sheet_rows(file: IO[bytes], name: str | None) -> Iterator[list[Any]]:
             shown = [
                 sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
             ]
-            name = next((name for name in shown if book.get_sheet_by_name(name).height), sheets[0])
+            name = next((name for name in shown if _holds_table(book.get_sheet_by_name(name))), sheets[0])
             if len(shown) > 1:
                 log.warning("Reading the sheet %r of: %s. --sheet names another.", name, names.listed(shown))
         found = names.find(name, sheets, numbered=True)
@@ -84,6 +84,10 @@ def _sheet_rows(file: IO[bytes], name: str | None) -> Iterator[list[Any]]:
         raise InputError(f"This is no readable workbook ({error}). If it is an archive, unpack it.") from None
     for row in sheet.iter_rows() if sheet.height else ():
         yield [None if cell == "" else _exact(cell) for cell in row[-sheet.width :]]
+
+
+def _holds_table(sheet: Any) -> bool:
+    return bool(sheet.height > 1 and sheet.width > 1)
 
 
 def _exact(cell: Any) -> Any:

@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-
 from typing import Any
 
 import pyarrow as pa
@@ -13,8 +12,10 @@ import pyarrow.csv
 from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.frames import whole
 from stream_learn.data.records import reject
+from stream_learn.streams.files.typed import fractions_in, parse_typed
 
 SPACES = " "
+_LONG = 12 * 2**20  # bytes, after which a second parser is worth its import
 _MOST_LINES = 100  # in one record; a quote that is open for longer is a mistake
 
 
@@ -47,16 +48,21 @@ class TableParser:
     def __init__(self, dialect: Dialect, names: list[str]) -> None:
         self.dialect, self.names = dialect, names
         self.delimiter, self.quote = dialect.delimiter.encode(), dialect.quote.encode()
+        self.fractions: frozenset[str] = frozenset()
         self.comment = dialect.comment.encode()
         self.padded_quote = re.compile(b"(?:^|[\n%b]) +%b" % (re.escape(self.delimiter), self.quote))
 
     def batches(self, blocks: Iterable[bytes]) -> Iterator[Batch]:
         rest = b""
+        size = 0
         for block in blocks:
             block, rest = rest + block, b""
             batch = self._clean(block)
             if batch is None:
                 batch, rest = self._sorted(block, last=False)
+            if size < _LONG <= size + len(block) and not self.dialect.escape:
+                self.fractions = fractions_in(batch)
+            size += len(block)
             yield batch
         if rest:
             yield self._sorted(rest, last=True)[0]
@@ -66,20 +72,24 @@ class TableParser:
         quoted = self.quote in block
         if self.comment in block and re.search(b"(?m)^%b " % self.comment, block):
             return None
-        if self.dialect.delimiter == SPACES and not quoted:
+        if self.dialect.delimiter == SPACES:
+            if quoted:
+                return None
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
         elif quoted and b" " + self.quote in block and self.padded_quote.search(block):
             return None
-        elif self.dialect.delimiter == SPACES:
-            return None
+        typed = self.fractions and not quoted
+        if typed and (batch := parse_typed(block, self.dialect.delimiter, self.names, self.fractions)):
+            return batch
         try:
             batch = self._parse(block, multiline=False)
         except pa.ArrowInvalid:
             return None
-        if quoted:  # an open quote takes in the lines after it, or the last line feed
-            if len(batch) != block.count(b"\n") or "\n" in (batch.columns[self.names[-1]][-1].as_py() or ""):
-                return None
-        return batch
+        # An open quote takes in the lines after it, or the last line feed.
+        closed = not quoted or (
+            len(batch) == block.count(b"\n") and "\n" not in (batch.columns[self.names[-1]][-1].as_py() or "")
+        )
+        return batch if closed else None
 
     def _parse(self, block: bytes, *, multiline: bool) -> Batch:
         dialect = self.dialect
@@ -133,7 +143,7 @@ class TableParser:
         try:
             cells, count = self._cells(lines[at : at + (1 if simple else _MOST_LINES)])
         except UnicodeDecodeError:
-            return reject("not UTF-8; --encoding names another encoding", line), 1
+            return reject("not UTF-8; --encoding names another encoding", line[:-1]), 1
         except csv.Error as error:
             if "end of data" in str(error) and not last and len(lines) - at < _MOST_LINES:
                 return None
@@ -147,12 +157,12 @@ class TableParser:
             if count == 1
             else "an open quote or an overlong cell"
         )
-        return reject(reason, line.rstrip(b"\n")), 1
+        return reject(reason, line[:-1]), 1
 
     def _cells(self, lines: list[bytes]) -> tuple[list[str], int]:
         """The cells of the first record. One of several lines must close its quotes properly."""
         first = lines[0].decode()
-        cells = next(self.dialect.split([first]), [])
+        cells: list[str] = next(self.dialect.split([first]), [])
         if not cells or not cells[-1].endswith("\n"):
             return cells, 1
         reader = self.dialect.split((line.decode() for line in lines), strict=True)

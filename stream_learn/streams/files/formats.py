@@ -7,6 +7,7 @@ import io
 import itertools
 import json
 import lzma
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -72,7 +73,7 @@ def _spooled(stream: IO[bytes]) -> Iterator[IO[bytes]]:
 def _read_text(blocks: Iterator[bytes], options: FileOptions) -> Iterator[Batch]:
     first = next(blocks)
     lines = list(itertools.islice(_content(io.BytesIO(first)), 20))
-    if b"\0" in first[:1000].rstrip(b"\0\n"):
+    if len(re.findall(rb"[\0-\x08\x0e-\x19]", first[:500].rstrip(b"\0\n"))) > 5:
         raise InputError("This is neither text nor Parquet, Arrow or a workbook. Save it as one of them.")
     if options.delimiter or not lines:
         return read_table(first, blocks, options)

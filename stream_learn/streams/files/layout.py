@@ -44,7 +44,7 @@ class Layout:
         empty[list(batch.rejects)] = False
         for cells in batch.columns.values():
             if empty.any():
-                blank = _is_text(cells) and flags(pc.utf8_is_space(cells))
+                blank = _is_text(cells) and flags(pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")))
                 empty &= ~present(cells) | blank
         batch = self._without_summaries(batch)
         return batch.take(np.flatnonzero(~empty)) if empty.any() else batch
@@ -92,9 +92,7 @@ def find_layout(sample: Sequence[Row], header: Literal["yes", "no"] | None, comm
         totals = tuple(word for word in _TOTALS if word not in levels)
         layout = Layout(top + 1, table.names(rows[top]), headed=True, totals=totals)
     if titles := [row for row in rows[:top] if any(row)]:
-        log.warning(
-            "Passing over %d lines above the table, from %.60r.", len(titles), " ".join(titles[0]).strip()
-        )
+        log.warning("Passing over what stands above the table, from %.60r on.", " ".join(titles[0]).strip())
     return layout
 
 
@@ -104,7 +102,7 @@ class _Table:
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
         filled = [row for row in rows if any(row)]
-        widths = Counter(len(row) for row in reversed(filled))
+        self.widths = widths = Counter(map(len, filled))
         self.width = max(widths, key=lambda width: (widths[width] * min(width, 3), width))
         fitting = [row for row in filled if len(row) == self.width]
         self.body = fitting[len(fitting) // 2 :][:30]
@@ -116,6 +114,7 @@ class _Table:
     def is_full(self, row: Row) -> bool:
         """Whether the row fills the table, as a header does and a title does not."""
         fits = self.width - 1 <= len(row) and not any(row[self.width :])
+        fits |= len(row) > self.width and self.widths[len(row)] > 1  # most rows lack their last cells
         filled = sum(map(bool, row))
         return (fits or filled == self.used) and 2 * filled + (row[:1] == [""]) > self.used
 
@@ -128,19 +127,29 @@ class _Table:
         return fits and any(kind_of(row[i]) for i in self.typed)
 
     def is_header(self, row: Row) -> bool:
-        counted = [cell for cell in row if cell] == [str(i) for i in range(sum(map(bool, row)))]
-        if counted and len(row) > 2 and row not in self.body:  # pandas' names for an array's columns
+        numbered = [str(i) for i in range(max(3, self.width - 1))]  # as pandas names an array's columns
+        if [cell for cell in row if cell][: len(numbered)] == numbered and row not in self.body:
             return True
         return bool(self.words(row)) or not self.typed or len(row) < self.width
 
     def top(self) -> int:
-        """The first full row, or a header that a blank row parts from such lines as `Exported,today`."""
+        """The first full row, unless that is a line such as `Exported,today` above a better header."""
         full = [i for i, row in enumerate(self.rows) if self.is_full(row)]
-        for i in full[1:3]:
-            parted = i < _TITLE_ROWS and not any(self.rows[i - 1]) and self.rows[i] != self.rows[full[0]]
-            if parted and self.typed and self.words(self.rows[i]) == len(self.typed):
+        if not full:
+            return next(i for i, row in enumerate(self.rows) if any(row))
+        first = self.rows[full[0]]
+        for i in full[1:] if self.typed else ():
+            if i >= _TITLE_ROWS or sum(map(self.is_record, self.rows[:i])) > 1:
+                break
+            parted = not any(self.rows[i - 1]) and self.rows[i] != first
+            if self._names_all(self.rows[i]) and (parted or not self._names_all(first)):
                 return i
-        return full[0] if full else next(i for i, row in enumerate(self.rows) if any(row))
+        return full[0]
+
+    def _names_all(self, row: Row) -> bool:
+        """Whether each column of numbers or times has a word here. An index needs none."""
+        named = all(kind_of(row[i]) == "category" for i in self.typed if i < len(row) and (i or row[0]))
+        return len(row) >= self.width and named
 
     def names(self, header: Row) -> list[str]:
         if len(header) == self.width - 1 and any(row[-1] for row in self.body):

@@ -53,7 +53,7 @@ def _dialect(lines: list[str], delimiter: str | None) -> Dialect:
         return Dialect(candidates[0])  # nothing to choose, and the detector is slow to import
     from clevercsv import Detector
 
-    found = Detector().detect(sample, delimiters=candidates)
+    found = Detector().detect(sample.replace("\0", ""), delimiters=candidates)
     if found is None:
         return Dialect(delimiter or ",")
     quote = "'" if found.quotechar == "'" else '"'

@@ -58,7 +58,7 @@ def _checked(encoding: str) -> str:
 
 
 def _detected(start: bytes) -> str:
-    wide = b"\0" in start[:100]
+    wide = start[:100].count(0) > 1
     if start.isascii() and not wide:
         return "utf_8"
     from charset_normalizer import from_bytes

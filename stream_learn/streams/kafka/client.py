@@ -39,7 +39,7 @@ class Reader(Protocol):
     def __init__(self, servers: str, options: Options, topics: Sequence[str], keys: bool) -> None: ...
 
     def seek(self, partition: int, offset: int) -> None:
-        """Read this partition, beside any others, from here."""
+        """Read this partition from here, beside any others, even if it was paused."""
 
     def pause(self, partition: int) -> None: ...
 
@@ -61,8 +61,8 @@ class Writer(Protocol):
     def send(self, messages: Iterable[Outgoing]) -> None:
         """Queue messages without waiting for the broker."""
 
-    def flush(self) -> None:
-        """Wait until every message has been delivered or has failed."""
+    def flush(self, seconds: float) -> bool:
+        """Whether every message has been delivered, or has failed, within that time."""
 
     def close(self) -> None: ...
 

@@ -1,6 +1,8 @@
 """Records through confluent-kafka, the `fast` extra."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import filterfalse, groupby
 from typing import Any
 
 import numpy as np
@@ -59,6 +61,7 @@ class Reader:
             self._consumer.incremental_unassign(self._listed(partition))
         self._consumer.incremental_assign(self._listed(partition, offset))
         self._assigned.add(partition)
+        self.resume(partition)
 
     def pause(self, partition: int) -> None:
         self._consumer.pause(self._listed(partition))
@@ -71,14 +74,17 @@ class Reader:
         first = self._consumer.poll(seconds)  # `consume` would wait the whole time for a full list
         if first is None:
             return polled
-        arrived: dict[tuple[str, int], list[Any]] = {}
-        for message in [first, *self._consumer.consume(MOST_MESSAGES, 0)]:
-            if message.error() is None:
-                arrived.setdefault((message.topic(), message.partition()), []).append(message)
-            else:
-                self._note(message, polled)
-        for partition, messages in arrived.items():
-            polled.messages[numbered(self._topics, *partition)] = Fetched(
+        records = [first, *self._consumer.consume(MOST_MESSAGES, 0)]
+        if any(map(Message.error, records)):
+            for event in filter(Message.error, records):
+                self._note(event, polled)
+            records = list(filterfalse(Message.error, records))
+        arrived: dict[int, list[Any]] = {}
+        for topic, of_topic in groupby(records, Message.topic):  # they come in long runs
+            for partition, run in groupby(of_topic, Message.partition):
+                arrived.setdefault(numbered(self._topics, topic, partition), []).extend(run)
+        for number, messages in arrived.items():
+            polled.messages[number] = Fetched(
                 np.fromiter(map(Message.offset, messages), np.int64, len(messages)),
                 np.array([time for _, time in map(Message.timestamp, messages)]),
                 list(map(Message.value, messages)),
@@ -114,6 +120,8 @@ class Writer:
             "on_delivery": lambda error, _: self._fail(error),
         }
         self._producer = _open(Producer, servers, options, "writer", config)
+        with suppress(KafkaException):  # connect now, or the first message waits half a second for an id
+            self._producer.list_topics(topic, timeout=2)
 
     def send(self, messages: Iterable[Outgoing]) -> None:
         produce = self._producer.produce
@@ -127,12 +135,12 @@ class Writer:
         except KafkaException as error:
             self._fail(error.args[0])
 
-    def flush(self) -> None:
+    def flush(self, seconds: float) -> bool:
         try:
-            while self._producer.flush(0.2):  # in steps, so that signals are handled
-                pass
+            return self._producer.flush(seconds) == 0
         except KafkaException as error:
             self._fail(error.args[0])
+            return True
 
     def close(self) -> None:
         self._producer.purge()

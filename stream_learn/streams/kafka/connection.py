@@ -1,6 +1,8 @@
 """How every kafka-python client connects, with that library's faults (as of 3.0.13) put right."""
 
 import logging
+import socket
+from functools import partial
 from typing import Any
 
 from kafka import errors
@@ -47,8 +49,25 @@ class _Manager(KafkaConnectionManager):
             self._net.stop()
             raise
 
+    async def _build_transport(self, *arguments: Any, **named: Any) -> Any:
+        """It reads 4 KiB a call, and has to win back the GIL after each."""
+        transport = await super()._build_transport(*arguments, **named)
+        if not self.ssl_enabled:
+            transport._sock_recv = partial(_receive, transport._sock)
+        return transport
+
     async def _connect(self, node: Any, connection: Any, **named: Any) -> None:
         """A refused login would be tried again and again, and then reported as a timeout."""
         await super()._connect(node, connection, **named)
         if isinstance(error := connection.close_future.exception, REFUSALS):
             self._auth_failures[node.node_id] = error
+
+
+def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
+    try:
+        received = connection.recv(1 << 20)
+    except BlockingIOError:
+        return b"", None
+    except OSError as error:
+        return b"", errors.KafkaConnectionError(error)
+    return received, None if received else errors.KafkaConnectionError("socket disconnected")

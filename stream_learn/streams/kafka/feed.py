@@ -14,8 +14,8 @@ from stream_learn.streams.kafka.watch import Survey
 
 log = logging.getLogger(__name__)
 
-BUFFER_BYTES = 64 << 20  # shared by the partitions
-LEAST_SHARE = 2 << 20  # above one fetch, or every fetch would end in a pause
+BUFFER_BYTES = 48 << 20  # shared by the partitions
+LEAST_SHARE = 1 << 20  # one packed message
 
 
 class Feed:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from copy import copy
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -103,6 +104,13 @@ class Options:
 
     def get(self, name: str) -> Any:
         return self._values.get(name)
+
+    def for_partitions(self, count: int) -> "Options":
+        """These options, with each fetch shared out so that one round brings records of every partition."""
+        share = min(self._values["fetch.max.bytes"] // max(count, 1), 2 << 20)
+        options = copy(self)
+        options._values = {"max.partition.fetch.bytes": max(share, 1)} | self._values
+        return options
 
     def for_confluent(self, role: Role) -> dict[str, Any]:
         return {

@@ -72,12 +72,15 @@ class Writer:
         self._topic = topic
         config = python_config(servers, options, "writer")
         config.setdefault("request_timeout_ms", min(30_000, config["delivery_timeout_ms"] // 2))
-        self._producer = KafkaProducer(
-            **config,
-            enable_idempotence=True,
-            metrics_enabled=False,
-            max_block_ms=config["delivery_timeout_ms"],
-        )
+        try:
+            self._producer = KafkaProducer(
+                **config,
+                enable_idempotence=True,
+                metrics_enabled=False,
+                max_block_ms=config["delivery_timeout_ms"],
+            )
+        except errors.KafkaError as error:
+            raise StreamLearnError(f"Cannot write to Kafka at {servers}: {error}") from None
 
     def send(self, messages: Iterable[Outgoing]) -> None:
         send, fail = self._producer.send, self._fail
@@ -87,8 +90,12 @@ class Writer:
         except errors.KafkaError as error:
             fail(error)
 
-    def flush(self) -> None:
-        self._producer.flush()
+    def flush(self, seconds: float) -> bool:
+        try:
+            self._producer.flush(seconds)
+        except errors.KafkaTimeoutError:
+            return False
+        return True
 
     def close(self) -> None:
         self._producer.close(timeout=1)

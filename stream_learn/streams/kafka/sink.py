@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 UNCONFIRMED_BYTES = 32 << 20  # with this much under way, `send` waits for the broker
 OVERHEAD_BYTES = 500  # what a message under way costs beside its value
+QUIET_SECONDS = 5  # a longer wait for the broker is logged
 
 _hash = lru_cache(maxsize=1 << 16)(murmur2)
 
@@ -75,7 +76,11 @@ class TopicSink:
     def flush(self) -> None:
         """Return once the broker has confirmed every message."""
         self._check()
-        self._writer.flush()
+        seconds = 0
+        while not self._writer.flush(1):
+            self._check()
+            if (seconds := seconds + 1) == QUIET_SECONDS:
+                log.warning("Kafka has not yet confirmed what was sent to %s. Waiting for it.", self._address)
         self._unconfirmed = 0
         self._check()
 

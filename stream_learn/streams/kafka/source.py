@@ -104,7 +104,7 @@ class KafkaSource(Source):
 
     def commit(self, group: str, position: Position) -> None:
         """Show a position to lag tools, if the cluster takes it within seconds. No run resumes from it."""
-        if self._watch is None or self._watch.away_since is None:
+        if not (self._watch and self._watch.away):
             self._committer.commit(group, position)
 
     def close(self) -> None:
@@ -123,10 +123,9 @@ class KafkaSource(Source):
             if stop is not None or self._until_end:
                 ends = {number: (end, 0) for number, end in survey.end.items()}
                 stop = ends if stop is None else {p: min(stop[p], ends[p]) for p in stop.keys() & ends.keys()}
-            cluster, on_gap = self._cluster, self.gaps.append if self._allow_gaps else None
-            with closing(
-                self._client.Reader(cluster.servers, cluster.options, self._topics, self._keys)
-            ) as reader:
+            servers, options = self._cluster.servers, self._cluster.options.for_partitions(len(survey.end))
+            on_gap = self.gaps.append if self._allow_gaps else None
+            with closing(self._client.Reader(servers, options, self._topics, self._keys)) as reader:
                 feed = Feed(reader, self._topics, start, stop, on_gap)
                 feed.update(survey)
                 yield from self._follow(feed, watch, start, stop or {})

@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stream_learn.data.errors import StreamLearnError
 from stream_learn.streams.kafka.cluster import Unavailable
 
 log = logging.getLogger(__name__)
 
 INTERVAL = 2.0  # seconds between surveys
 TRUSTED = 3.0  # seconds for which a survey vouches that the topics are still the same
+QUIET = 0.5  # seconds of trouble, such as a change of leader, that are not worth a log line
 
 
 class Survey(NamedTuple):
@@ -28,7 +28,7 @@ class Watch:
 
     def __init__(self, survey: Callable[[], Survey]) -> None:
         self.latest: Survey | None = None
-        self.away_since: float | None = None
+        self.away = False
         self._survey = survey
         self._expires = 0.0
         self._failure: Exception | None = None
@@ -53,32 +53,33 @@ class Watch:
         self.hurry()
 
     def _run(self) -> None:
-        backoff = 0.1
-        while not self._closed and not self._failure:
+        while not self._closed:
             self._due.clear()
             try:
-                self.latest = self._survey()
-            except Unavailable as error:
-                self._lost(error)
-                pause = backoff = min(2 * backoff, INTERVAL)
+                self.latest = self._patient_survey()
+                self._expires = time.monotonic() + TRUSTED
             except Exception as error:  # raised again in the thread that reads
-                self._failure, pause = error, 0
-            else:
-                self._found()
-                pause, backoff = INTERVAL, 0.1
-            if self.away_since is None or self._failure:
+                self._failure = error
+                return
+            finally:
                 self._done.set()
-            if not self._closed:
-                self._due.wait(pause)
+            self._due.wait(INTERVAL)
 
-    def _lost(self, error: StreamLearnError) -> None:
-        self._expires = 0.0
-        if self.away_since is None and not self._closed:
-            self.away_since = time.monotonic()
-            log.warning("%s Waiting for it to come back.", error)
-
-    def _found(self) -> None:
-        self._expires = time.monotonic() + TRUSTED
-        if self.away_since is not None:
-            log.warning("Kafka is back after %.0f s.", time.monotonic() - self.away_since)
-            self.away_since = None
+    def _patient_survey(self) -> Survey | None:
+        begun, backoff = time.monotonic(), 0.1
+        while not self._closed:
+            try:
+                survey = self._survey()
+            except Unavailable as error:
+                self._expires = 0.0
+                if not (self.away or self._closed) and time.monotonic() - begun > QUIET:
+                    log.warning("%s Waiting for it to come back.", error)
+                    self.away = True
+                time.sleep(backoff)
+                backoff = min(2 * backoff, INTERVAL)
+            else:
+                if self.away:
+                    log.warning("Kafka is back after %.0f s.", time.monotonic() - begun)
+                    self.away = False
+                return survey
+        return None

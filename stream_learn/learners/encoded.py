@@ -1,0 +1,57 @@
+"""Sparse rows, as every learner receives them."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from stream_learn.data.arrays import Ints
+
+Record: TypeAlias = Any  # one element of a structured array, with its fields as attributes
+Records: TypeAlias = Any  # a structured array
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """A structured type whose fields are attributes, with the JIT on or off."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+INTERCEPT = 0
+"""The slot of the constant 1, which is the first entry of every row."""
+
+ENTRY = record(
+    slot="i4",
+    twin="u2",  # for a key's own copy of an entry, how far back the shared one is; else 0
+    level="?",  # a category's level or the intercept, so the value is 1
+    fresh="?",  # the slot's scale has started again: its past values held an outlier
+    raw="f8",  # as it was given, unless that was absurd
+    value="f8",  # standardised
+)
+
+ROW = record(
+    start="i8",  # its entries
+    stop="i8",
+    y="f8",  # the label, or its class's index
+    given="f8",  # the weight as it was given; 0 if there is no label
+    weight="f8",  # divided by the mean weight; 0 also if the row is wild, or only sets the centre
+    centre="f8",  # of the labels before this one
+    scale="f8",
+    classes="i4",  # how many were known before this row; in regression, 1 once any label is
+    wild="?",  # it holds an absurd value
+    fresh="?",  # the labels' scale has started again, and so should the learners
+)
+
+
+class Encoded(NamedTuple):
+    """Rows that point into one array of entries. A missing value has no entry."""
+
+    rows: Records
+    entries: Records
+
+    def take(self, indices: Ints) -> "Encoded":
+        """A copy of these rows, with their entries packed anew."""
+        rows = self.rows[indices]
+        sizes = rows["stop"] - rows["start"]
+        stops = np.cumsum(sizes)
+        entries = self.entries[np.repeat(rows["stop"] - stops, sizes) + np.arange(sizes.sum())]
+        rows["start"], rows["stop"] = stops - sizes, stops
+        return Encoded(rows, entries)

@@ -1,0 +1,78 @@
+"""Mixes forecasts by how well each has done of late: a learner's lanes, or a run's models for `blend`.
+
+Both rules start each row by handing a little of the weight to everyone (fixed share; Herbster and
+Warmuth 1998), so that a forecaster that has long been out of favour can take over within a few rows.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from stream_learn.data.arrays import Arrays, Floats
+from stream_learn.data.kernel import kernel
+from stream_learn.learners.encoded import Records
+from stream_learn.learners.lanes import Packed, packed
+
+HUGE = 1e100
+"""Stands in for a forecast that is infinite or NaN, which is then outvoted like any other bad one."""
+
+_HANDOUT = 1e-4
+_ERROR_MEMORY = 30.0  # rows
+_TAIL = 0.3
+_PACE = 0.2
+_SMALLEST_PROBABILITY = 1e-3
+
+
+def init(forecasters: int) -> Arrays:
+    return {"shares": np.full((1, forecasters), 1 / forecasters), "recent_error": np.zeros(2)}
+
+
+def bind(state: Arrays, classify: bool, raw: bool) -> Callable[[Records, Packed, Floats], None]:
+    """A pass that writes each row's mix to `out[row, class]`, then learns from the row's label.
+
+    Before any label there is no prediction, except that a textbook regressor gives its 0.
+    """
+    if classify:
+        return partial(_mix_probabilities, packed(state["shares"]))
+    return partial(_mix_numbers, packed(state["shares"]), state["recent_error"], raw)
+
+
+@kernel
+def _mix_numbers(state: Packed, recent: Floats, raw: bool, rows: Records, forecasts: Packed, out: Floats) -> None:
+    """Bayes' rule, with a heavy-tailed likelihood scaled to the mix's recent squared error."""
+    shares, (count, variance) = state[0] * 1.0, recent
+    handout = _HANDOUT / (shares * 0.0 + 1.0).sum()
+    for i, row in enumerate(rows):
+        forecast = np.fmin(np.fmax(forecasts[i, 0], -HUGE), HUGE)
+        inverse = 1.0 / shares.sum()
+        mix = (shares * forecast).sum() * inverse
+        out[i, 0] = mix if row.classes or raw else np.nan
+        if row.weight > 0 and abs(mix) < HUGE / 2:
+            count = min(count + 1, _ERROR_MEMORY)
+            errors = (row.y - forecast) * (row.y - forecast)
+            surprise = np.minimum(errors * (_TAIL * row.weight / (variance + 1e-300)), 1e250)
+            shares = (shares * inverse + handout) * (1.0 / (1.0 + surprise))
+            variance += (row.weight * (row.y - mix) ** 2 - variance) * (1.0 / count)
+    state[0], recent[0], recent[1] = shares, count, variance
+
+
+@kernel
+def _mix_probabilities(state: Packed, rows: Records, forecasts: Packed, out: Floats) -> None:
+    """Soft-Bayes (Orseau, Lattimore and Legg 2017), which seeks the best mix and not the best forecaster."""
+    shares = state[0] * 1.0
+    handout = _HANDOUT / (shares * 0.0 + 1.0).sum()
+    for i, row in enumerate(rows):
+        total = 0.0
+        for k in range(out.shape[1]):
+            out[i, k] = (shares * np.fmax(forecasts[i, k], 0.0)).sum() if k < row.classes else 0.0
+            total += out[i, k]
+        if row.classes == 1:
+            out[i, 0] = total = 1.0
+        for k in range(out.shape[1]):
+            out[i, k] /= total
+        if row.weight > 0 and row.y < row.classes and row.classes > 1:
+            right = np.fmax(forecasts[i, int(row.y)], 0.0) + _SMALLEST_PROBABILITY
+            shares = shares * (1 - _PACE + _PACE * right / (shares * right).sum()) + handout
+            shares = shares / shares.sum()
+    state[0] = shares

@@ -1,0 +1,156 @@
+"""A multilayer perceptron, trained by backpropagation (Rumelhart, Hinton and Williams 1986)."""
+
+from functools import partial
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from stream_learn.data.arrays import Arrays
+from stream_learn.data.kernel import inlined, kernel
+from stream_learn.learners import hidden
+from stream_learn.learners.classes import softmax, taught
+from stream_learn.learners.descent import Descent, Lane, Rule, damping, dot, leverage, nudge, nudge_row
+from stream_learn.learners.encoded import Record, Records
+from stream_learn.learners.hidden import Hidden
+from stream_learn.learners.lanes import Lanes, Packed, packed
+from stream_learn.learners.learner import Pass, Shape
+from stream_learn.learners.logistic import log_loss_slopes
+
+_LARGEST_ERROR = 10.0  # in deviations of the label
+
+
+class _Output(NamedTuple):
+    """The last layer: a linear learner over the last hidden units and, by jump connections, the inputs."""
+
+    top: Packed  # [hidden unit, output unit]
+    top_gains: Packed
+    top_before: Packed  # for momentum
+    jumps: Packed  # [slot, output unit]
+    jump_gains: Packed
+    jumps_before: Packed
+    errors: Packed  # [output unit], scratch
+    news: Packed
+
+
+class Mlp(Descent, frozen=True, kw_only=True):
+    """`hidden` gives the layers' sizes, as `32` or `64x32`. `jump` connects the inputs to the output too."""
+
+    ladder = (
+        Lane(0.1, 1e-8, 1e-7, 1e-7),
+        Lane(0.1, 1e-6, 1e-5, 1e-5),
+        Lane(0.1, 1e-5, 1e-4, 1e-2),
+        Lane(0.1, 1e-3, 1e-2, 0.1),
+    )
+    class_ladder = (
+        Lane(0.1, 1e-6, 1e-6, 1e-6),
+        Lane(3.0, 1e-5, 1e-5, 1e-5),
+        Lane(0.3, 1e-3, 1e-3, 0.1),
+        Lane(1.0, 1e-2, 0.1, 1.0),
+    )
+
+    hidden: Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,2}(x[1-9][0-9]{0,2}){0,7}\Z")] = "32"
+    activation: Literal["relu", "tanh", "sigmoid"] = "tanh"
+    jump: bool = True
+    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    seed: Annotated[int, Meta(ge=0)] = 0
+
+    @property
+    def sizes(self) -> list[int]:
+        return [int(size) for size in self.hidden.split("x")]
+
+    def init(self, shape: Shape) -> Arrays:
+        linear = super().init(shape if self.jump else shape._replace(slots=1))
+        top = super().init(shape._replace(slots=self.sizes[-1]))
+        state = hidden.init(self.sizes, shape.slots, linear["weights"].shape[-1], self.seed) | {
+            "top": top["weights"],
+            "top_gains": top["gains"],
+            "jumps": linear["weights"],
+            "jump_gains": linear["gains"],
+        }
+        if not self.adaptive:  # with small steps, silent outputs would leave the hidden layers untaught
+            state["top"][:, 0] = hidden.draw(self.seed, "top", (self.sizes[-1],), self.sizes[-1] ** -0.5)[:, None]
+        moving = ("first", "deep", "top", "jumps") if self.momentum else ()
+        return state | {f"{name}_before": state[name].copy() for name in moving}
+
+    def bind(self, state: Arrays, shape: Shape) -> Pass:
+        def layer(name: str, gains: str) -> list[Packed]:
+            return [packed(state[name]), packed(state[gains]), packed(state.get(f"{name}_before", state[name]))]
+
+        lanes = state["top"].shape[-1]
+        output = _Output(*layer("top", "top_gains"), *layer("jumps", "jump_gains"), *packed(np.zeros((2, shape.units, lanes))))
+        layers = hidden.bind(state, self.sizes, self.activation, self.momentum, self.rule(shape))
+        return partial(_learn, layers, output, self.rule(shape), self.jump, bool(shape.classes))
+
+
+@inlined
+def _score(output: _Output, features: Packed, x: Records, k: int) -> Lanes:
+    total = dot(output.jumps[:, k], x)
+    for unit in range(len(features)):
+        total += output.top[unit, k] * features[unit]
+    return total
+
+
+@inlined
+def _blame(output: _Output, features: Packed, x: Records, k: int, error: Lanes, curvature: Lanes, rule: Rule, blame: Packed) -> None:
+    """Damp one output's error, and pass it back to the last hidden layer."""
+    reach = leverage(output.jump_gains[:, k], x)
+    for unit in range(len(features)):
+        reach += output.top_gains[unit, k] * features[unit] * features[unit]
+    damp = damping(reach, curvature, rule)
+    output.errors[k], output.news[k] = error * damp, curvature * damp
+    for unit in range(len(features)):
+        blame[unit] += output.top[unit, k] * output.errors[k]
+
+
+@inlined
+def _teach(output: _Output, features: Packed, x: Records, k: int, momentum: float, rule: Rule) -> None:
+    error, news = output.errors[k] * (1.0 - momentum * rule.damped), output.news[k] * 1.0
+    top, gains = output.top[:, k], output.top_gains[:, k]
+    if momentum:
+        for unit in range(len(features)):
+            hidden.coast(top, output.top_before[:, k], unit, momentum)
+        for entry in x:
+            hidden.coast(output.jumps[:, k], output.jumps_before[:, k], entry.slot, momentum)
+    for unit in range(len(features)):
+        nudge(top, gains, unit, False, features[unit], error, news, rule)
+    nudge_row(output.jumps[:, k], output.jump_gains[:, k], x, error, news, rule)
+
+
+@inlined
+def _scaled_error(row: Record, forecast: Lanes, rule: Rule) -> Lanes:
+    error = (row.y - forecast) * (1.0 / row.scale if row.scale > 0 else 0.0)
+    return np.minimum(np.maximum(error, -_LARGEST_ERROR), _LARGEST_ERROR) if rule.damped else error
+
+
+@kernel
+def _learn(
+    layers: Hidden, output: _Output, rule: Rule, jump: bool, classify: bool, rows: Records, entries: Records, out: Packed
+) -> None:
+    features, blame = layers.units[-1, : len(output.top)], layers.blame[-1, : len(output.top)]
+    for i, row in enumerate(rows):
+        x = entries[row.start : row.stop]
+        direct = x[: len(x) if jump else 1]
+        hidden.forward(layers, x)
+        for k in range(row.classes if row.classes > 2 else 1):
+            out[i, k] = _score(output, features, direct, k)
+        if classify:
+            softmax(out[i], row, 1.0)
+        else:
+            out[i, 0] = row.centre + row.scale * out[i, 0]
+        if row.weight == 0:
+            continue
+
+        outputs = taught(row) if classify else 1
+        for unit in range(len(blame)):
+            blame[unit] = 0.0
+        for k in range(outputs):
+            if classify:
+                error, curvature = log_loss_slopes(out[i], row, k)
+            else:
+                error = row.weight * _scaled_error(row, out[i, 0], rule)
+                curvature = row.weight + error * 0.0
+            _blame(output, features, direct, k, error, curvature, rule, blame)
+        hidden.backward(layers, x, rule)
+        for k in range(outputs):
+            _teach(output, features, direct, k, layers.momentum, rule)

@@ -1,0 +1,79 @@
+"""Every online learner, by the name that a model spec gives it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from stream_learn.data.errors import InputError
+from stream_learn.data.options import Task
+from stream_learn.data.spec import Spec
+from stream_learn.learners import foreign
+from stream_learn.learners.learner import Learner
+from stream_learn.learners.lms import Lms
+from stream_learn.learners.logistic import Logistic
+from stream_learn.learners.mlp import Mlp
+from stream_learn.learners.perceptron import Perceptron
+from stream_learn.learners.rls import Rls
+from stream_learn.learners.svm import Svm
+
+LEARNERS: dict[str, type[Learner]] = {
+    "lms": Lms,
+    "rls": Rls,
+    "perceptron": Perceptron,
+    "logistic": Logistic,
+    "svm": Svm,
+    "mlp": Mlp,
+}
+
+DEFAULTS: dict[Task, tuple[str, ...]] = {
+    "regression": ("lms", "mlp"),
+    "classification": ("perceptron", "logistic", "mlp"),
+}
+
+BLEND = "blend"
+RIVER = "river"
+MAX_MODELS = 16
+
+_RESERVED = (BLEND, "y", "id", "partition", "offset", "row")  # the other columns of a predictions file
+
+
+def build(models: Iterable[Any], raw: bool = False) -> dict[str, Learner]:
+    """Learners by label, from specs, River estimators, or (label, River estimator) pairs."""
+    learners: dict[str, Learner] = {}
+    for model in models:
+        if model == BLEND:
+            continue  # several models always have one
+        label, learner = _one(model)
+        if label in learners or label in _RESERVED or label.startswith("baseline_"):
+            raise InputError(f"The label {label!r} is taken. Give the model another with its name= option.")
+        learners[label] = msgspec.structs.replace(learner, raw=True) if raw else learner
+    if len(learners) > MAX_MODELS:
+        raise InputError(f"A run has at most {MAX_MODELS} models. Split these over several runs.")
+    return learners
+
+
+def _one(model: Any) -> tuple[str, Learner]:
+    if not isinstance(model, str):
+        label, estimator = model if isinstance(model, tuple) else (type(model).__name__, model)
+        return label, foreign.Foreign(template=estimator)
+    if not model.startswith(f"{RIVER}:"):
+        spec = Spec.parse(model)
+        return spec.label, spec.build(LEARNERS)
+    spec = Spec.parse(":".join(model.removeprefix(f"{RIVER}:").replace(":", ",", 1).split(",", 1)))
+    label = spec.kind.rpartition(".")[2] if spec.label == spec.kind else spec.label
+    return label, foreign.Foreign(template=foreign.named(spec.kind, spec.options))
+
+
+def describe(learner: Learner) -> dict[str, Any]:
+    """The learner's kind and every option, as JSON. Storing defaults too lets them change later."""
+    if isinstance(learner, foreign.Foreign):
+        return {"kind": RIVER}
+    kind = next(name for name, kind in LEARNERS.items() if type(learner) is kind)
+    return {"kind": kind, **msgspec.to_builtins(learner)}
+
+
+def revive(description: Mapping[str, Any]) -> Learner:
+    """The inverse of `describe`."""
+    kind = description["kind"]
+    return foreign.Foreign() if kind == RIVER else msgspec.convert(description, LEARNERS[kind])

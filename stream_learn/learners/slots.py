@@ -1,0 +1,171 @@
+"""Gives every feature a slot: a place in the learners' arrays."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_learn.data.arrays import Bools, Floats, Ints
+from stream_learn.data.kernel import inlined, kernel
+from stream_learn.data.rows import Rows
+from stream_learn.learners import hashing
+from stream_learn.learners.encoded import ENTRY, INTERCEPT, ROW, Encoded, Records
+from stream_learn.learners.growing import capacity
+
+log = logging.getLogger(__name__)
+
+SPREAD = 4
+"""Once `cap` slots are named, the table grows to this many times `cap`, and hashed features share the rest."""
+
+_NONE = -1
+
+
+class _Cells(NamedTuple):
+    """A batch's values, with its features numbered: numeric columns first, then every column's levels."""
+
+    numbers: Floats  # [column, row]
+    codes: Ints  # [column, row]: the level's feature, or negative
+    keys: Ints  # [row]: the `--by` key's feature, or negative
+    hashes: Ints  # [feature]
+
+
+class Slots:
+    """A number has one slot, and a category one for each level.
+
+    A slot is added at the first learnt row that has it: numbers, then categories, each in name order.
+    With `by`, every entry of a row gets a twin, whose slot belongs to the row's key alone.
+    """
+
+    def __init__(self, cap: int, by: str | None) -> None:
+        self.cap, self.by = cap, by
+        self.restore(["intercept"], np.zeros(1, np.uint64))
+
+    def restore(self, names: list[str], hashes: Ints) -> None:
+        self.names = list(names)
+        self._hashes = hashes.copy()
+        self._reserve(len(names))
+
+    @property
+    def hashes(self) -> Ints:
+        return self._hashes[: len(self.names)]
+
+    def __len__(self) -> int:
+        return self.cap * SPREAD if len(self.names) == self.cap else len(self.names)
+
+    def assign(self, rows: Rows, labels: Floats, grows: Bools) -> Encoded:
+        """Lay the rows out as entries. Those marked in `grows` may add slots."""
+        cells, levels = self._gather(rows)
+        width = (1 + len(cells.numbers) + len(cells.codes)) * (2 if self.by else 1)
+        encoded = Encoded(np.zeros(len(rows), ROW), np.empty(len(rows) * width, ENTRY))
+        encoded.rows["y"], encoded.rows["given"] = labels, rows.weight
+        twins = int(np.count_nonzero(cells.keys >= 0)) * width // 2
+        most = min(self.cap - len(self.names), len(cells.hashes) + twins)
+        if len(self.names) + most > len(self._hashes):
+            self._reserve(len(self.names) + most)
+        added = np.empty((most, 2), np.int64)
+        used = _assign(cells, grows, self._table, self._hashes, len(self.names), self.cap, added, *encoded)
+
+        def name(feature: int) -> str:
+            first, prefix, names = next(column for column in reversed(levels) if column[0] <= feature)
+            return f"{prefix}{names[feature - first]}"
+
+        for features in added[: used - len(self.names)].tolist():
+            self.names.append("*".join(name(feature) for feature in features if feature != _NONE))
+            if len(self.names) == self.cap:
+                log.warning(
+                    f"{self.cap:,} features have slots of their own, which is the cap (--max-features). "
+                    f"Further ones share {self.cap * (SPREAD - 1):,} slots by hashing."
+                )
+        return Encoded(encoded.rows, encoded.entries[: encoded.rows["stop"][-1] if len(rows) else 0])
+
+    def _gather(self, rows: Rows) -> tuple[_Cells, list[tuple[int, str, list[str]]]]:
+        """The batch in the kernel's form, and for each column its first feature, prefix and names."""
+        numeric = sorted(rows.numbers)
+        columns = sorted(rows.categories.items())
+        if self.by and rows.keys is not None:
+            columns.append((self.by, rows.keys))
+        levels, hashes = [(0, "", numeric)], [hashing.hash_names(numeric)]
+        codes = np.full((len(rows.categories) + 1, len(rows)), _NONE, np.int32)
+        for (name, column), features in zip(columns, codes, strict=False):
+            first = levels[-1][0] + len(hashes[-1])
+            np.add(column.codes, first, out=features, where=column.codes >= 0)
+            levels.append((first, f"{name}=", column.names))
+            hashes.append(hashing.hash_names(column.names, f"{name}="))
+        numbers = np.array([rows.numbers[name] for name in numeric]).reshape(len(numeric), len(rows))
+        return _Cells(numbers, codes[:-1], codes[-1], np.concatenate(hashes)), levels
+
+    def _reserve(self, slots: int) -> None:
+        room = capacity(slots)
+        self._table = np.zeros(2 * room, np.int32)
+        hashing.fill(self._table, self.hashes)
+        self._hashes = np.pad(self.hashes, (0, room - len(self.names)))
+
+
+@inlined
+def _find(key: np.uint64, grows: bool, table: Ints, hashes: Ints, used: int, cap: int) -> int:
+    """The key's slot, which is `used` if it has just been added."""
+    cell = hashing.probe(table, hashes, key)
+    if table[cell]:
+        return int(table[cell])
+    if used == cap:
+        return cap + hashing.scatter(hashing.pair(key, key)) % (cap * (SPREAD - 1))
+    if not grows:
+        return _NONE
+    table[cell], hashes[used] = used, key
+    return used
+
+
+@inlined
+def _put(entries: Records, at: int, slot: int, level: bool, raw: float, twin: int) -> int:
+    entry = entries[at]
+    entry.slot, entry.level, entry.raw, entry.twin, entry.fresh = slot, level, raw, twin, False
+    return at + 1
+
+
+@kernel
+def _assign(
+    cells: _Cells,
+    grows: Bools,
+    table: Ints,
+    hashes: Ints,
+    used: int,
+    cap: int,
+    added: Ints,
+    rows: Records,
+    entries: Records,
+) -> int:
+    numbers, codes, keys, features = cells
+    known = np.full(len(features), _NONE)
+    present = np.full(1 + len(numbers) + len(codes), _NONE)  # the feature behind each entry of a row
+    first, end = used, 0
+    for i in range(len(rows)):
+        start = end
+        end = _put(entries, end, INTERCEPT, True, 1.0, 0)
+        for column in range(len(numbers) + len(codes)):
+            level = column >= len(numbers)
+            feature = codes[column - len(numbers), i] if level else column
+            raw = 1.0 if level else numbers[column, i]
+            if feature < 0 or np.isnan(raw):
+                continue
+            if known[feature] == _NONE:
+                known[feature] = _find(features[feature], grows[i], table, hashes, used, cap)
+                if known[feature] == _NONE:
+                    continue
+                if known[feature] == used < cap:
+                    added[used - first] = _NONE, feature
+                    used += 1
+            present[end - start] = feature
+            end = _put(entries, end, known[feature], level, raw, 0)
+
+        key = np.int64(keys[i])
+        for j in range(end - start if key >= 0 else 0):
+            twin = hashing.pair(features[key], features[present[j]]) if j else features[key]
+            slot = _find(twin, grows[i], table, hashes, used, cap)
+            if slot == used < cap:
+                added[used - first] = key, present[j]
+                used += 1
+            if slot != _NONE:
+                shared = entries[start + j]
+                end = _put(entries, end, slot, shared.level, shared.raw, end - start - j)
+        rows[i].start, rows[i].stop = start, end
+    return used

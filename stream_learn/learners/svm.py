@@ -1,0 +1,40 @@
+"""A linear support vector machine, by stochastic descent of the hinge loss."""
+
+from functools import partial
+
+import numpy as np
+
+from stream_learn.data.arrays import Arrays
+from stream_learn.data.kernel import kernel
+from stream_learn.learners.classes import score_classes, taught
+from stream_learn.learners.descent import Rule, step
+from stream_learn.learners.encoded import Records
+from stream_learn.learners.lanes import Packed
+from stream_learn.learners.learner import Pass, Shape
+from stream_learn.learners.lms import Lms
+from stream_learn.learners.margin import Margin, Scorer, calibrate
+
+
+class Svm(Margin, frozen=True, kw_only=True):
+    """`w += rate * y * x` while `y * w·x < 1`, with `y` +1 or -1. Beyond two classes, one against the rest."""
+
+    tasks = ("classification",)
+    ladder = Lms.ladder
+
+    def bind(self, state: Arrays, shape: Shape) -> Pass:
+        return partial(_learn, self.scorer(state, shape), self.rule(shape))
+
+
+@kernel
+def _learn(scorer: Scorer, rule: Rule, rows: Records, entries: Records, out: Packed) -> None:
+    weights, gains, calibration, scores = scorer
+    for i, row in enumerate(rows):
+        x = entries[row.start : row.stop]
+        score_classes(weights, x, row, scores)
+        calibrate(scores, row, calibration, out[i])
+        for k in range(taught(row) if row.weight > 0 else 0):
+            y = 1.0 if k == row.y else -1.0
+            shortfall = 1.0 - y * scores[k]
+            inside = row.weight * (shortfall > 0.0)
+            pull = inside * np.minimum(shortfall, 1.0) if rule.damped else inside  # stop at the margin
+            step(weights[:, k], gains[:, k], x, y * pull, inside, rule)

@@ -1,0 +1,1 @@
+"""The loop, its settings, scores, drift, late labels and the comparison."""

@@ -1,0 +1,111 @@
+"""Test-then-train scores, learning curves and drift events, in bounded memory."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, TypedDict
+
+import numpy as np
+
+from stream_learn.data.arrays import Arrays, Floats
+from stream_learn.learners.encoded import Records
+from stream_learn.pipeline import drift, ranking, tally
+from stream_learn.pipeline.tally import Tally
+
+MAX_EVENTS = 1000  # the latest are kept
+
+
+class Drift(TypedDict):
+    row: int
+    model: str
+
+
+class Scoreboard:
+    """Scores each series of predictions. A row without a prediction is not scored, and weights are ignored."""
+
+    def __init__(self, series: Sequence[str], classify: bool, threshold: float) -> None:
+        self.series, self.classify, self.threshold = list(series), classify, threshold
+        self.events: list[Drift] = []
+        self.alarms = dict.fromkeys((name for name in series if not name.startswith("baseline_")), 0)
+        self.learnt = np.zeros(1, np.int64)
+        self.tally = Tally(
+            np.zeros(len(series), tally.SUMS),
+            np.zeros(len(series), drift.DETECTOR),
+            np.zeros((len(series), tally.CURVE_POINTS, 2)),
+            np.zeros((len(series), 2, 2), np.int64),
+            np.zeros((len(series), 2, tally.BINS if classify else 0), np.int64),
+        )
+
+    def bind(self, classes: int, positive: int) -> partial[int]:
+        """The kernel, with the state filled in."""
+        if (more := classes - self.tally.confusion.shape[1]) > 0:
+            self.tally = self.tally._replace(confusion=np.pad(self.tally.confusion, ((0, 0), (0, more), (0, more))))
+        positive = positive if self.classify else -1
+        return partial(tally.add, self.tally, self.learnt, len(self.alarms), positive, self.threshold)
+
+    def add(self, rows: Records, predictions: Floats, positive: int) -> list[Drift]:
+        """Score `predictions[series, row, class]`, and return any new drift events."""
+        alarms = np.empty((len(self.series) * (1 + len(rows) // drift.WARM_UP), 2), np.int64)
+        raised = self.bind(predictions.shape[2], positive)(rows, predictions, alarms)
+        return self.note(alarms[:raised].tolist())
+
+    def note(self, alarms: list[list[int]]) -> list[Drift]:
+        events = [Drift(row=row, model=self.series[series]) for row, series in alarms]
+        for event in events:
+            self.alarms[event["model"]] += 1
+        self.events = [*self.events, *events][-MAX_EVENTS:] if events else self.events
+        return events
+
+    def scores(self, positive: int) -> dict[str, dict[str, float | None]]:
+        """Each series' figures. One that does not exist yet is None."""
+        return {name: self._figures(i, positive) for i, name in enumerate(self.series)}
+
+    def _figures(self, series: int, positive: int) -> dict[str, float | None]:
+        rows, loss, second, _ = self.tally.sums[series].tolist()
+        if not self.classify:
+            return {"rmse": (loss / rows) ** 0.5 if rows else None, "mae": second / rows if rows else None}
+        figures = {"accuracy": 1 - loss / rows if rows else None}
+        confusion, histogram = self.tally.confusion[series], self.tally.histograms[series]
+        if self.series[series] == "baseline_last":
+            return figures
+        figures["log_loss"] = second / rows if rows else None
+        if len(confusion) == 2:
+            ranked, hits = histogram.any(axis=1).all(), confusion[positive, positive]
+            chosen, actual = confusion[:, positive].sum(), confusion[positive].sum()
+            figures["roc_auc"] = ranking.roc_auc(histogram) if ranked else None
+            figures["average_precision"] = ranking.average_precision(histogram) if ranked else None
+            figures["precision"] = float(hits / chosen) if chosen else None
+            figures["recall"] = float(hits / actual) if actual else None
+        return figures
+
+    def losses(self) -> dict[str, tuple[float, float]]:
+        """Each scored series' recent and overall loss: the RMSE, or the share of mistakes."""
+        power = 1.0 if self.classify else 0.5
+        named = zip(self.series, self.tally.sums.tolist(), strict=True)
+        return {name: (recent**power, (loss / rows) ** power) for name, (rows, loss, _, recent) in named if rows}
+
+    def curves(self, points: int = 64) -> dict[str, list[tuple[int, float]]]:
+        """Each series' loss over consecutive stretches, as (rows learnt by its end, loss)."""
+        learnt = int(self.learnt[0])
+        width = tally.point_width(learnt)
+        merged = max(1, -(-learnt // (width * points)))
+        starts = np.arange(0, tally.CURVE_POINTS, merged)
+        ends = np.minimum((starts + merged) * width, learnt).tolist()
+        power = 1.0 if self.classify else 0.5
+        return {
+            name: [(end, (loss / rows) ** power) for end, (rows, loss) in zip(ends, curve, strict=True) if rows]
+            for name, curve in zip(self.series, np.add.reduceat(self.tally.curves, starts, axis=1).tolist(), strict=True)
+        }
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        names = {"series": self.series, "events": self.events, "alarms": self.alarms}
+        return names, self.tally._asdict() | {"learnt": self.learnt}
+
+    def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
+        """Take up the stored series that are still here."""
+        self.bind(arrays["confusion"].shape[1], 0)
+        self.learnt = arrays["learnt"]
+        self.events = [event for event in names["events"] if event["model"] in self.alarms]
+        self.alarms = {name: names["alarms"].get(name, 0) for name in self.alarms}
+        for old, name in enumerate(names["series"]):
+            for field, array in self.tally._asdict().items() if name in self.series else ():
+                array[self.series.index(name)] = arrays[field][old]

@@ -1,0 +1,193 @@
+"""The options of `learn`. Flags, TOML keys and Python arguments are all made from these fields."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, structs
+
+from stream_learn.data.durations import seconds
+from stream_learn.data.errors import InputError
+from stream_learn.data.options import ColumnOptions, FileOptions, about
+from stream_learn.data.spec import convert_options
+
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
+
+
+class FeatureOptions(Struct, frozen=True, kw_only=True):
+    """Columns that are derived from the source's own."""
+
+    feature: Annotated[tuple[str, ...], about('A derived feature: "a*b", "lag(y, 1..3)".', "EXPRESSION")] = ()
+    features_from: Annotated[str | None, about("Add the terms of a fitted GMDH model.", "FILE.npz")] = None
+    max_keys: Annotated[Positive, about("The most --by keys that are told apart.", "N")] = 10_000
+
+
+class ModelOptions(Struct, frozen=True, kw_only=True):
+    """What is learnt. A run keeps these for life."""
+
+    model: Annotated[tuple[Any, ...], about("A learner, such as lms or mlp:hidden=64.", "SPEC")] = ()
+    raw: Annotated[bool, about("No scaling, clipping or step normalising: the textbook rules.")] = False
+    max_features: Annotated[
+        int, Meta(ge=2, le=2**26), about("Features with a slot of their own. Later ones are hashed.", "N")
+    ] = 32_768
+    threshold: Annotated[
+        float, Meta(gt=0, lt=1), about("The probability from which the positive class is chosen.", "P")
+    ] = 0.5
+
+
+class LabelOptions(Struct, frozen=True, kw_only=True):
+    """Labels that come after their rows."""
+
+    delay: Annotated[str | None, about("Hold each label back by rows or event time.", "N|DURATION")] = None
+    labels: Annotated[str | None, about("A topic of late labels, joined by id.", "KAFKA_URL")] = None
+    label_wait: Annotated[str | None, about("How long a row waits for its label.", "DURATION")] = None
+    default_label: Annotated[str | None, about("What a row is learnt as if no label comes.", "Y")] = None
+    max_waiting: Annotated[Positive, about("The most rows, and labels, that wait.", "N")] = 1_000_000
+
+    def __post_init__(self) -> None:
+        if self.labels and self.delay:
+            raise InputError("--delay imitates late labels, so it cannot go with --labels. Leave one out")
+        if not self.labels and (self.label_wait or self.default_label):
+            raise InputError("--label-wait and --default-label need a topic of --labels")
+        if self.default_label and not self.label_wait:
+            raise InputError("--default-label needs --label-wait, to say when a label is not coming")
+        rows_or_seconds(self.delay or "0"), seconds(self.label_wait or "1s")
+
+
+class StartOptions(Struct, frozen=True, kw_only=True):
+    """Where a run begins, and what it leaves out."""
+
+    offset: Annotated[str, about("Where a new run begins on a topic.", "earliest|latest|TIME")] = "earliest"
+    from_: Annotated[str | None, about("Start from that state.", "SNAPSHOT|RUN[@TIME]")] = None
+    skip: Annotated[tuple[str, ...], about("Leave out offsets or times.", "[PARTITION:]FIRST..LAST")] = ()
+
+
+class RunOptions(Struct, frozen=True, kw_only=True):
+    """How the process runs. None of this changes a result, and any of it may change on resuming."""
+
+    out: Annotated[str | None, about("The run's folder (runs/<source name>).", "RUN")] = None
+    until_end: Annotated[bool, about("Stop at the topic's present end.")] = False
+    until_rows: Annotated[Positive | None, about("Stop once the run has learnt this many rows.", "N")] = None
+    batch_size: Annotated[Positive, about("The most rows handled at once.", "N")] = 8192
+    snapshot_every: Annotated[str, about("Rows or time between snapshots.", "N|DURATION")] = "30s"
+    keep: Annotated[str, about("How far back thinned snapshots reach.", "DURATION")] = "30d"
+    predictions: Annotated[str | None, about("Where each row's prediction goes.", "PATH|KAFKA_URL")] = None
+    dead_letters: Annotated[str | None, about("A topic for rejected records.", "KAFKA_URL")] = None
+    group: Annotated[str | None, about("Share the topic's partitions with other workers.", "NAME")] = None
+    metrics_port: Annotated[
+        Annotated[int, Meta(ge=1, le=65535)] | None, about("Serve /metrics and /health.", "PORT")
+    ] = None
+    metrics_host: Annotated[str, about("The address that --metrics-port binds to.", "HOST")] = "127.0.0.1"
+    allow_gaps: Annotated[bool, about("Go on when unread offsets have been deleted.")] = False
+    allow_pickle: Annotated[bool, about("Load River models, which can run any code.")] = False
+
+    def __post_init__(self) -> None:
+        if not rows_or_seconds(self.snapshot_every) or not seconds(self.keep):
+            raise InputError("--snapshot-every and --keep must be more than 0")
+
+
+class KafkaOptions(Struct, frozen=True, kw_only=True):
+    kafka_option: Annotated[tuple[str, ...], about("TLS, SASL or tuning for Kafka.", "KEY=VALUE")] = ()
+
+    def __repr__(self) -> str:
+        return "KafkaOptions(...)"  # they may hold a password
+
+    def parsed(self) -> dict[str, str]:
+        if not self.kafka_option:
+            return {}
+        from stream_learn.streams.kafka.options import parse_options
+
+        return parse_options(self.kafka_option)
+
+
+GROUPS: dict[str, type[Struct]] = {
+    "run": RunOptions,
+    "models": ModelOptions,
+    "columns": ColumnOptions,
+    "features": FeatureOptions,
+    "late": LabelOptions,
+    "start": StartOptions,
+    "files": FileOptions,
+    "kafka": KafkaOptions,
+}
+
+_ALIASES = {"from": "from_", "models": "model", "features": "feature", "kafka_options": "kafka_option"}
+_COMMA_LISTS = ("columns", "ignore", "categorical", "numeric")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Every group of options, and the values that were given rather than left to default."""
+
+    run: RunOptions
+    models: ModelOptions
+    columns: ColumnOptions
+    features: FeatureOptions
+    late: LabelOptions
+    start: StartOptions
+    files: FileOptions
+    kafka: KafkaOptions
+    given: dict[str, Any]
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Options":
+        """Sort loosely typed values into their groups, and check them."""
+        left = {key_of(key): value for key, value in values.items() if value is not None}
+        groups: dict[str, Any] = {}
+        given = {}
+        for name, group in GROUPS.items():
+            fields = [field for field in structs.fields(group) if field.name in left]
+            typed = {field.name: _loosen(field.name, left.pop(field.name), field.default) for field in fields}
+            groups[name] = convert_options(typed, group, "the command")
+            given |= {key: getattr(groups[name], key) for key in typed}
+        if left:
+            raise InputError(f"There is no option {next(iter(left))!r}. See --help for the list.")
+        return cls(**groups, given=given)
+
+
+def key_of(name: str) -> str:
+    """The field that a flag, TOML key or argument sets."""
+    name = name.replace("-", "_")
+    return _ALIASES.get(name, name)
+
+
+def flag_of(key: str) -> str:
+    return "--" + key.rstrip("_").replace("_", "-")
+
+
+def _loosen(key: str, value: Any, default: Any) -> Any:
+    """Let one value stand for a list, and a path, number or time for text."""
+    if not isinstance(default, tuple):
+        return value if isinstance(default, int | float) else _text(value)
+    if isinstance(value, Mapping):
+        value = list(value.items()) if key == "model" else [f"{k}={_text(v)}" for k, v in value.items()]
+    items = list(value) if isinstance(value, list | tuple) else [value]
+    if key in _COMMA_LISTS:
+        return [part.strip() for item in items for part in _text(item).split(",") if part.strip()]
+    return items if key == "model" else [_text(item) for item in items]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+
+
+def rows_or_seconds(text: str) -> int | float:
+    """A count of rows as an int, or a duration as a float.
+
+    >>> rows_or_seconds("24"), rows_or_seconds("2m")
+    (24, 120.0)
+    """
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else seconds(text)
+
+
+def instant(text: str) -> float:
+    """An ISO time, in seconds since 1970. Without a zone it is UTC."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{text!r} is not a time. Write one such as 2026-01-31T18:00:00Z.") from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

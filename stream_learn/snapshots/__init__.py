@@ -1,0 +1,1 @@
+"""The snapshot format, and the folder that holds a run's snapshots."""
