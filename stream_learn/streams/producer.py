@@ -47,6 +47,8 @@ class Producer:
         self._sink = TopicSink(url, kafka_options, partitions)
         self._waiting: list[tuple[bytes, bytes | None]] = []  # JSON rows and their keys, to be packed
         self._lock = threading.RLock()
+        if self._packed:
+            key_texts([])  # pyarrow's first array imports pandas, which fails once the program is ending
         atexit.register(self.close)
 
     def send(

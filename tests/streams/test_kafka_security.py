@@ -1,6 +1,7 @@
 """Addresses, options, TLS and SASL."""
 
 import logging
+import socket
 import traceback
 
 import pytest
@@ -12,7 +13,7 @@ from stream_learn.streams.kafka.sink import TopicSink
 from stream_learn.streams.kafka.source import KafkaSource
 from tests.broker import fresh_url
 from tests.streams.topics import pairs, read
-from tools.local_kafka import HOST, free_ports
+from tools.local_kafka import HOST
 
 SECRET = "correct-horse"
 
@@ -68,9 +69,11 @@ def test_a_wrong_setting_gives_one_clear_message(own_broker, listener, changes, 
 
 @pytest.mark.parametrize("connect", [KafkaSource, TopicSink])
 def test_an_unreachable_broker_is_named(connect):
-    server = f"{HOST}:{free_ports(1)[0]}"
-    with pytest.raises(InputError, match=f"Cannot reach Kafka at {server}"):
-        connect(fresh_url(server), {"socket.connection.setup.timeout.ms": "300"})
+    with socket.socket() as deaf:  # holds a port, and does not listen on it
+        deaf.bind((HOST, 0))
+        server = f"{HOST}:{deaf.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"Cannot reach Kafka at {server}"):
+            connect(fresh_url(server), {"socket.connection.setup.timeout.ms": "300"})
 
 
 @pytest.mark.parametrize(

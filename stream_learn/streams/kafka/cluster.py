@@ -85,9 +85,7 @@ class Cluster:
         if errors.for_code(answer["error_code"]) not in (errors.NoError, errors.TopicAlreadyExistsError):
             raise InputError(f"Kafka would not create the topic {topic!r}: {answer['error_message']}")
         found = self.patiently(lambda: self.describe(topic), MissingTopic)
-        self.patiently(
-            lambda: self.offsets([topic], range(found.partitions), "latest")
-        )  # until it has leaders
+        self.patiently(lambda: self.offsets([topic], range(found.partitions), "latest"))  # awaits leaders
         return found
 
     def offsets(self, topics: Sequence[str], partitions: Iterable[int], when: str | int) -> dict[int, int]:

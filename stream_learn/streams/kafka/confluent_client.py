@@ -74,12 +74,14 @@ class Reader:
         first = self._consumer.poll(seconds)  # `consume` would wait the whole time for a full list
         if first is None:
             return polled
-        records = [first, *self._consumer.consume(MOST_MESSAGES, 0)]
+        records: list[Any] = [first, *self._consumer.consume(MOST_MESSAGES, 0)]
         if any(map(Message.error, records)):
             for event in filter(Message.error, records):
                 self._note(event, polled)
             records = list(filterfalse(Message.error, records))
         arrived: dict[int, list[Any]] = {}
+        topic: Any  # only errors lack a topic or a partition
+        partition: Any
         for topic, of_topic in groupby(records, Message.topic):  # they come in long runs
             for partition, run in groupby(of_topic, Message.partition):
                 arrived.setdefault(numbered(self._topics, topic, partition), []).extend(run)

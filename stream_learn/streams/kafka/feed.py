@@ -33,13 +33,8 @@ class Feed:
         stop: Position | None,
         on_gap: Callable[[tuple[int, int, int]], None] | None,
     ) -> None:
-        self._reader, self._topics, self._start, self._stop, self._on_gap = (
-            reader,
-            topics,
-            start,
-            stop,
-            on_gap,
-        )
+        self._reader, self._topics, self._on_gap = reader, topics, on_gap
+        self._start, self._stop = start, stop
         self._queues: dict[int, Queue] = {}
         self._paused: set[int] = set()
         self._stranded: dict[int, float] = {}  # since when the broker has refused a partition's offset

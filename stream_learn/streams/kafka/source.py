@@ -141,10 +141,8 @@ class KafkaSource(Source):
                 raise
             if feed.stranded:
                 watch.hurry()
-            while (
-                survey := watch.current(TICK)
-            ) is None:  # what was read waits until the topic is vouched for
-                yield EMPTY
+            while (survey := watch.current(TICK)) is None:
+                yield EMPTY  # what was read waits until the topic is vouched for
             feed.update(survey)
             held = EMPTY
             for batch in unpack(feed.take(), start, stop, self._keys):
