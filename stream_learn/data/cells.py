@@ -13,13 +13,17 @@ from stream_learn.data.arrays import Bools
 from stream_learn.data.values import spell
 
 _TYPES = {float: pa.float64(), int: pa.int64(), str: pa.string(), bool: pa.bool_()}
-_PLAIN = {pa.null(), *_TYPES.values()}
+_PLAIN = {kind.id for kind in (pa.null(), *_TYPES.values())}
 _NUMERIC = {pa.int64(), pa.float64()}
 
 
 def array_of(values: Sequence[Any]) -> pa.Array:
     """A column of Python values. Where no one type holds them all exactly, it holds their spellings."""
-    types = set(map(type, values)) - {NoneType}
+    types = set(map(type, values))
+    if types == {float}:  # the usual column, without the fixed cost of `pa.array`
+        floats = np.fromiter(values, np.float64, len(values))
+        return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(floats)])
+    types.discard(NoneType)
     if not types:
         return pa.nulls(len(values))
     if types == {int, float}:
@@ -34,7 +38,7 @@ def array_of(values: Sequence[Any]) -> pa.Array:
 def plain(cells: pa.Array) -> pa.Array:
     """The column as null, bool, int64, float64 or string, which are all that the normaliser knows."""
     kind = cells.type
-    if kind in _PLAIN:
+    if kind.id in _PLAIN:
         return cells
     if pa.types.is_dictionary(kind):
         return plain(cells.dictionary).take(cells.indices)

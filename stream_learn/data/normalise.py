@@ -17,6 +17,7 @@ from stream_learn.data.times import DAY, Order, Part
 from stream_learn.data.values import Mark
 
 _USUAL_NUMBER = {".": r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$", ",": r"^-?\d+(,\d+)?([eE][+-]?\d+)?$"}
+_NO_ROWS: Ints = np.empty(0, np.intp)
 _USUAL_BLANKS = ("", "NA", "N/A", "?", "null", "NULL")
 _ISO_DATE, _ISO_CLOCK = r"[12]\d{3}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _NAIVE, _ZONED = rf"^{_ISO_DATE}({_ISO_CLOCK})?$", rf"^{_ISO_DATE}{_ISO_CLOCK}(Z|[+-]\d\d:\d\d)$"
@@ -27,13 +28,13 @@ _PART_NAMES = {"hour": range(24), "weekday": "Mon Tue Wed Thu Fri Sat Sun".split
 def numbers(cells: pa.Array, decimal: Mark | None = None, missing: Sequence[str] = ()) -> tuple[Floats, Ints]:
     """The column as finite numbers or NaN, and the rows that hold neither a number nor a blank."""
     cells = plain(cells)
-    strays: Ints = np.empty(0, np.intp)
+    strays = _NO_ROWS
     if cells.type == pa.string():
         found = _usual_numbers(cells, decimal or ".")
         found, strays = _read_the_rest(found, cells, lambda text: values.number(text, decimal), missing)
     else:
         found = _floats(cells)
-        if np.isinf(found).any():
+        if np.count_nonzero(np.isinf(found)):
             found = np.where(np.isinf(found), np.nan, found)
     if missing:
         found = np.where(np.isin(found, [values.number(token, decimal) for token in missing]), np.nan, found)
@@ -70,7 +71,7 @@ def _read_the_rest(
 ) -> tuple[Floats, Ints]:
     finite = np.isfinite(found)
     if np.count_nonzero(finite) + text.null_count == len(text):
-        return found, np.empty(0, np.intp)
+        return found, _NO_ROWS
     rest = np.flatnonzero(~finite & present(text))
     found = found.copy()
     found[rest] = _each_distinct(text.take(rest), read, np.float64)

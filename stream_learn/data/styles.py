@@ -37,7 +37,7 @@ def with_styles(hints: Hints, columns: dict[str, pa.Array]) -> Hints:
 
 def mark_of(cells: pa.Array) -> Mark | None:
     """The decimal mark of most numbers that can be read in one way only."""
-    marked = _matching(cells, r"^[^\pL]*[.,][^\pL]*$")
+    marked = _matching(cells, "^[^A-Za-z]*[.,][^A-Za-z]*$")
     telling = marked.filter(pc.invert(pc.match_substring_regex(marked, _IN_DOUBT % "[.,]")))
     pairs = [values.readings(text) for text in telling[:_ENOUGH].to_pylist()]
     lead = sum(math.isnan(comma) - math.isnan(point) for point, comma in pairs)

@@ -1,4 +1,4 @@
-"""What one value means. `cells` says the same of whole columns, and comes here for all that is unusual."""
+"""What one value means. `normalise` says the same of whole columns, and comes here for the unusual."""
 
 import math
 import re
@@ -111,6 +111,8 @@ def kind_of(value: object) -> Kind | None:
     """The kind of column that this value suggests, or None if it suggests nothing."""
     if isinstance(value, float):
         return "number" if math.isfinite(value) else None
+    if isinstance(value, str) and _PLAIN.fullmatch(value) and math.isfinite(float(value)):
+        return "number"
     if is_blank(value):
         return None
     text = trim(spell(value) or "")

@@ -131,7 +131,8 @@ def test_refusals(make, reason):
     )
 )
 def test_a_poll_decodes_as_its_messages_do_alone(messages):
-    assert rows_of(messages * 2) == [row for message in messages * 2 for row in rows_of([message])]
+    alone = [row for message in messages * 2 for row in rows_of([None, message])]  # with no shape to go by
+    assert rows_of(messages * 2) == alone
 
 
 @settings(max_examples=300)

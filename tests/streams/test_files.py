@@ -144,20 +144,21 @@ def test_faulty_lines_cost_only_themselves(save, monkeypatch):
 
 QUOTED = ['1,"b\n\nc",2', '1,"b""c",2', '1,"b', 'c",2', '1,b"c,2', '1, "b,c",2', '1,b,"2']
 BARE = ["1.50,b,2.5", "007,07,NA", "1,2", "1,2,3,4", "", ",,", "# a,b,c", "x,é,3", " 1.5 ,b,2", "1.5,,inf"]
-LINES = st.sampled_from(QUOTED + BARE)
+WHOLE = ["1.5,07,1", "1.5,-07,2", "1.5,+7,3", "1.5, 7 ,4", "1.5,7.0,5", f"1.5,{2**64 + 1},6", "1.5,0x7,7"]
+LINES = st.sampled_from(QUOTED + BARE + WHOLE)
 
 
 @settings(max_examples=60)
 @given(st.lists(LINES, max_size=25), st.integers(400, 440), st.sampled_from(["\n", "\r\n"]))
 def test_blocks_and_parsers_change_nothing(tmp_path_factory, lines, block, end):
     path = tmp_path_factory.getbasetemp() / "blocks.csv"
-    spread = [line for fault in lines for line in (fault, *["0.5,a,0.25"] * (len(fault) % 3 * 20))]
-    path.write_bytes("\n".join(["a,c,y", *["0.5,a,0.25"] * 400, *spread]).replace("\n", end).encode())
-    expected = read(load(path, delimiter=","))
+    spread = [line for fault in lines for line in (fault, *["0.5,3,0.25"] * (len(fault) % 3 * 20))]
+    path.write_bytes("\n".join(["a,c,y", *["0.5,3,0.25"] * 400, *spread]).replace("\n", end).encode())
+    expected = read(load(path, delimiter=","), categorical=("c",))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "BLOCK", block)
         patch.setattr(delimited, "_LONG", 1)
-        assert read(load(path, delimiter=",")) == expected
+        assert read(load(path, delimiter=","), categorical=("c",)) == expected
 
 
 @settings(max_examples=300)
@@ -176,6 +177,24 @@ def test_any_content_is_read_or_refused(tmp_path_factory, tail, form, cut):
         assert "\n" not in str(error)
     else:
         assert found["rows"] + found["rejected"] == len(batch)
+
+
+@pytest.mark.parametrize("row", [1, 4000])
+def test_a_stray_word_costs_its_cell_early_or_late(save, monkeypatch, row):
+    monkeypatch.setattr(text, "BLOCK", 4000)
+    monkeypatch.setattr(delimited, "_LONG", 1)
+    lines = ["1.5,2,3.5"] * 5000
+    lines[row : row + 2] = ["oops,oops,3.5", "1.5,2,oops"]
+    with FileSource(str(save("\n".join(["a,b,y", *lines]))), FileOptions()) as source:
+        found = preview(source.batches({}), ColumnOptions())
+    assert (found["rows"], found["rejected"]) == (4999, 1)
+    for name, mean in (("a", 1.5), ("b", 2)):
+        assert found["columns"][name] == {
+            "kind": "number",
+            "missing": 1,
+            "strays": 1,
+            "mean": pytest.approx(mean),
+        }
 
 
 def test_later_rows_settle_what_the_head_cannot(save):
@@ -248,9 +267,17 @@ def test_a_missing_file(tmp_path):
         load(tmp_path / "none.csv")
 
 
+def test_a_leak_in_a_public_file_is_named(public_data):
+    batch = load(public_data / "streams" / "bike_hour.csv.gz")
+    warnings = preview([batch], ColumnOptions(target="cnt"))["warnings"]
+    assert any("follows exactly from casual, registered," in warning for warning in warnings)
+
+
 @pytest.mark.parametrize("folder", ["wild", "streams"])
 def test_public_files(public_data, folder):
-    for about in json.loads((public_data / folder / "index.json").read_text()):
+    index = json.loads((public_data / folder / "index.json").read_text())
+    assert len(index) >= 8
+    for about in index:
         options = ColumnOptions(missing=("-200",) if "-200" in about.get("form", "") else ())
         found = preview([load(public_data / folder / about["file"])], options)
         columns = found["columns"]
@@ -259,5 +286,7 @@ def test_public_files(public_data, folder):
         assert not any(column["strays"] for column in columns.values())
         if "target_mean" in about:
             assert target["mean"] == pytest.approx(about["target_mean"], rel=1e-12)
+        if "target_missing" in about:
+            assert target["missing"] == about["target_missing"]
         if "missing" in about:
             assert {name: c["missing"] for name, c in columns.items() if c["missing"]} == about["missing"]

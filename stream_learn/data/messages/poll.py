@@ -37,9 +37,9 @@ def decode_all(values: Sequence[bytes | None]) -> Iterator[tuple[Batch, Ints]]:
 
 
 def _common_shape(values: Sequence[bytes | None]) -> Shape | None:
-    if len(values) < 4 or max(map(len, filter(None, values)), default=0) > limits.MESSAGE_BYTES:
+    if not values or max(map(len, filter(None, values)), default=0) > limits.MESSAGE_BYTES:
         return None
-    samples = (values[0], values[len(values) // 2], values[-1])
+    samples = (values[0], values[len(values) // 2], values[-1]) if len(values) > 16 else values[:1]
     shapes = [
         shape for sample in samples if sample and not sample.startswith(MAGIC) and (shape := shape_of(sample))
     ]

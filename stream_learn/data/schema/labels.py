@@ -28,9 +28,12 @@ class Refusals:
         self.batch = batch
         self.rejects = dict(batch.rejects)
         self.usable = np.ones(len(batch), np.bool_)
-        self.usable[list(batch.rejects)] = False
+        if batch.rejects:
+            self.usable[list(batch.rejects)] = False
 
     def add(self, rows: Ints, reason: str) -> None:
+        if not len(rows):
+            return
         for row in rows[self.usable[rows]].tolist():
             self.rejects[row] = reject(reason, self._record(row))
         self.usable[rows] = False
@@ -102,20 +105,21 @@ def read(
     else:
         y = normalise.levels(cells, options.missing)
         labelled = y.codes >= 0
-    weight = _weights(schema, refusals.batch)
-    if late.any():
-        weight[late] = 1.0
+    weights = _weights(schema, refusals.batch)
+    if np.count_nonzero(late):
         refusals.add(np.flatnonzero(late & ~labelled), "a late label without a label")
         refusals.add(
             np.flatnonzero(late if ids is None else late & ~present(ids)), "a late label without an id"
         )
-    if learning:
+    if learning and weights is not None:
         either_rule = "the variance is not above 0, or " if options.variance else ""
-        refusals.add(np.flatnonzero(labelled & ~(weight >= 0)), either_rule + "the weight is not 0 or more")
+        refusals.add(np.flatnonzero(labelled & ~(weights >= 0)), either_rule + "the weight is not 0 or more")
     labelled &= refusals.usable
-    weight = np.where(labelled & (weight > 0), weight, 0.0)
+    weight = (
+        labelled.astype(np.float64) if weights is None else np.where(labelled & (weights > 0), weights, 0.0)
+    )
     if not isinstance(y, Levels):
-        return (y if labelled.all() else np.where(labelled, y, np.nan)), weight
+        return np.where(labelled, y, np.nan), weight
     if learning and schema.guessed:
         _check_classes(schema, y, weight > 0)
     return Levels(np.where(labelled, y.codes, -1), y.names), weight
@@ -130,9 +134,11 @@ def _check_classes(schema: "Schema", y: Levels, learnt: Bools) -> None:
         )
 
 
-def _weights(schema: "Schema", batch: Batch) -> Floats:
+def _weights(schema: "Schema", batch: Batch) -> Floats | None:
     """Each record's weight over its variance, or else its envelope's weight. NaN or below 0 is unusable."""
     options = schema.options
+    if options.weight is None and options.variance is None and "weight" not in batch.envelope:
+        return None
     found, given = np.ones(len(batch)), np.zeros(len(batch), np.bool_)
     for name, inverse in ((options.weight, False), (options.variance, True)):
         if name is not None:
@@ -143,4 +149,4 @@ def _weights(schema: "Schema", batch: Batch) -> Floats:
             given |= present(cells)
     if (sent := batch.envelope.get("weight")) is not None:
         found = np.where(present(sent) & ~given, normalise.numbers(sent)[0], found)
-    return np.where(np.isinf(found), np.nan, found)
+    return np.where(is_late(batch), 1.0, np.where(np.isinf(found), np.nan, found))

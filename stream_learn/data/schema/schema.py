@@ -1,7 +1,6 @@
 """What was settled about a source's columns, and the reading of batches by it."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -106,13 +105,15 @@ class Schema(Struct, kw_only=True):
             features = {name: only(cells, kept) for name, cells in features.items()}
         if learning:
             self._grow(features)
-        rows = Rows(y, weight, ids=ids, rejects=dict(sorted(refusals.rejects.items())))
+        by = None if keys is None else normalise.levels(only(keys, kept), options.missing)
+        time = np.full(len(batch), np.nan) if options.time else None
+        rows = Rows(y, weight, ids=ids, time=time, keys=by, rejects=dict(sorted(refusals.rejects.items())))
         moments: dict[str, Floats] = {}
         for name in sorted(features):
             self._fill(rows, moments, name, features[name])
-        time = moments.get(options.time, np.full(len(batch), np.nan)) if options.time else None
-        by = None if keys is None else normalise.levels(only(keys, kept), options.missing)
-        return replace(rows, time=time, keys=by), moments
+        if time is not None and options.time in moments:
+            time[:] = moments[options.time]
+        return rows, moments
 
     def feature_cells(self, batch: Batch) -> dict[str, pa.Array]:
         """The raw cells of the features, and of `--time`."""
@@ -166,9 +167,11 @@ class Schema(Struct, kw_only=True):
                 rows.strays[name] = len(strays)
             if column.kind == "time" or name == self.options.time:
                 moments[name] = found
-            if column.kind == "number" and self.is_feature(name):
+            if name == self.options.time and not self.is_feature(name):
+                return
+            if column.kind == "number":
                 rows.numbers[name] = found
-            for part in column.parts if self.is_feature(name) else ():
+            for part in column.parts:
                 rows.categories[f"{name}.{part}"] = normalise.calendar(found, part)
 
     def _fill_unknown(self, rows: Rows, name: str, cells: pa.Array) -> None:

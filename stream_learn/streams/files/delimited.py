@@ -12,10 +12,10 @@ import pyarrow.csv
 from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.frames import whole
 from stream_learn.data.records import reject
-from stream_learn.streams.files.typed import fractions_in, parse_typed
+from stream_learn.streams.files.typed import Types, number_types, parse_typed
 
 SPACES = " "
-_LONG = 12 * 2**20  # bytes, after which a second parser is worth its import
+_LONG = 24 * 2**20  # bytes, after which a second parser is worth its import
 _MOST_LINES = 100  # in one record; a quote that is open for longer is a mistake
 
 
@@ -48,7 +48,7 @@ class TableParser:
     def __init__(self, dialect: Dialect, names: list[str]) -> None:
         self.dialect, self.names = dialect, names
         self.delimiter, self.quote = dialect.delimiter.encode(), dialect.quote.encode()
-        self.fractions: frozenset[str] = frozenset()
+        self.types: Types = {}  # of the columns that have held only plain numbers
         self.comment = dialect.comment.encode()
         self.padded_quote = re.compile(b"(?:^|[\n%b]) +%b" % (re.escape(self.delimiter), self.quote))
 
@@ -61,7 +61,7 @@ class TableParser:
             if batch is None:
                 batch, rest = self._sorted(block, last=False)
             if size < _LONG <= size + len(block) and not self.dialect.escape:
-                self.fractions = fractions_in(batch)
+                self.types = number_types(batch.columns)
             size += len(block)
             yield batch
         if rest:
@@ -78,13 +78,15 @@ class TableParser:
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
         elif quoted and b" " + self.quote in block and self.padded_quote.search(block):
             return None
-        typed = self.fractions and not quoted
-        if typed and (batch := parse_typed(block, self.dialect.delimiter, self.names, self.fractions)):
+        typed = self.types and not quoted
+        if typed and (batch := parse_typed(block, self.dialect.delimiter, self.names, self.types)):
             return batch
         try:
             batch = self._parse(block, multiline=False)
         except pa.ArrowInvalid:
             return None
+        if typed:  # a column with a word such as NA would fail again, so it stays text from here on
+            self.types = number_types({name: batch.columns[name] for name in self.types})
         # An open quote takes in the lines after it, or the last line feed.
         closed = not quoted or (
             len(batch) == block.count(b"\n") and "\n" not in (batch.columns[self.names[-1]][-1].as_py() or "")

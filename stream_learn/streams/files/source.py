@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import crc32c
 import pyarrow as pa
 
 from stream_learn.data.batch import Batch, Places, Position
@@ -126,6 +125,8 @@ class FileSource(Source):
             )
 
     def _checksum(self, size: int) -> int:
+        import crc32c
+
         checksum = 0
         with Path(self.address).open("rb") as file:
             while piece := file.read(min(2**20, size - file.tell())):
