@@ -1,5 +1,6 @@
 """Which decimal mark, and which order of day and month, a column's own cells give away."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable
@@ -71,14 +72,14 @@ def date_in_doubt(cells: pa.Array) -> str | None:
     return next((text for text in dates if abs(_seconds(text, "dmy") - _seconds(text, "mdy")) > 0), None)
 
 
-def daily_order(cells: pa.Array) -> Order | None:
-    """The order in which the dates follow each other day by day, as a log's do."""
+def steady_order(cells: pa.Array) -> Order | None:
+    """The order in which the dates run day by day, but for weekends, or else month by month."""
     dates = _matching(cells, _SHORT_DATE).to_pylist()
     orders: tuple[Order, ...] = ("dmy", "mdy")
-    for order in orders:
+    for (shortest, longest), order in itertools.product([(1, 4), (28, 31)], orders):
         days = np.array([_seconds(text, order) for text in dates]) // DAY
         steps = np.diff(np.unique(days[~np.isnan(days)]))
-        if len(steps) and np.median(steps) == 1:
+        if len(steps) and shortest <= steps.min() and steps.max() <= longest:
             return order
     return None
 

@@ -14,11 +14,13 @@ from stream_learn.data import times
 Kind: TypeAlias = Literal["number", "category", "time"]
 Mark: TypeAlias = Literal[".", ","]
 
+SHEET_ERRORS = (
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!"),
+    *("#nv", "#wert!", "#zahl!", "#bezug!"),
+)
 MISSING = frozenset(
-    {"", "?", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n"}
+    {"", "?", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n", *SHEET_ERRORS}
     | {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
-    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!"}
-    | {"#nv", "#wert!", "#zahl!", "#bezug!"}
 )
 PLACEHOLDERS = frozenset({"-", "--", "---", "–", "—", "−", ".", "..", "none", "nil", "missing", "unknown"})
 """Missing among numbers and times, but levels like any other among categories."""

@@ -204,6 +204,11 @@ def test_dates_that_run_day_by_day_are_read_so_with_a_warning(caplog):
     assert "--dates" in caplog.text
 
 
+def test_first_days_of_months_are_not_taken_for_the_first_days_of_january():
+    rows = column("t", [f"{month}/1/{year}" for year in (2023, 2024) for month in range(1, 13)])
+    assert [row["t.month"] for row in rows] == [str(month) for month in range(1, 13)] * 2
+
+
 def test_one_mistyped_mark_does_not_turn_fractions_into_thousands():
     assert column("a", ["1,5"] + ["2.345"] * 9)[:2] == [{"a": 1.5}, {"a": 2.345}]
 
@@ -249,6 +254,7 @@ def test_ordinary_columns_draw_no_advice():
         ({"mass": lambda t: [f"{n % 40} kg" for n in t["b"]]}, "numbers with text"),
         ({"date": lambda t: 45000 + t["b"]}, "If they are dates"),
         ({"city": lambda t: np.array(["Oslo", "OSLO"])[t["flag"]]}, "almost alike"),
+        ({"city": lambda t: np.array(["Oslo", "Ｏｓｌｏ"])[t["flag"]]}, "almost alike"),
     ],
 )
 def test_advice(columns, words):

@@ -65,6 +65,7 @@ FORMS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 bare": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
     "windows": GERMAN.encode("cp1252"),
     "comments": "# by, for, with\n#\n" + CLEAN.replace("Bern", "# late, but, sure\n#x\nBern"),
     "commented header": "# " + CLEAN,
@@ -82,10 +83,11 @@ FORMS = {
     "target case": CLEAN.replace(",y", ",Y"),
     "gzip": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
-    "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode(), 1),
     "xz": lzma.compress(CLEAN.encode()),
     "json lines": "\n\n".join(map(json.dumps, RECORDS)),
     "json list": json.dumps(RECORDS, indent=2),
+    "fenced json list": f"```json\n// From the wiki\n{json.dumps(RECORDS, indent=2)}\n```\n",
     "parquet": written(lambda file: pq.write_table(pa.Table.from_pylist(RECORDS), file)),
     "arrow file": arrow(pa.ipc.new_file),
     "arrow stream": arrow(pa.ipc.new_stream),
@@ -93,6 +95,9 @@ FORMS = {
     "arff": "% about\n@RELATION w\n@attribute city {Bern, Oslo, 'Zürich'}\n@attribute 'temp' real\n"
     "@attribute y numeric\n@data\n'Zürich', -1.5, 1200.5\n% late\nOslo,?,3\n'Oslo',2.25,4\n{1 7, 2 5}\n",
 }
+
+
+FORMS["gzip parquet"] = gzip.compress(FORMS["parquet"])
 
 
 @pytest.fixture
@@ -122,6 +127,43 @@ def test_a_table_without_a_header(save):
     ]
     assert list(load(path, header="yes").columns) == ["1.5", "a", "2"]
     assert list(load(save("0,1,2,kind\n5,6,7,a\n8,9,3,b\n")).columns) == ["0", "1", "2", "kind"]
+
+
+def test_a_table_of_words_has_a_header_unless_they_come_again(save):
+    body = "low,red,yes\nhigh,red,no\nlow,blue,no\nhigh,blue,yes\n"
+    assert list(load(save(body)).columns) == ["x1", "x2", "x3"]
+    assert list(load(save("price,colour,y\n" + body)).columns) == ["price", "colour", "y"]
+
+
+def test_numbers_that_begin_after_the_head_are_pointed_out(save):
+    batch = load(save("a,y\n" + "offline,2.5\n" * 120 + "0.5,3.5\n0.25,4.5\n"))
+    [warning] = preview([batch], ColumnOptions())["warnings"]
+    assert "--numeric" in warning
+    assert read(batch, numeric=("a",))[-1]["a"] == 0.25
+
+
+def test_a_word_in_the_first_row_of_a_table_without_a_header(save, caplog):
+    body = ",2.5,3.5\n" + "1.5,2,3\n" * 5
+    assert read(load(save("#DIV/0!" + body)), target="3")[0] == {"x2": 2.5, "[y]": 3.5}
+    assert not caplog.text
+    assert len(load(save("oops" + body))) == 5
+    assert "--header" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("header", "line", "cells"),
+    [
+        ("when,a,y\n", "{i} Mar 2024 10:00,0.5,{i}", ["1 Mar 2024 10:00", "0.5", "1"]),
+        ("", "a b c {i};0,5;{i}", ["a b c 1", "0,5", "1"]),
+        ("a,tags,y\n", "0.5,u|v|w,{i}", ["0.5", "u|v|w", "1"]),
+        ("a\tb\ty\n", "New York\tu, v\t{i}", ["New York", "u, v", "1"]),
+        ("", '18.0   {i}   307.0  1\t"ford torino {i}"', ["18.0", "1", "307.0", "1", "ford torino 1"]),
+    ],
+)
+def test_marks_within_cells_are_no_delimiters(save, header, line, cells):
+    batch = load(save(header + "".join(line.format(i=i % 28 + 1) + "\n" for i in range(99))))
+    assert len(batch) == 99
+    assert [column[0].as_py() for column in batch.columns.values()] == cells
 
 
 def test_libsvm_takes_absent_for_zero(save):
@@ -252,6 +294,8 @@ def test_appending_keeps_the_identity_and_changing_does_not(save):
         (FORMS["parquet"][:-10], {}, "Cannot read"),
         (b"\x89PNG" + bytes(range(8)) * 9, {}, "neither text"),
         (FORMS["workbook"], {"sheet": "z"}, "The sheets are: Sheet, Data"),
+        (json.dumps({"data": RECORDS}, indent=2), {}, "one record a line"),
+        ("a" * 1000 + CLEAN, {}, "name is over"),
         (CLEAN, {"encoding": "klingon"}, "no encoding"),
         (CLEAN, {"delimiter": "ab"}, "one character"),
     ],

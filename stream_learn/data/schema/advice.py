@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from stream_learn.data.arrays import Floats
 from stream_learn.data.batch import Batch
+from stream_learn.data.hints import hints_of
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.data.schema import names
-from stream_learn.data.schema.column import kinds_in, majority
+from stream_learn.data.schema.column import kind_in
 from stream_learn.data.schema.schema import Schema
 
 _ENOUGH = 20  # rows, below which a pattern may be chance
@@ -20,7 +21,7 @@ _FEW = 12  # values, up to which whole numbers may be codes
 _EXACT = 1e-6  # of the target's spread
 _DATE_NAME = re.compile("date|day|time", re.IGNORECASE)
 _DAY_NUMBERS = ((25_569, 55_000), (19000000, 21000000))
-_NUMBER_WITH_UNIT = r"^\s*[<>~]?\s*(\pL{1,3} )?[-+]?\d[\d.,]*\s*[\pL°%µ/²³]{0,5}\s*$"
+_NUMBER_WITH_UNIT = r"""^[\s<>~='"]*(\pL{1,3} )?[-+]?\d[\d.,]*(D[-+]\d+)?\s*[\pL°%µ/²³"]{0,5}\s*$"""
 
 
 def advise(head: Batch, schema: Schema) -> list[str]:
@@ -40,6 +41,7 @@ def advise(head: Batch, schema: Schema) -> list[str]:
 
 
 def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
+    hints = hints_of(head)
     for name, count in rows.strays.items():
         if count > max(2, len(rows) // 20):
             yield (
@@ -47,7 +49,13 @@ def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
                 "and count as missing. If it holds categories, pass it to --categorical."
             )
     for name, levels in rows.categories.items():
-        if name in head.columns and name not in schema.options.categorical and _like_amounts(levels.names):
+        undeclared = name in head.columns and name not in (*schema.options.categorical, *hints.categorical)
+        if undeclared and name in hints.marks:
+            yield (
+                f"{name!r} is read as categories, by its first rows, but it holds fractions too. "
+                "If its words mean missing, pass it to --numeric."
+            )
+        elif undeclared and _like_amounts(levels.names):
             yield (
                 f"{name!r} is read as categories, but holds numbers with text, such as "
                 f"{levels.names[0].as_py()!r}. To learn from their size, save them as bare numbers."
@@ -55,16 +63,17 @@ def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
         if twins := _spelt_alike(levels.names.to_pylist()):
             yield f"{name!r} has levels that are spelt almost alike, and stay apart: {names.listed(twins)}."
     for name, column in rows.numbers.items():
-        if _DATE_NAME.search(name) and name != schema.options.time and _like_day_numbers(column):
+        dated = _DATE_NAME.search(name) or (len(column) >= _ENOUGH and (np.diff(column) > 0).all())
+        if dated and name != schema.options.time and _like_day_numbers(column):
             yield f"{name!r} is read as numbers. If they are dates, save them like 2024-01-31."
     for name in head.columns.keys() & set(names.INDEXES):
-        if not schema.is_feature(name) and majority(kinds_in(head.columns[name], ())) == "time":
+        if not schema.is_feature(name) and kind_in(head.columns[name]) == "time":
             yield "The first column has no name, so its times are left out. Name it to use them."
 
 
 def _spelt_alike(levels: list[str]) -> list[str]:
-    """Words that differ only in case or a full stop. Short codes such as a and A may well differ."""
-    words = {level: level.casefold().rstrip(".") for level in levels if len(level) > 2}
+    """Words that differ only in case, spacing or a full stop. Short codes such as a and A may differ."""
+    words = {level: names.fold(level).rstrip(".") for level in levels if len(level) > 2}
     counts = Counter(words.values())
     return [level for level, word in words.items() if counts[word] > 1]
 

@@ -1,6 +1,6 @@
 """One column's kind and spelling."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +14,9 @@ from stream_learn.data.cells import plain, present
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.times import DAY, Order, Part
 from stream_learn.data.values import Kind, Mark
+
+_FEW_WORDS = 3
+_MANY_VALUES = 10
 
 
 class Column(Struct, frozen=True, omit_defaults=True):
@@ -30,18 +33,25 @@ class Column(Struct, frozen=True, omit_defaults=True):
         return normalise.numbers(cells, decimal, missing)
 
 
-def kinds_in(cells: pa.Array, missing: Sequence[str]) -> Counter[Kind]:
-    """How many of these few cells suggest each kind."""
-    kinds = (_kind(cell, missing) for cell in plain(cells).to_pylist())
-    return Counter(kind for kind in kinds if kind)
+def kind_in(cells: pa.Array | Sequence[str], missing: Sequence[str] = ()) -> Kind | None:
+    """Numbers or times if half of these few values are, or if many different ones stand beside a few words.
 
-
-def majority(votes: Counter[Kind]) -> Kind | None:
-    """Numbers or times if at least half of the values are, so that a stray word changes nothing."""
-    if not votes:
+    >>> kind_in(["1.5", "oops", "NA"]), kind_in(["offline"] * 80 + [str(n) for n in range(20)])
+    ('number', 'number')
+    """
+    found: dict[Kind | None, list[Any]] = defaultdict(list)
+    for cell in plain(cells).to_pylist() if isinstance(cells, pa.Array) else cells:
+        found[_kind(cell, missing)].append(cell)
+    total = sum(len(group) for kind, group in found.items() if kind)
+    if not total:
         return None
+    few_words = len(set(map(values.level, found["category"]))) <= _FEW_WORDS
     kinds: tuple[Kind, ...] = ("number", "time")
-    return next((kind for kind in kinds if 2 * votes[kind] >= votes.total()), "category")
+    for kind in kinds:
+        if 2 * len(found[kind]) >= total:
+            return kind
+    varied = (kind for kind in kinds if len(set(map(values.level, found[kind]))) >= _MANY_VALUES)
+    return next(varied, "category") if few_words else "category"
 
 
 def declared_kind(name: str, options: ColumnOptions) -> Kind | None:

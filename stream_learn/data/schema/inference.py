@@ -14,7 +14,7 @@ from stream_learn.data.errors import InputError
 from stream_learn.data.hints import Hints, hints_of
 from stream_learn.data.options import ColumnOptions, Task
 from stream_learn.data.schema import labels, names
-from stream_learn.data.schema.column import Column, column_of, declared_kind, kinds_in, majority
+from stream_learn.data.schema.column import Column, column_of, declared_kind, kind_in
 from stream_learn.data.schema.schema import Schema
 
 HEAD = 100
@@ -43,7 +43,7 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
     numeric |= {
         name: head.columns[name] for name in (options.weight, options.variance) if name in head.columns
     }
-    if majority(kinds_in(label, options.missing)) == "number":
+    if kind_in(label, options.missing) == "number":
         numeric[schema.target] = label
     _settle_marks(schema, numeric, hints)
     schema.task, schema.guessed = _task(schema, label, hints, classifier=classifier)
@@ -93,7 +93,7 @@ def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnO
 
 def _column(name: str, cells: pa.Array, options: ColumnOptions, hints: Hints) -> Column | None:
     kind = declared_kind(name, options) or ("category" if name in hints.categorical else None)
-    kind = kind or majority(kinds_in(cells, options.missing))
+    kind = kind or kind_in(cells, options.missing)
     if name == options.time and kind == "category":
         raise InputError(
             f"{name!r} holds no times for --time. Write them like 2024-01-31 18:00, or as seconds."
@@ -105,14 +105,14 @@ def _column(name: str, cells: pa.Array, options: ColumnOptions, hints: Hints) ->
         return column
     order = hints.orders.get(name)
     if order is None and (doubt := styles.date_in_doubt(cells)):
-        order = styles.daily_order(cells)
+        order = styles.steady_order(cells)
         if order is None:
             raise InputError(
                 f"In the column {name!r}, {doubt!r} may have the day or the month first. "
                 "Pass --dates dmy or --dates mdy."
             )
         log.warning(
-            "Dates in %r such as %r are read as %s, because they then run day by day. --dates settles it.",
+            "Dates in %r such as %r are read as %s, because they then run without gaps. --dates settles it.",
             *(name, doubt, order),
         )
     return structs.replace(column, dates=order)
@@ -144,7 +144,7 @@ def _task(schema: Schema, label: pa.Array, hints: Hints, *, classifier: bool) ->
     options = schema.options
     if options.task:
         return options.task, False
-    kind = majority(kinds_in(label, options.missing))
+    kind = kind_in(label, options.missing)
     if kind in ("category", "time") and schema.target not in options.numeric:
         return "classification", False
     if schema.target in (*options.categorical, *hints.categorical):

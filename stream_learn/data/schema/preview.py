@@ -16,7 +16,7 @@ from stream_learn.data.concat import concat
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.schema import labels, names
 from stream_learn.data.schema.advice import advise
-from stream_learn.data.schema.column import Column, column_of, kinds_in, majority
+from stream_learn.data.schema.column import Column, column_of, kind_in
 from stream_learn.data.schema.inference import HEAD, infer
 from stream_learn.data.schema.schema import Schema
 
@@ -107,7 +107,7 @@ def _without_task(schema: Schema) -> Schema:
 
 def _target_column(schema: Schema, label: pa.Array) -> Column:
     """Classes that are spelt as numbers are shown as numbers, since their mean says something."""
-    kind = majority(kinds_in(label, schema.options.missing)) or "number"
+    kind = kind_in(label, schema.options.missing) or "number"
     return column_of(
         "category" if schema.target in schema.options.categorical else kind, label, schema.options
     )

@@ -37,7 +37,7 @@ def _zstd(file: IO[bytes]) -> Any:
 COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\x28\xb5\x2f\xfd": _zstd,
-    b"BZh9": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 
@@ -81,7 +81,10 @@ def _read_text(blocks: Iterator[bytes], options: FileOptions) -> Iterator[Batch]
         return read_arff(first, blocks)
     if lines[0] == b"[" or lines[0].replace(b" ", b"").startswith(b"[{"):
         return _read_json_list(itertools.chain([first], blocks))
-    if lines[0].startswith(b'{"') or 2 * sum(line.startswith(b"{") for line in lines) >= len(lines):
+    if lines[0] == b"{":
+        raise InputError("This JSON has objects over several lines. Save one record a line, as `jq -c` does.")
+    bracketed = sum(line[:1] == b"{" or line[:1] + line[-1:] == b"[]" for line in lines)
+    if lines[0].startswith(b'{"') or 2 * bracketed >= len(lines):
         return _read_json_lines(itertools.chain([first], blocks))
     if lines[0].startswith((b"<?xml", b"<!DOCTYPE", b"<!doctype", b"<html")):
         raise InputError("This is XML or a web page, which is not read. Save the table as CSV.")
@@ -89,7 +92,7 @@ def _read_text(blocks: Iterator[bytes], options: FileOptions) -> Iterator[Batch]
 
 
 def _content(lines: IO[bytes]) -> Iterator[bytes]:
-    return (line for line in map(bytes.strip, lines) if line and not line.startswith((b"#", b"//")))
+    return (line for line in map(bytes.strip, lines) if line and not line.startswith((b"#", b"//", b"```")))
 
 
 def _read_json_lines(blocks: Iterator[bytes]) -> Iterator[Batch]:
@@ -109,7 +112,7 @@ def _read_json_list(blocks: Iterator[bytes]) -> Iterator[Batch]:
                 f"A JSON list is read up to {limits.MESSAGE_BYTES:,} bytes. Save it as JSON Lines."
             )
     try:
-        messages = [json.dumps(item).encode() for item in json.loads(whole)]
+        messages = [json.dumps(item).encode() for item in json.loads(b"\n".join(_content(io.BytesIO(whole))))]
     except (ValueError, RecursionError) as error:
         raise InputError(f"This is no valid JSON list ({error}). Save it as JSON Lines.") from None
     yield from (batch for batch, _ in decode_all(messages))

@@ -16,7 +16,7 @@ from stream_learn.data.cells import flags, only, present
 from stream_learn.data.errors import InputError
 from stream_learn.data.frames import distinct
 from stream_learn.data.records import reject
-from stream_learn.data.schema.column import majority
+from stream_learn.data.schema.column import kind_in
 from stream_learn.data.schema.names import UNNAMED
 from stream_learn.data.values import kind_of, level, trim
 
@@ -91,6 +91,12 @@ def find_layout(sample: Sequence[Row], header: Literal["yes", "no"] | None, comm
         levels = {row[0].lower() for row in [row for row in rows[top + 1 :] if any(row)][:-1]}
         totals = tuple(word for word in _TOTALS if word not in levels)
         layout = Layout(top + 1, table.names(rows[top]), headed=True, totals=totals)
+        if header is None and 0 < 2 * table.words(rows[top]) < len(table.typed):
+            log.warning("The first row is taken for a header, though it has numbers. --header settles it.")
+    if max(map(len, layout.names)) > limits.NAME_LENGTH:
+        raise InputError(
+            f"A column's name is over {limits.NAME_LENGTH:,} characters. Check --delimiter and --header."
+        )
     if titles := [row for row in rows[:top] if any(row)]:
         log.warning("Passing over what stands above the table, from %.60r on.", " ".join(titles[0]).strip())
     return layout
@@ -107,7 +113,7 @@ class _Table:
         fitting = [row for row in filled if len(row) == self.width]
         self.body = fitting[len(fitting) // 2 :][:30]
         columns = list(zip(*self.body, strict=True))
-        kinds = [majority(Counter(filter(None, map(kind_of, cells)))) for cells in columns]
+        kinds = map(kind_in, columns)
         self.typed = {i: kind for i, kind in enumerate(kinds) if kind in ("number", "time")}
         self.used = sum(map(any, columns))
 
@@ -130,7 +136,11 @@ class _Table:
         numbered = [str(i) for i in range(max(3, self.width - 1))]  # as pandas names an array's columns
         if [cell for cell in row if cell][: len(numbered)] == numbered and row not in self.body:
             return True
-        return bool(self.words(row)) or not self.typed or len(row) < self.width
+        if len(row) < self.width or self.words(row):
+            return True
+        others = [other for other in self.rows if len(other) == len(row) and other != row]
+        levels = sum(any(cell and cell == other[i] for other in others) for i, cell in enumerate(row))
+        return not self.typed and 2 * levels <= len(row)  # in a table of words, names do not come again
 
     def top(self) -> int:
         """The first full row, unless that is a line such as `Exported,today` above a better header."""

@@ -4,16 +4,19 @@ import csv
 import io
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from stream_learn.data.batch import Batch
 from stream_learn.data.errors import InputError
 from stream_learn.data.hints import Hints, hinted
 from stream_learn.data.options import FileOptions
+from stream_learn.data.values import SHEET_ERRORS
 from stream_learn.streams.files.delimited import SPACES, Dialect, TableParser
 from stream_learn.streams.files.layout import SAMPLE_ROWS, find_layout
 
 _DELIMITERS = [",", ";", "\t", "|", SPACES]
+_PREAMBLE = re.compile(rf"(?i)(?:[ \t]*\n|(?!{'|'.join(map(re.escape, SHEET_ERRORS))})#[^\n]*\n)*".encode())
 _NAMED = {"tab": "\t", "\\t": "\t", "space": SPACES}
 _SNIFFED = 20_000  # characters
 
@@ -23,7 +26,7 @@ def read_table(first: bytes, blocks: Iterator[bytes], options: FileOptions) -> I
     delimiter = options.delimiter
     if declared := re.match(rb'"?sep=(.)"?\n', first):  # a line for Excel
         delimiter, first = delimiter or declared[1].decode(errors="replace"), first[declared.end() :]
-    preamble = re.match(rb"(?:[ \t]*\n|#[^\n]*\n)*", first)
+    preamble = _PREAMBLE.match(first)
     comments = first[: preamble.end() if preamble else 0]
     body = first[len(comments) :]
     raw = list(itertools.islice(io.BytesIO(body), SAMPLE_ROWS))
@@ -48,16 +51,32 @@ def _dialect(lines: list[str], delimiter: str | None) -> Dialect:
     filled = [line for line in lines if line.strip() and not line.startswith("#")]
     sample = "".join(re.sub(" +", " ", line.strip(" \n")[:_SNIFFED]) + "\n" for line in filled[-40:])
     sample = sample[: sample.find("\n", _SNIFFED) + 1 or None]
-    candidates = [delimiter] if delimiter else [mark for mark in _DELIMITERS if mark in sample] or [","]
+    sure = [delimiter] if delimiter else _steady_marks(filled)
+    candidates = sure or [mark for mark in _DELIMITERS if mark in sample] or [","]
     if len(candidates) == 1 and "'" not in sample and "\\" not in sample:
         return Dialect(candidates[0])  # nothing to choose, and the detector is slow to import
     from clevercsv import Detector
 
     found = Detector().detect(sample.replace("\0", ""), delimiters=candidates)
+    fallback = sure[0] if sure else ","
     if found is None:
-        return Dialect(delimiter or ",")
+        return Dialect(fallback)
     quote = "'" if found.quotechar == "'" else '"'
-    return Dialect(delimiter or found.delimiter or ",", quote, "\\" if found.escapechar == "\\" else None)
+    return Dialect(found.delimiter or fallback, quote, "\\" if found.escapechar == "\\" else None)
+
+
+def _steady_marks(lines: list[str]) -> list[str]:
+    """The marks that part nearly all lines alike. Beside them, a space in a date or name is no delimiter."""
+    bare = [re.sub('"[^"]*"', "", line) for line in lines]
+    found = []
+    for mark in ",;\t|" if bare else "":
+        usual = Counter(line.count(mark) for line in bare).most_common(1)[0][0]
+        alike = [line for line in bare if line.count(mark) == usual]
+        decimal = mark == "," and not any(re.search(r"(?<!\d),|,(?!\d)", line) for line in alike)
+        if usual and len(alike) >= 0.8 * len(bare) and not decimal:
+            found.append(mark)
+    aligned = found == ["\t"] and all(re.search(r"\d  +-?\d", line) for line in bare[-5:])
+    return [SPACES] if aligned else found
 
 
 def _sample(lines: list[str], dialect: Dialect) -> tuple[list[list[str]], list[int]]:
