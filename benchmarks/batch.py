@@ -1,8 +1,8 @@
 """The batch jobs' accuracy and speed, as the tables of docs/batch.md.
 
-    STREAM_LEARN_DATA=FOLDER OMP_NUM_THREADS=1 python -m benchmarks.batch [linear nonlinear laws real scale]
+    STREAM_LEARN_DATA=FOLDER OMP_NUM_THREADS=1 python -m benchmarks.batch [TABLE...]
 
-Times are CPU seconds, after imports.
+The tables are linear, nonlinear, laws, noise, real and scale. Times are CPU seconds, after imports.
 """
 
 import os
@@ -14,10 +14,11 @@ import numpy as np
 
 from tests.offline import public
 from tests.offline.fitting import fit, rows_of
+from tests.offline.public import REAL
 
-REAL = ("power_plant", "concrete", "kin8nm", "abalone")
 METHODS = ("ols", "gmdh", "rbf", "additive", "pursuit", "cascade", "boosting")
 REPEATS = 5000
+DRAWS, NOISE_DRAWS = 3, 20
 
 
 def row(*cells):
@@ -57,25 +58,38 @@ def nonlinear(folder):
 
 
 def laws(_):
-    heading("Law", "Found", "Error on new rows", "Seconds")
-    for law, centred in public.LAWS.items():
-        fitted, seconds = timed("gmdh", public.law_rows(law, centred))
-        fresh = public.law_rows(law, centred, seed=1, noise=0)
-        error = public.rmse(fitted, fresh) / fresh.y.std()
-        row(f"`{law}`", f"`{fitted.summary()['short_formula']}`", f"{error:.3%}", f"{seconds:.1f}")
-    noise = rows_of(np.random.default_rng(1).normal(size=2000), **public.law_rows("a").numbers)
-    fitted, seconds = timed("gmdh", noise)
-    row("pure noise", f"`{fitted.summary()['short_formula']}`", "", f"{seconds:.1f}")
+    """A law is recovered if it gets no more terms than it has, and errs by under 0.1% of its deviation."""
+    heading("Law", "Found on the first draw", f"Recovered, of {DRAWS}", "Worst error", "Mean seconds")
+    for law, ranges in public.LAWS.items():
+        fresh = public.law_rows(law, ranges, seed=DRAWS, noise=0)
+        fits, seconds = zip(
+            *(timed("gmdh", public.law_rows(law, ranges, k)) for k in range(DRAWS)), strict=True
+        )
+        errors = np.array([public.rmse(fitted, fresh) / fresh.y.std() for fitted in fits])
+        short = [len(fitted.summary()["coefficients"]) <= public.summands(law) for fitted in fits]
+        found, recovered = fits[0].summary()["short_formula"], (short & (errors < 0.001)).sum()
+        row(f"`{law}`", f"`{found}`", recovered, f"{errors.max():.3%}", f"{np.mean(seconds):.1f}")
+
+
+def noise(_):
+    heading("Rows of pure noise", "Draws", "Given any term")
+    for size in (100, 2000):
+        draws = (np.random.default_rng(k).normal(size=(6, size)) for k in range(NOISE_DRAWS))
+        fits = (fit("gmdh", rows_of(y, **dict(zip("abcde", x, strict=True)))) for y, *x in draws)
+        row(size, NOISE_DRAWS, sum(bool(fitted.summary()["coefficients"]) for fitted in fits))
 
 
 def real(folder):
     heading("Method", *REAL)
     splits = [public.held_out(folder, name) for name in REAL]
+    errors, seconds = {}, {}
     for method in METHODS:
-        results = ((*timed(method, train), test) for train, test in splits)
-        row(
-            f"`{method}`", *(f"{public.rmse(f, test):#.4g} ({seconds:.1f} s)" for f, seconds, test in results)
-        )
+        fits, seconds[method] = zip(*(timed(method, train) for train, _ in splits), strict=True)
+        errors[method] = np.array([public.rmse(f, test) for f, (_, test) in zip(fits, splits, strict=True)])
+        row(f"`{method}`", *map("{:#.4g} ({:.1f} s)".format, errors[method], seconds[method]))
+    row("`gmdh` error / plain greedy search's", *map("{:.2f}".format, errors["gmdh"] / list(REAL.values())))
+    allowed = 10 * np.array(seconds["boosting"]) + 10
+    row("`gmdh` time / (10 × `boosting` + 10 s)", *map("{:.2f}".format, seconds["gmdh"] / allowed))
 
 
 def scale(_):
@@ -90,6 +104,6 @@ def scale(_):
 if __name__ == "__main__":
     for method in METHODS:
         fit(method, public.law_rows("a*b", size=50))
-    for table in (linear, nonlinear, laws, real, scale):
+    for table in (linear, nonlinear, laws, noise, real, scale):
         if table.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             table(Path(os.environ["STREAM_LEARN_DATA"]))

@@ -1,4 +1,4 @@
-"""Cascade correlation (Fahlman and Lebiere, 1990): each new unit is trained to follow the residual, then frozen."""
+"""Cascade correlation (Fahlman and Lebiere, 1990): each new unit follows the residual, then is frozen."""
 
 from collections.abc import Iterator
 from typing import Annotated, ClassVar

@@ -41,7 +41,8 @@ class CurveJob(Job):
         super().__init__(method, request)
         if not request.formula or not request.start:
             raise InputError(
-                'curve needs a formula and a start for each parameter: --formula "b1*sqrt(w + x)" --start b1=1,w=1.'
+                "curve needs a formula and a start for each parameter: "
+                '--formula "b1*sqrt(w + x)" --start b1=1,w=1.'
             )
         if request.task != "regression":
             raise InputError(
@@ -77,12 +78,13 @@ class CurveJob(Job):
         freedom = len(residuals) - len(linear.kept)
         noise = math.sqrt(residuals @ residuals / freedom) if freedom else math.nan
         errors = noise * np.linalg.norm(linear.spread, axis=1)
+        found = dict(zip(names, values, strict=True))
         facts = {
-            "coefficients": dict(zip(names, values, strict=True)),
+            "coefficients": found,
             "standard_errors": {names[j]: errors[j] for j in linear.kept if freedom},
-            "formula": self._written(dict(zip(names, values, strict=True))),
+            "formula": self._written(found),
             "short_formula": self._written(
-                {name: float(f"{value:.{SHORT_DIGITS}g}") for name, value in zip(names, values, strict=True)}
+                {name: float(f"{found[name]:.{SHORT_DIGITS}g}") for name in names}
             ),
             "noise": noise,
             "rows_sampled": len(residuals),
@@ -100,7 +102,8 @@ class CurveJob(Job):
             present = ~np.isnan(column_of(rows, name))
             if not present.any():
                 raise InputError(
-                    f"The formula's {name!r} is not a column of numbers. If it is a parameter, add it to --start."
+                    f"The formula's {name!r} is not a column of numbers. "
+                    "If it is a parameter, add it to --start."
                 )
             usable &= present
         if usable.sum() < len(self.request.start):

@@ -72,7 +72,10 @@ class Growing(Method, frozen=True, kw_only=True):
             yield from self.grow(rows, np.random.default_rng(self.seed))
 
     def _cross_validate(self, rows: Training, request: Request) -> tuple[int, float]:
-        """Grow on every fold in step. Gives the best number of stages and its held-out RMSE."""
+        """Grow on every fold in step. Gives the best number of stages and its held-out RMSE.
+
+        It takes most evidence to leave the linear fit, since on noise one of several stages is often lucky.
+        """
         folds = np.array_split(np.arange(len(rows)), FOLDS)
         growing = [self._stages(rows[np.delete(np.arange(len(rows)), fold)]) for fold in folds]
         best, least = 0, np.zeros(len(rows))
@@ -80,14 +83,14 @@ class Growing(Method, frozen=True, kw_only=True):
             misses = [rows[f].residual(s.layer, s.weights) for f, s in zip(folds, stages, strict=True)]
             losses = rows.weight * (np.vstack(misses) ** 2).mean(axis=1)
             request.progress(f"size {stages[0].size}: cv_rmse {math.sqrt(losses.mean()):.4g}")
-            if not best or _clearly_lower(losses, least):
+            if not best or _clearly_lower(losses, least, errors=2 if best == 1 else 1):
                 best, least = count, losses
             elif count - best >= self.patience:
                 break
         return best, math.sqrt(least.mean())
 
 
-def _clearly_lower(losses: Floats, before: Floats) -> bool:
-    """By more than one standard error of the rows' differences, and by enough to matter."""
+def _clearly_lower(losses: Floats, before: Floats, errors: int) -> bool:
+    """By more than that many standard errors of the rows' differences, and by enough to matter."""
     gains = before - losses
-    return bool(gains.mean() > max(gains.std() / math.sqrt(len(gains)), WORTHWHILE * before.mean()))
+    return bool(gains.mean() > max(errors * gains.std() / math.sqrt(len(gains)), WORTHWHILE * before.mean()))

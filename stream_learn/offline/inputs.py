@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Columns:
-    """Lets through the first `MAX_INPUTS` columns to have a value, so that ever new names cannot fill memory."""
+    """Lets through the first `MAX_INPUTS` columns to have a value, so that new names cannot fill memory."""
 
     def __init__(self) -> None:
         self._admitted: set[str] = set()

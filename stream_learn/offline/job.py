@@ -96,13 +96,10 @@ class Job:
         report = {"model": self.request.kind, "task": self.request.task, "rows": self.sample.seen}
         if fit.equation:
             report |= fit.equation.describe(self.classes, self.request.positive, self.request.derived)
-        report |= {
-            "rows_sampled": len(self.sample.rows()),
-            "seconds": time.perf_counter() - began,
-        } | fit.facts
+        rows = self.sample.rows()
+        report |= {"rows_sampled": len(rows), "seconds": time.perf_counter() - began, **fit.facts}
         if self.classes is None:
             return Fitted(fit.model, report)
-        rows = self.sample.rows()
         rows = rows[:: -(-len(rows) // CALIBRATION_ROWS)]
         scores = Fitted(fit.model, report).predict(rows).values
         sharpness = None if fit.calibrated else calibrate(scores, targets(rows, self.classes), rows.weight)

@@ -64,7 +64,7 @@ def _extended(knots: Floats, along: Floats) -> Floats:
 
 
 def knots_for(values: Floats, count: int) -> Floats:
-    """Up to `count` knots at quantiles, and at least two. Knots that nearly touch would make a spline swing."""
+    """Up to `count` knots at quantiles, and at least two. Close knots would make a spline swing."""
     low, *inner, high = np.quantile(values, np.linspace(0, 1, count))
     knots, least = [low], (high - low) / (50 * count)
     for knot in inner:

@@ -76,9 +76,8 @@ class WeightedSum(Struct, frozen=True, tag="sum", omit_defaults=True):
         return Prediction(values)
 
     def _features(self, columns: dict[str, Floats], size: int) -> Floats:
-        return with_constant(
-            expanded(design(columns, [_parsed(term) for term in self.terms], size), self.layer)
-        )
+        terms = design(columns, [_parsed(term) for term in self.terms], size)
+        return with_constant(expanded(terms, self.layer))
 
     def _hold(self, values: Floats, columns: dict[str, Floats], guard: Guard) -> None:
         held = {name: column.clip(*guard.ranges[name]) for name, column in columns.items()}

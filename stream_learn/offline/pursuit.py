@@ -76,4 +76,4 @@ class _Ridge:
 
 def _weighted_fit(x: Floats, weight: Floats, pull: Floats) -> Floats:
     """Solves XᵀWX b = Xᵀ pull. A search needs speed more than the last digits."""
-    return np.linalg.lstsq(x.T @ (weight[:, None] * x), x.T @ pull, rcond=1e-10)[0]
+    return np.linalg.lstsq(x.T @ (weight[:, None] * x), x.T @ pull, rcond=1e-10)[0].astype(np.float64)

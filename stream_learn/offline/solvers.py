@@ -108,7 +108,7 @@ class Solvers:
         return self._minimise("Powell", {"xtol": 1e-10, "ftol": STILL}, order=0)
 
     def anneal(self) -> Result:
-        """Simulated annealing in a box around the start. It finds the valley, and Levenberg-Marquardt its floor."""
+        """Simulated annealing around the start finds the valley, and Levenberg-Marquardt its floor."""
         from scipy.optimize import dual_annealing
 
         reach = ANNEALING_REACH * np.where(self.start, np.abs(self.start), 1.0)
@@ -127,7 +127,7 @@ class Solvers:
     def lm(self) -> Result:
         """Levenberg-Marquardt as a trust region (Moré, 1978).
 
-        No one shape of region suits every problem, so a run that strands on a plateau is tried again with another.
+        No shape of region suits every problem, so a run that strands is tried again with another.
         """
         from scipy.optimize import least_squares
 
@@ -144,23 +144,20 @@ class Solvers:
                 max_nfev=self.limit,
             )
             iterations += found.njev
-            if self.problem.converged(found.x) and len(solve(found.jac, found.fun[:, None]).kept) == len(
-                found.x
-            ):
+            rank = len(solve(found.jac, found.fun[:, None]).kept)
+            if rank == len(found.x) and self.problem.converged(found.x):
                 return Result(self._polish(found.x), iterations)
             ends.append(found.x)
         return Result(min(ends, key=self.problem.error), iterations)
 
     def _polish(self, p: Floats) -> Floats:
-        """Near the minimum the error is flat to rounding, but Gauss-Newton steps still gain digits while they shrink."""
-        step, jacobian = self.problem.step(p), self.problem.jacobian(p)
+        """Where the error is flat to rounding, Gauss-Newton steps still gain digits while they shrink."""
+        problem = self.problem
+        step, jacobian = problem.step(p), problem.jacobian(p)
         for _ in range(50):
-            if (
-                not self.problem.error(p + step)
-                < 1.001 * self.problem.error(p) + (STILL * self.problem.size) ** 2
-            ):
+            if not problem.error(p + step) < 1.001 * problem.error(p) + (STILL * problem.size) ** 2:
                 break
-            following = self.problem.step(p + step)
+            following = problem.step(p + step)
             if not np.linalg.norm(jacobian @ following) < np.linalg.norm(jacobian @ step):
                 break
             p, step = p + step, following
@@ -171,15 +168,13 @@ class Solvers:
         from scipy.optimize import minimize
 
         problem, size = self.problem, self.problem.size or 1.0
-        unit = self.unit * size
+        unit, square = self.unit * size, np.outer(self.unit, self.unit)
         found = minimize(
             lambda u: problem.error(u * unit) / size**2,
             self.start / unit,
             method=method,
             jac=(lambda u: problem.gradient(u * unit) * unit / size**2) if order > 0 else None,
-            hess=(lambda u: problem.hessian(u * unit) * np.outer(self.unit, self.unit))
-            if order > 1
-            else None,
+            hess=(lambda u: problem.hessian(u * unit) * square) if order > 1 else None,
             options=options | {"maxiter": self.limit},
         )
         return Result(found.x * unit, found.nit)

@@ -36,6 +36,10 @@ class Table:
     def __len__(self) -> int:
         return len(self.weight)
 
+    def first(self, size: int) -> "Table":
+        weight = self.weight[:size]
+        return Table(self.names, self.x[:size], self.y[:size], weight / weight.mean(), self.fills)
+
     def rmse(self, fitted: Floats) -> float:
         return float(np.sqrt(np.average((self.y - fitted) ** 2, axis=0, weights=self.weight).mean()))
 

@@ -13,7 +13,12 @@ from stream_learn.data.spec import Spec
 from stream_learn.offline import JOBS, restore, start
 from tests.offline.fitting import fit, predicted, rows_of
 
-SMALL = {"pursuit": "pursuit:terms=2", "cascade": "cascade:units=3", "rbf": "rbf:centres=32"}
+SMALL = {
+    "gmdh": "gmdh:rounds=1",
+    "pursuit": "pursuit:terms=2",
+    "cascade": "cascade:units=3",
+    "rbf": "rbf:centres=32",
+}
 GENERAL = [SMALL.get(kind, kind) for kind in JOBS if kind != "curve"]
 OPTIONS = sorted({field for method in JOBS.values() for field in method.__struct_fields__})
 every_method = pytest.mark.parametrize("spec", GENERAL)
@@ -71,6 +76,14 @@ def test_a_stored_model_predicts_the_same(spec, classes):
     assert all(array.dtype == np.float64 for array in arrays.values())
     assert again.summary() == fitted.summary()
     np.testing.assert_equal(vars(again.predict(rows)), vars(fitted.predict(rows)))
+
+
+@pytest.mark.parametrize("spec", [spec for spec in GENERAL if spec != "boosting"])
+def test_time_stamps_and_collinear_columns_are_extrapolated(spec):
+    stamped = fit(spec, rows_of([5, 8, 11, 14], t=1.7e9 + np.arange(4)))
+    assert predicted(stamped, t=[1.7e9 + 4]) == pytest.approx(17)
+    collinear = fit(spec, rows_of([3, 6, 9], a=[1, 2, 3], b=[2, 4, 6]))
+    assert predicted(collinear, a=[4], b=[8]) == pytest.approx(12)
 
 
 @every_method

@@ -1,28 +1,16 @@
-import re
-
 import numpy as np
 import pytest
 
 from tests.offline.fitting import by_python, fit, predicted, rows_of
-from tests.offline.public import LAWS, held_out, law_rows, rmse
+from tests.offline.public import CENTRED, LAWS, REAL, held_out, law_rows, rmse, summands
 
-FURTHER = {
-    "a*b*c/(d*e)": "",
-    "sqrt(a/b) + exp(-c)*d**3/9": "",
-    "a/(b + c)": "",
-    "sin(a*b) + c": "",
-    "a/log(1 + b)": "",
-    "a*b*c*d": "abcde",
-    "abs(a)*b + c*d*sin(e)": "abcde",
-}
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
-@pytest.mark.parametrize(("law", "centred"), (LAWS | FURTHER).items())
-def test_a_law_is_recovered_with_no_needless_term(law, centred):
-    fitted, fresh = fit("gmdh", law_rows(law, centred)), law_rows(law, centred, seed=1, noise=0)
-    summands = len(re.split(r" [+-] (?![^(]*\))", law))
-    assert len(fitted.summary()["coefficients"]) == summands
+@pytest.mark.parametrize(("law", "ranges"), LAWS.items())
+def test_a_law_is_recovered_with_no_needless_term(law, ranges):
+    fitted, fresh = fit("gmdh", law_rows(law, ranges)), law_rows(law, ranges, seed=1, noise=0)
+    assert len(fitted.summary()["coefficients"]) == summands(law)
     assert rmse(fitted, fresh) < 0.001 * fresh.y.std()
     assert fitted.predict(fresh).values[:, 0] == pytest.approx(
         by_python(fitted.summary()["formula"], **fresh.numbers)
@@ -51,6 +39,23 @@ def test_where_the_formula_fails_the_nearest_fitted_point_answers(law, far, capl
     assert caplog.text.count("1 row(s) outside the range") == 1
 
 
+@pytest.mark.parametrize("law", ["a*exp(-0.7*b)", "a**0.7*b**0.3", "a*exp(-(b - 2.5)**2)"])
+def test_fitted_constants_are_written_plainly(law):
+    assert fit("gmdh", law_rows(law, noise=0, size=300, names="ab")).terms() == [law]
+
+
+def test_a_rare_level_and_a_rare_class_may_be_absent_from_the_screened_rows():
+    rows = law_rows("a", size=12_000, names="a")
+    rare = np.arange(len(rows)) < 2
+    for seed in range(3):
+        spec, city = f"gmdh:seed={seed}", np.where(rare, "Oslo", "Rome")
+        fitted = fit(spec, rows_of(np.where(rare, "yes", "no"), city=city, **rows.numbers))
+        assert fitted.predict(rows_of(a=[2, 2], city=["Oslo", "Rome"])).values.argmax(axis=1).tolist() == [
+            0,
+            1,
+        ]
+
+
 def test_a_time_stamp_is_centred():
     t = np.arange(50.0)
     assert predicted(fit("gmdh", rows_of(t**2, t=1.7e9 + t)), t=[1.7e9 + 50]) == pytest.approx(2500)
@@ -64,21 +69,20 @@ def test_a_slope_for_one_level():
 
 
 def test_classes_that_no_line_separates():
-    rows = law_rows("a*b", "abcde")
+    rows = law_rows("a*b", CENTRED)
     fitted = fit("gmdh", rows_of(np.where(rows.y > 0, "yes", "no"), **rows.numbers))
     assert np.mean((fitted.predict(rows).values[:, fitted.classes.index("yes")] > 0.5) == (rows.y > 0)) > 0.95
 
 
 def test_a_triple_is_found_among_many_inputs_with_progress_shown():
     names, lines = [f"x{j}" for j in range(150)], []
-    fitted = fit("gmdh", law_rows("x7*x80*x99 + x3/2", names, names=names), progress=lines.append)
+    rows = law_rows("x7*x80*x99 + x3/2", dict.fromkeys(names, (-1, 1)), names=names)
+    fitted = fit("gmdh", rows, progress=lines.append)
     assert fitted.terms() == ["x7*x80*x99"]
     assert lines[0].startswith("round 0: 1 terms")
 
 
-@pytest.mark.parametrize(
-    ("name", "bar"), [("power_plant", 4.173), ("concrete", 6.344), ("kin8nm", 0.1332), ("abalone", 2.056)]
-)
+@pytest.mark.parametrize(("name", "bar"), REAL.items())
 def test_real_data_is_fitted_as_well_as_by_a_plain_greedy_search(public_data, name, bar):
     train, test = held_out(public_data, name)
     assert rmse(fit("gmdh", train), test) < 1.02 * bar

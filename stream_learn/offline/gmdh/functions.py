@@ -19,11 +19,11 @@ def of_input(algebra: Algebra, index: int) -> list[Term]:
     if index in algebra.switches:
         return [term]
     values = algebra.values(term)
-    found = [power_of(term, power) for power in (1, 2, 3, 0.5, -0.5, -1, -2) if _allows(values, power)]
+    found = [power_of(term, power) for power in (1, 2, 3, 0.5, -0.5, -1, -2) if allows(values, power)]
     for call in _calls(algebra.atoms[index], values):
         atom = algebra.atom(call)
         powers = (1,) if call.function in ("exp", "abs") else (1, 2, -1)
-        found += [power_of(atom, power) for power in powers if _allows(algebra.values(atom), power)]
+        found += [power_of(atom, power) for power in powers if allows(algebra.values(atom), power)]
     return found
 
 
@@ -33,17 +33,19 @@ def of_compounds(algebra: Algebra, inputs: Sequence[int], terms: Sequence[Term])
     arguments = [algebra.expression(t) for t in terms if t and all(atom < algebra.inputs for atom, _ in t)]
     found = []
     for argument in dict.fromkeys([*arguments, *_combinations([algebra.atoms[i] for i in numbers])]):
-        values = argument.evaluate(algebra.columns, algebra.size)
+        values = algebra.evaluate(argument)
         if not np.isfinite(values).all():
             continue
         is_sum = isinstance(argument, Binary) and argument.operator in ("+", "-")
+        if isinstance(argument, Binary) and argument.operator == "**" and argument.right.columns:
+            found.append(algebra.atom(argument))
         if is_sum:
             found += [
-                power_of(algebra.atom(argument), p) for p in (1, 2, 0.5, -0.5, -1, -2) if _allows(values, p)
+                power_of(algebra.atom(argument), p) for p in (1, 2, 0.5, -0.5, -1, -2) if allows(values, p)
             ]
         calls = (call for call in _calls(argument, values) if not (is_sum and call.function == "exp"))
         for atom in map(algebra.atom, calls):
-            divides = len(argument.columns) == 1 and _allows(algebra.values(atom), -1)
+            divides = len(argument.columns) == 1 and allows(algebra.values(atom), -1)
             found += [atom, power_of(atom, -1)] if divides else [atom]
     return found
 
@@ -53,10 +55,15 @@ def _combinations(inputs: Sequence[Expression]) -> Iterator[Expression]:
     for a in inputs:
         square = Binary("**", a, two)
         yield from (square, Binary("*", two, a), Binary("/", a, two), Binary("/", one, a))
-        yield from (Binary("+", one, a), Binary("+", one, square))
+        yield from (Binary(operator, one, u) for operator in "+-" for u in (a, square))
     for a, b in itertools.combinations(inputs, 2):
         yield from (Binary(operator, a, b) for operator in "*/+-")
         yield from (Binary("/", b, a), Binary("+", Binary("**", a, two), Binary("**", b, two)))
+        yield from (Binary("**", a, b), Binary("**", b, a))
+        yield from (Binary(operator, Binary("/", one, a), Binary("/", one, b)) for operator in "+-")
+    for three in itertools.combinations(inputs, 3):
+        for a, b, c in (three, [Binary("**", each, two) for each in three]):
+            yield Binary("+", Binary("+", a, b), c)
 
 
 def _calls(argument: Expression, values: Floats) -> Iterator[Call]:
@@ -73,7 +80,7 @@ def _calls(argument: Expression, values: Floats) -> Iterator[Call]:
         yield from (Call("abs", argument), Call("tanh", argument))
 
 
-def _allows(values: Floats, power: float) -> bool:
+def allows(values: Floats, power: float) -> bool:
     """No root of a negative number, and no division by something that reaches or crosses 0."""
     low, high = values.min(), values.max()
     return bool((power % 1 == 0 or low >= 0) and (power > 0 or low > 0 or high < 0))

@@ -1,17 +1,15 @@
 """The job: search for terms, then fit them and say how far the formula can be trusted."""
 
-import itertools
 import math
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
-from stream_learn.data.expression import Column
 from stream_learn.offline.equation import Equation, spelt_out
-from stream_learn.offline.gmdh.search import Search
+from stream_learn.offline.gmdh.search import Choice, Search
 from stream_learn.offline.gmdh.selection import EXACT
-from stream_learn.offline.gmdh.terms import Algebra, Term
+from stream_learn.offline.gmdh.terms import Algebra
 from stream_learn.offline.job import Count, Fit, Method, Request
 from stream_learn.offline.least_squares import regress
 from stream_learn.offline.models import Guard, WeightedSum
@@ -20,46 +18,33 @@ from stream_learn.offline.table import Table
 
 class Gmdh(Method, frozen=True, kw_only=True):
     terms: Annotated[int, Meta(ge=1, le=200)] = 40  # the most in the formula
-    rounds: Count = 15
+    rounds: Count = 15  # the most that grow the formula
 
     def fit(self, table: Table, request: Request) -> Fit:
         algebra = Algebra(table)
-        level = np.average(table.y, axis=0, weights=table.weight)
-        variance = float(np.average((table.y - level) ** 2, axis=0, weights=table.weight).mean())
-        chosen: list[Term] = []
-        unexplained = 1.0
+        deviation = table.rmse(np.average(table.y, axis=0, weights=table.weight))
+        best = Choice(0.0, 1.0, [])
         if table.names and np.ptp(table.y, axis=0).any():
             with np.errstate(all="ignore"):  # a candidate that overflows or is constant just scores badly
-                for k, choice in enumerate(
-                    itertools.islice(Search(table, algebra, self.terms).rounds(), self.rounds + 1)
-                ):
-                    chosen, unexplained = (
-                        sorted(choice.terms, key=lambda t: (algebra.price(t), t)),
-                        choice.error,
-                    )
-                    request.progress(
-                        f"round {k}: {len(chosen)} terms, cv_rmse {math.sqrt(unexplained * variance):.4g}"
-                    )
+                for k, best in enumerate(Search(table, algebra, self.terms).rounds(self.rounds)):
+                    error = deviation * math.sqrt(best.error)
+                    request.progress(f"round {k}: {len(best.terms)} terms, cv_rmse {error:.4g}")
 
+        chosen = sorted(best.terms, key=lambda term: (algebra.price(term), term))
         terms = [algebra.expression(term) for term in chosen]
-        added = [
-            term
-            for term in terms
-            if not isinstance(term, Column) and term not in algebra.atoms[: algebra.inputs]
-        ]
+        added = [term for term in terms if term not in algebra.atoms[: algebra.inputs]]
         used = sorted(set().union(*(term.columns for term in terms)))
         fills = {name: table.fills[name] for name in used if name in table.fills}
         weights = regress(algebra.matrix(chosen), table.y, table.weight).weights
-        weights[0, np.abs(weights[0]) < 1e-12 * math.sqrt(variance)] = 0  # the rounding left by an exact law
-        guard = _guard(table, algebra, used, unexplained) if added else None
+        weights[0, np.abs(weights[0]) < 1e-12 * deviation] = 0  # the rounding left by an exact law
+        guard = _guard(table, algebra, used, best.error) if added else None
         facts = {
-            "cv_rmse": math.sqrt(unexplained * variance),
+            "cv_rmse": deviation * math.sqrt(best.error),
             "terms": [str(spelt_out(term, request.derived)) for term in added],
             "missing_as": fills,
         }
-        return Fit(
-            WeightedSum(tuple(map(str, terms)), weights, fills, guard=guard), facts, Equation(terms, weights)
-        )
+        model = WeightedSum(tuple(map(str, terms)), weights, fills, guard=guard)
+        return Fit(model, facts, Equation(terms, weights))
 
 
 def _guard(table: Table, algebra: Algebra, used: list[str], unexplained: float) -> Guard:

@@ -21,12 +21,12 @@ class Screen:
         self.algebra, self.criterion, self.model = algebra, criterion, model
         root, y = criterion.root, criterion.y
         x = algebra.matrix(model)
-        x = root * with_constant((x - x.mean(axis=0)) / x.std(axis=0))
+        x = root * with_constant(np.nan_to_num((x - x.mean(axis=0)) / x.std(axis=0)))
         steady = 1e-7 * np.eye(x.shape[1])  # a rare indicator may be constant on the first rows
         first = np.vstack([x[:ANGLE_ROWS], steady])
-        q = np.linalg.qr(first).Q
+        q, r = np.linalg.qr(first)
         self.basis = q[: -len(steady)]
-        self.own = _own_directions(q.T @ first)
+        self.own = _own_directions(r.astype(np.float64))
         r = np.linalg.cholesky(x.T @ x + 1e-13 * len(x) * np.eye(x.shape[1])).T
         along = np.linalg.solve(r.T, x.T @ y)
         self.residual = y - x @ np.linalg.solve(r, along)
@@ -36,32 +36,33 @@ class Screen:
         """The products most worth adding, then for each term of the model a few that might replace it."""
         if not parents or not factors:
             return []
-        left, right = self.criterion.root * self.algebra.matrix(parents), self.algebra.matrix(factors)
-        left, right = _unit(left), _unit(right)
-        length = np.sqrt(_pairs(left**2, right**2, np.ones((len(left), 1)))[0])
-        toward = _pairs(left, right, self.residual) / length  # [output, pair]
-        left, right = left[:ANGLE_ROWS], right[:ANGLE_ROWS]
-        length = np.sqrt(_pairs(left**2, right**2, np.ones((len(left), 1)))[0])
-        inside = np.nan_to_num(_pairs(left, right, self.basis) / length)
-        outside = (1 - (inside**2).sum(axis=0)).clip(min=1e-13)
-
-        price = np.add.outer(
-            *([self.algebra.price(t) for t in terms] for terms in (parents, factors))
-        ).ravel()
-        error, pull = (self.residual**2).sum(), (toward**2).sum(axis=0)
-        found = self._lowest(error - pull / outside, price, parents, factors, count)
-        for shared, earned in zip(self.own @ inside, self.earned, strict=True):
-            gain = (pull + 2 * shared * (earned @ toward) + shared**2 * (earned @ earned)) / (
-                outside + shared**2
-            )
-            few = max(2, count // max(len(self.model), 4))
-            found += self._lowest(error + earned @ earned - gain, price, parents, factors, few)
+        added, *exchanged = self.scores(parents, factors)
+        found = self._lowest(added.ravel(), parents, factors, count)
+        for scores in exchanged:
+            found += self._lowest(scores.ravel(), parents, factors, max(2, count // max(len(self.model), 4)))
         return list(dict.fromkeys(found))
 
+    def scores(self, parents: Sequence[Term], factors: Sequence[Term]) -> Floats:
+        """[move, parent, factor]. Move 0 adds the product, and move j + 1 puts it in the place of term j."""
+        left, right = self.criterion.root * self.algebra.matrix(parents), self.algebra.matrix(factors)
+        left, right = _unit(left), _unit(right)
+        squares = left**2, right**2
+        length = np.sqrt(squares[0].T @ squares[1]).ravel()
+        toward = _pairs(left, right, self.residual) / length  # [output, pair]
+        length = np.sqrt(squares[0][:ANGLE_ROWS].T @ squares[1][:ANGLE_ROWS]).ravel()
+        inside = np.nan_to_num(_pairs(left[:ANGLE_ROWS], right[:ANGLE_ROWS], self.basis) / length)
+        outside = (1 - (inside**2).sum(axis=0)).clip(min=1e-13)
+
+        error, pull = (self.residual**2).sum(), (toward**2).sum(axis=0)
+        shared, loss = self.own @ inside, (self.earned**2).sum(axis=1)[:, None]
+        gain = (pull + 2 * shared * (self.earned @ toward) + shared**2 * loss) / (outside + shared**2)
+        misfit = self.criterion.misfit(np.vstack([error - pull / outside, error + loss - gain]))
+        price = np.add.outer(*([self.algebra.price(t) for t in terms] for terms in (parents, factors)))
+        return np.nan_to_num(misfit, nan=np.inf).reshape(-1, *price.shape) + price
+
     def _lowest(
-        self, errors: Floats, price: Floats, parents: Sequence[Term], factors: Sequence[Term], count: int
+        self, scores: Floats, parents: Sequence[Term], factors: Sequence[Term], count: int
     ) -> list[Term]:
-        scores = self.criterion.misfit(errors) + price
         reach = min(8 * count, len(scores)) - 1
         order = np.argpartition(scores, reach)[: reach + 1]
         found: dict[Term, None] = {}
@@ -73,7 +74,11 @@ class Screen:
 
 
 def _unit(columns: Floats) -> Floats:
-    return np.nan_to_num(columns / np.abs(columns).max(axis=0), copy=False)
+    """Scaled to at most 1. A column that is undefined somewhere, or all 0, becomes 0."""
+    sizes = np.maximum(columns.max(axis=0), -columns.min(axis=0))
+    columns /= sizes
+    columns[:, ~(np.isfinite(sizes) & (sizes > 0))] = 0
+    return columns
 
 
 def _pairs(left: Floats, right: Floats, vectors: Floats) -> Floats:

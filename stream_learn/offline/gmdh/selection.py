@@ -29,10 +29,10 @@ class Criterion:
         self.weight = table.weight
         self.root = np.sqrt(table.weight)[:, None]
         y = self.centred(table.y[:, :1] if table.y.shape[1] == 2 else table.y)
-        self.y = y / np.linalg.norm(y)
-        outputs = max(1, table.y.shape[1] - 1)
-        self.evidence = len(table) * outputs
-        self.entry = math.log(len(table)) + 3 * (outputs - 1)
+        self.y = y / (np.linalg.norm(y) or 1.0)
+        self.outputs = max(1, table.y.shape[1] - 1)
+        self.evidence = len(table) * self.outputs
+        self.entry = math.log(len(table)) + 3 * (self.outputs - 1)
 
     def centred(self, columns: Floats) -> Floats:
         return self.root * (columns - self.weight @ columns / len(columns))
@@ -51,9 +51,7 @@ class Pool:
         usable = np.isfinite(lengths) & (lengths > 0)
         self.terms = [term for term, fit in zip(terms, usable, strict=True) if fit]
         x = x[:, usable] / lengths[usable]
-        kurtosis = len(x) * np.einsum(
-            "ij,ij->j", x**2, x**2
-        )  # a term that rests on a few rows must earn more
+        kurtosis = len(x) * ((x**2) ** 2).sum(axis=0)  # a term that rests on a few rows must earn more
         self.prices = criterion.entry + 2 * np.log(np.maximum(kurtosis / 3, 1))
         self.prices += [algebra.price(term) for term in self.terms]
         constant = criterion.root / np.linalg.norm(criterion.root)
@@ -105,9 +103,7 @@ class Pool:
     def _moves(self, subset: Subset, most: int) -> Iterator[Subset]:
         """The most promising neighbours, best first."""
         added, dropped, exchanged = self._outlook(subset)
-        scores = np.full(
-            (len(subset) + 1, len(self.terms) + 1), np.inf
-        )  # [out, in]; the last of each is none
+        scores = np.full((len(subset) + 1, len(self.terms) + 1), np.inf)  # [out, in]; the last is none
         scores[:-1, :-1], scores[:-1, -1] = exchanged, dropped
         if len(subset) < most:
             scores[-1, :-1] = added

@@ -9,7 +9,7 @@ from stream_learn.offline.ols.polynomial import Polynomial
 
 
 class System:
-    """Each of `folds` stands for that fold's rows. Its columns are the polynomial's terms, then the outputs."""
+    """Each of `folds` stands for that fold's rows. Its columns are the terms, then the outputs."""
 
     def __init__(self, polynomial: Polynomial, folds: list[Floats], ridge: float, intercept: bool) -> None:
         self.polynomial, self.folds, self.intercept = polynomial, folds, intercept
@@ -25,9 +25,8 @@ class System:
         weights, spread = self.solution.weights.astype(np.longdouble), self.solution.spread
         wide = x.astype(np.longdouble)
         for _ in range(2):
-            slope = wide.T @ (weight[:, None] * (y - wide @ weights)) - self.penalty.T @ (
-                self.penalty @ weights
-            )
+            slope = wide.T @ (weight[:, None] * (y - wide @ weights))
+            slope -= self.penalty.T @ (self.penalty @ weights)
             weights += spread @ (spread.T @ slope)
         return weights
 
@@ -51,7 +50,7 @@ class System:
         return float(np.sqrt(error) / np.linalg.norm(self.x[:, 0]))
 
     def collinear(self) -> dict[str, list[str]]:
-        """Each term that was left out, with the terms that explain it. A category's reference level is no news."""
+        """Each term that was left out, with the terms that explain it. A reference level is no news."""
         polynomial, spread = self.polynomial, self.solution.spread
         names = [
             "intercept",
@@ -71,9 +70,7 @@ class System:
         centres = [
             self.polynomial.centres.get(m[0], 0) if len(m) == 1 else 0 for m in self.polynomial.monomials
         ]
-        rounding = (
-            np.finfo(float).eps * np.abs(centres) * np.linalg.norm(x[:, 0])
-        )  # of the values as they came
+        rounding = np.finfo(float).eps * np.abs(centres) * np.linalg.norm(x[:, 0])  # of the raw values
         if not self.intercept:
             rounding[0] = np.inf
         return solve(x, y, rounding)
