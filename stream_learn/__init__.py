@@ -1,1 +1,54 @@
-"""Online learning on Kafka streams and files."""
+"""Online learning on Kafka streams and files: no tuning, no blow-ups, every row exactly once."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stream_learn.data.errors import InputError, StreamLearnError
+    from stream_learn.estimators.classifiers import SVM, LogisticRegression, MLPClassifier, Perceptron
+    from stream_learn.estimators.regressors import LMS, RLS, MLPRegressor
+    from stream_learn.pipeline.daemon.learn import learn
+    from stream_learn.pipeline.fitting import fit
+    from stream_learn.pipeline.predictor import load
+    from stream_learn.streams.producer import Producer
+    from stream_learn.web.report import compare
+
+__all__ = [
+    "LMS",
+    "RLS",
+    "SVM",
+    "InputError",
+    "LogisticRegression",
+    "MLPClassifier",
+    "MLPRegressor",
+    "Perceptron",
+    "Producer",
+    "StreamLearnError",
+    "compare",
+    "fit",
+    "learn",
+    "load",
+]
+
+_HOMES = {
+    "data.errors": ("InputError", "StreamLearnError"),
+    "estimators.classifiers": ("SVM", "LogisticRegression", "MLPClassifier", "Perceptron"),
+    "estimators.regressors": ("LMS", "RLS", "MLPRegressor"),
+    "pipeline.daemon.learn": ("learn",),
+    "pipeline.fitting": ("fit",),
+    "pipeline.predictor": ("load",),
+    "streams.producer": ("Producer",),
+    "web.report": ("compare",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import each name when it is first used, so that `--help` needs no numba and a producer no learner."""
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -13,7 +13,9 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 def nested(**sections: Arrays) -> Arrays:
     """Several sets of named arrays as one, under `section/name`."""
-    return {f"{prefix}/{name}": array for prefix, arrays in sections.items() for name, array in arrays.items()}
+    return {
+        f"{prefix}/{name}": array for prefix, arrays in sections.items() for name, array in arrays.items()
+    }
 
 
 def section(arrays: Arrays, prefix: str) -> Arrays:

@@ -23,20 +23,41 @@ log = logging.getLogger(__name__)
 
 
 def kernel(function: F) -> F:
-    """Compile without fast-math, so that results are exact and repeatable, and release the GIL."""
+    """Compile without fast-math, so that results are exact and repeatable, and release the GIL.
+
+    A kernel allocates no array. So it needs no reference counts, which would cost more than its arithmetic.
+    """
     return _compile(function, cache=True)
 
 
 def inlined(function: F) -> F:
     """Compile a helper of kernels into its callers, which spares a call for every row."""
-    return _compile(function, forceinline=True)
+    return _compile(function, forceinline=True, no_cpython_wrapper=True)
+
+
+def bound(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:
+    """A kernel with its first arguments filled in. The rest must have the same types at every call.
+
+    numba would work out every argument's type each time, which takes far longer than a row does.
+    """
+    compiled = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            types = tuple(map(numba.typeof, (*state, *arguments))) if hasattr(function, "compile") else ()
+            compiled = functools.partial(cast(Any, function).compile(types) if types else function, *state)
+        return compiled(*arguments)
+
+    return call
 
 
 def _compile(function: F, **options: bool) -> F:
     config: Any = numba.config
     usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)).parent)
     try:
-        return cast(F, numba.jit(nopython=True, nogil=True, error_model="numpy", **options)(function))
+        always = {"nopython": True, "nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+        return cast(F, numba.jit(error_model="numpy", **always, **options)(function))
     finally:
         config.CACHE_DIR = usual
 

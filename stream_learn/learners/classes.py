@@ -12,7 +12,6 @@ from stream_learn.learners.encoded import Record, Records
 from stream_learn.learners.lanes import Lanes, Packed
 
 
-
 @inlined
 def scored(row: Record) -> int:
     """How many classes this row's forecast covers."""

@@ -104,7 +104,9 @@ def damping(leverage: Lanes, curvature: Lanes, rule: Rule) -> Lanes:
 
 
 @inlined
-def nudge(weights: Packed, gains: Packed, slot: int, level: bool, x: Lanes, error: Lanes, news: Lanes, rule: Rule) -> None:
+def nudge(
+    weights: Packed, gains: Packed, slot: int, level: bool, x: Lanes, error: Lanes, news: Lanes, rule: Rule
+) -> None:
     """Step one weight other than the intercept. `error` and `news`, the curvature, are already damped."""
     push = gains[slot] * x
     if rule.l2:

@@ -1,5 +1,6 @@
 """Turns normalised rows into the sparse, standardised rows that learners take."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,15 @@ from stream_learn.learners.slots import Slots
 from stream_learn.learners.vocabulary import Vocabulary
 
 MAX_CLASSES = 256
+MAX_FEATURES = 32_768  # by default
 
 _AFFIRMATIVE = ("1", "true", "yes")
+
+
+def positive_of(classes: Sequence[str], named: str | None) -> int:
+    """Which of the first two classes is the positive one. The first label settles it."""
+    first = classes[0] if classes else ""
+    return 0 if (first.lower() in _AFFIRMATIVE if named is None else first == named) else 1
 
 
 class Encoder:
@@ -39,15 +47,18 @@ class Encoder:
 
     @property
     def positive(self) -> int:
-        """Which of the first two classes is the positive one. The first label settles it."""
-        first = self.classes[0] if self.classes else ""
-        is_first = first.lower() in _AFFIRMATIVE if self._positive is None else first == self._positive
-        return 0 if is_first else 1
+        return positive_of(self.classes, self._positive)
 
     @property
     def clipped(self) -> int:
         """How many rows held an absurd value."""
         return int(self.totals["clipped"][0])
+
+    def occupancy(self) -> dict[str, int]:
+        """How many features have a slot of their own, and how full the slots are that hashed ones share."""
+        slots = self.slots
+        named = {"features": len(slots.names), "max_features": slots.cap}
+        return named | {"hashed_slots": len(slots.taken), "hashed_used": int(slots.taken.sum())}
 
     def labels(self, y: Floats | Levels, weight: Floats) -> Floats:
         """The labels as numbers. A new class takes the next index, and one past `MAX_CLASSES` gets NaN."""
@@ -64,13 +75,18 @@ class Encoder:
 
     def scale(self, encoded: Encoded) -> bool:
         """Standardise and clip the rows in place. Return whether any of them is `fresh`."""
-        return scale_rows(*encoded, self.scales, self.totals, self.classify)
+        return scale_rows(self.scales, self.totals, self.classify, *encoded)
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
-        arrays = {"hashes": self.slots.hashes, "scales": self.scales[: len(self.slots)], "totals": self.totals}
+        arrays = {
+            "hashes": self.slots.hashes,
+            "taken": self.slots.taken,
+            "scales": self.scales[: len(self.slots)],
+            "totals": self.totals,
+        }
         return {"slots": self.slots.names, "classes": self.classes}, arrays
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
-        self.slots.restore(names["slots"], arrays["hashes"])
+        self.slots.restore(names["slots"], arrays["hashes"], arrays["taken"])
         self._classes = Vocabulary(MAX_CLASSES, names["classes"])
         self.scales, self.totals = arrays["scales"].view(SCALE), arrays["totals"].view(TOTALS)

@@ -90,7 +90,9 @@ def checked(texts: Sequence[str], schema: Schema) -> list[str]:
         return Column(resolve(node.name)) if isinstance(node, Column) else node
 
     def resolve(name: str) -> str:
-        known = name in categories or name in done or "=" in name  # a calendar part, a feature or an indicator
+        known = (
+            name in categories or name in done or "=" in name
+        )  # a calendar part, a feature or an indicator
         name = name if known else schema.resolve(name)
         if name in schema.columns and schema.columns[name].kind == "time":
             raise InputError(f'{name!r} holds times. In a feature, use a part such as col["{name}.hour"].')

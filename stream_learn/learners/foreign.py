@@ -25,12 +25,17 @@ class Foreign(Learner, frozen=True, kw_only=True):
     raw: bool = True
     template: Any = None  # the estimator as it was given; None when it comes from a snapshot
 
-    def init(self, shape: Shape) -> Arrays:
+    @staticmethod
+    def of(estimator: Any) -> "Foreign":
         from river import base
 
-        task, kind = ("classification", base.Classifier) if shape.classes else ("regression", base.Regressor)
-        if self.template is not None and not isinstance(self.template, kind):
-            raise InputError(f"The task is {task}, but {self.template} is no River {kind.__name__}.")
+        if isinstance(estimator, base.Classifier):
+            return _Classifier(template=estimator)
+        if isinstance(estimator, base.Regressor):
+            return _Regressor(template=estimator)
+        raise InputError(f"{estimator!r:.80} is no model spec, and no River classifier or regressor.")
+
+    def init(self, shape: Shape) -> Arrays:
         return self.fetch({"pickle": np.frombuffer(pickle.dumps((self.template, set())), np.uint8)})
 
     def grow(self, state: Arrays, shape: Shape) -> Arrays:
@@ -48,6 +53,14 @@ class Foreign(Learner, frozen=True, kw_only=True):
         return {"live": live}
 
 
+class _Classifier(Foreign, frozen=True):
+    tasks = ("classification",)
+
+
+class _Regressor(Foreign, frozen=True):
+    tasks = ("regression",)
+
+
 def named(path: str, options: dict[str, str]) -> Any:
     """The River estimator `path`, such as `forest.ARFClassifier`. Options are Python literals or text."""
     module, _, name = path.rpartition(".")
@@ -59,7 +72,9 @@ def named(path: str, options: dict[str, str]) -> Any:
             raise TypeError("it is no estimator")
         return kind(**{key: _literal(value) for key, value in options.items()})
     except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"Cannot make river:{path}: {error}. Name one like river:forest.ARFClassifier.") from None
+        raise InputError(
+            f"Cannot make river:{path}: {error}. Name one like river:forest.ARFClassifier."
+        ) from None
 
 
 def _literal(text: str) -> Any:
@@ -75,7 +90,9 @@ def _learn(model: Any, levels: set[str], shape: Shape, rows: Records, entries: R
     binary = bool(shape.classes) and not model._multiclass
     labels = [k == shape.positive for k in range(2)] if binary else range(shape.classes)
     cells = entries[["slot", "level", "raw"]].tolist()
-    for forecast, (start, stop, y, weight) in zip(forecasts, rows[["start", "stop", "y", "given"]].tolist(), strict=True):
+    for forecast, (start, stop, y, weight) in zip(
+        forecasts, rows[["start", "stop", "y", "given"]].tolist(), strict=True
+    ):
         x = dict.fromkeys(sorted(levels), 0.0)
         for slot, level, value in cells[start + 1 : stop]:
             name = shape.names[slot] if slot < len(shape.names) else f"#{slot}"
@@ -83,7 +100,9 @@ def _learn(model: Any, levels: set[str], shape: Shape, rows: Records, entries: R
             if level and weight and len(levels) < _MOST_ZEROS:
                 levels.add(name)
         try:
-            forecast[: max(len(labels), 1)] = _probabilities(model, x, labels) if labels else model.predict_one(x)
+            forecast[: max(len(labels), 1)] = (
+                _probabilities(model, x, labels) if labels else model.predict_one(x)
+            )
             if weight:
                 model.learn_one(x, labels[int(y)] if labels else y, **({} if weight == 1 else {"w": weight}))
         except Exception as error:

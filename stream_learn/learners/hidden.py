@@ -139,7 +139,9 @@ def _pace(layers: Hidden, energy: Packed, at: int, gradient: Lanes, length: Lane
 
 
 @inlined
-def _move(weights: Packed, before: Packed, blame: Packed, x: Lanes, pace: Lanes, l2: float, momentum: float) -> None:
+def _move(
+    weights: Packed, before: Packed, blame: Packed, x: Lanes, pace: Lanes, l2: float, momentum: float
+) -> None:
     """Step the weights that leave one input."""
     if l2 or momentum:
         for unit in range(len(blame)):
@@ -179,7 +181,15 @@ def _step_first(layers: Hidden, x: Records, blame: Packed, rule: Rule) -> None:
     for i, entry in enumerate(x):
         at = _input(entry.slot)
         pace = _pace(layers, layers.energy, at, size * (entry.value * entry.value), length, rule)
-        _move(layers.first[at], layers.first_before[at], blame, entry.value, pace, rule.l2 * (i > 0), layers.momentum)
+        _move(
+            layers.first[at],
+            layers.first_before[at],
+            blame,
+            entry.value,
+            pace,
+            rule.l2 * (i > 0),
+            layers.momentum,
+        )
 
 
 @kernel

@@ -44,12 +44,18 @@ class Lags:
         self._taps = np.zeros(len(lags), _TAP)
         for i, lag in enumerate(lags):
             reach = (lag.by, 0.0) if isinstance(lag.by, int) else (0, seconds(lag.by))
-            self._taps[i] = (self._columns.index(lag.column), *reach, *(held if lag.column == target else (0, 0)))
+            self._taps[i] = (
+                self._columns.index(lag.column),
+                *reach,
+                *(held if lag.column == target else (0, 0)),
+            )
             if 0 < reach[0] < self._taps[i]["held_rows"] or 0 < reach[1] < self._taps[i]["held_seconds"]:
                 log.warning(f"{lag} is shorter than --delay, so it is missing while that label is held back.")
         depth = int(self._taps["rows"].max(initial=1))
         if depth * capacity(max_keys) * (_VALUES + len(self._columns)) > MAX_CELLS:
-            raise InputError(f"A lag of {depth:,} rows needs too much memory. Shorten it, or lower --max-keys.")
+            raise InputError(
+                f"A lag of {depth:,} rows needs too much memory. Shorten it, or lower --max-keys."
+            )
         self.clear()
 
     def clear(self) -> None:
@@ -57,17 +63,22 @@ class Lags:
         self.counts = np.zeros(1, np.int64)
         self.seen = np.zeros(1, np.int64)
 
-    @property
-    def clock(self) -> float:
-        """The latest time in any ring."""
-        return float(self.rings[:, :, _TIME].max())
+    def overlaps(self, rows: Rows) -> bool:
+        """Whether these rows begin before the kept past ends, and so do not follow on from it."""
+        latest = self.rings[:, :, _TIME].max()
+        return rows.time is not None and bool(self.seen[0]) and bool((rows.time < latest).any())
 
     def add_columns(self, rows: Rows, keys: Ints, advance: bool) -> None:
-        """Give the rows a column for each lag. Key -1 has no past."""
+        """Give the rows a column for each lag. Key -1 has no past.
+
+        Without `advance`, a row may bring a lag's value itself, in a column of that name.
+        """
         values = np.array([self._values(rows, name, advance) for name in self._columns])
         times = np.full(len(rows), np.nan) if rows.time is None else rows.time
         found = np.full((len(self.lags), len(rows)), np.nan)
-        self.rings, self.counts = (grown(array, int(keys.max(initial=0)) + 1) for array in (self.rings, self.counts))
+        self.rings, self.counts = (
+            grown(array, int(keys.max(initial=0)) + 1) for array in (self.rings, self.counts)
+        )
         done = 0
         while done < len(rows):
             roomy = 2 * self.rings[0].size * capacity(self._max_keys) <= MAX_CELLS
@@ -80,7 +91,8 @@ class Lags:
                 names = pa.array(self.levels[lag.column].names, pa.string())
                 rows.categories[str(lag)] = Levels(np.nan_to_num(column, nan=-1).astype(np.int32), names)
             else:
-                rows.numbers[str(lag)] = column
+                brought = np.nan if advance else rows.numbers.get(str(lag), np.nan)
+                rows.numbers[str(lag)] = np.where(np.isnan(brought), column, brought)
 
     def _values(self, rows: Rows, name: str, advance: bool) -> Floats:
         column = rows.y if name == self._target else rows.numbers.get(name, rows.categories.get(name))
@@ -107,7 +119,9 @@ def _row_for(tap: Record, ring: Floats, count: int, now: float) -> int:
     low, high = oldest, count
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if ring[middle % len(ring), _TIME] <= now - tap.seconds else (low, middle)
+        low, high = (
+            (middle + 1, high) if ring[middle % len(ring), _TIME] <= now - tap.seconds else (low, middle)
+        )
     return low - 1 if low > oldest else -1
 
 

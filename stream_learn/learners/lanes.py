@@ -8,6 +8,7 @@ There is no fast-math: each lane gets the result that IEEE arithmetic gives a sc
 """
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -18,7 +19,15 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, overload_method, register_model
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    overload_method,
+    register_model,
+    type_callable,
+)
 
 from stream_learn.data.arrays import Floats
 
@@ -26,7 +35,7 @@ Lanes: TypeAlias = Any  # one number for each lane, or one for them all
 Packed: TypeAlias = Any  # an array of `Lanes`
 
 _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
-_INLINE = {"forceinline": True}
+_INLINE = {"forceinline": True, "_nrt": False}
 _LN2 = math.log(2)
 
 
@@ -71,35 +80,22 @@ def _lower(context: Any, builder: Any, kind: Any, value: Any, width: int) -> Any
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, width)(None))
 
 
-def _binary(emit: Callable[[Any, Any, Any], Any], *functions: Any) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        width = _width(left) or _width(right)
+def _operation(emit: Callable[..., Any], arity: int, *functions: Any) -> None:
+    """Have these functions emit an instruction in place. An `overload` would compile each use apart."""
 
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            pairs = zip(signature.args, values, strict=True)
-            return emit(builder, *(_lower(context, builder, kind, value, width) for kind, value in pairs))
+    def width_of(*kinds: Any) -> _Vector | None:
+        return _Vector(width) if (width := max(map(_width, kinds))) else None
 
-        return _Vector(width)(left, right), generate
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs, width = zip(signature.args, values, strict=True), signature.return_type.width
+        return emit(builder, *(_lower(context, builder, kind, value, width) for kind, value in pairs))
 
-    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the two signatures
-        if _width(left) or _width(right):
-            return lambda left, right: apply(left, right)
-        return None
-
+    typer = (lambda lanes: width_of(lanes)) if arity == 1 else (lambda left, right: width_of(left, right))
     for function in functions:
-        overload(function, jit_options=_INLINE)(choose)
-
-
-def _unary(emit: Callable[[Any, Any], Any], function: Any) -> None:
-    @intrinsic
-    def apply(_: Any, lanes: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return emit(builder, _lower(context, builder, lanes, values[0], _width(lanes)))
-
-        return _Vector(_width(lanes))(lanes), generate
-
-    overload(function, jit_options=_INLINE)(lambda lanes: (lambda lanes: apply(lanes)) if _width(lanes) else None)
+        type_callable(function)(lambda _: typer)
+        for kinds in itertools.product((_Vector, types.Record, types.Number, types.Boolean), repeat=arity):
+            if _Vector in kinds or types.Record in kinds:
+                lower_builtin(function, *kinds)(generate)
 
 
 def _builtin(name: str, builder: Any, value: Any) -> Any:
@@ -119,17 +115,17 @@ def _exceeds(builder: Any, left: Any, right: Any) -> Any:
     return builder.uitofp(builder.fcmp_ordered(">", left, right), left.type)
 
 
-_binary(lambda b, x, y: b.fadd(x, y), operator.add, operator.iadd)
-_binary(lambda b, x, y: b.fsub(x, y), operator.sub, operator.isub)
-_binary(lambda b, x, y: b.fmul(x, y), operator.mul, operator.imul)
-_binary(lambda b, x, y: b.fdiv(x, y), operator.truediv, operator.itruediv)
-_binary(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y), np.maximum, np.fmax)
-_binary(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y), np.minimum, np.fmin)
-_binary(_exceeds, operator.gt)  # 1.0 or 0.0, ready to multiply by
-_unary(functools.partial(_builtin, "fabs"), np.abs)
-_unary(functools.partial(_builtin, "sqrt"), np.sqrt)
-_unary(functools.partial(_builtin, "rint"), np.rint)
-_unary(_power_of_two, np.exp2)  # of whole numbers only
+_operation(lambda b, x, y: b.fadd(x, y), 2, operator.add, operator.iadd)
+_operation(lambda b, x, y: b.fsub(x, y), 2, operator.sub, operator.isub)
+_operation(lambda b, x, y: b.fmul(x, y), 2, operator.mul, operator.imul)
+_operation(lambda b, x, y: b.fdiv(x, y), 2, operator.truediv, operator.itruediv)
+_operation(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y), 2, np.maximum, np.fmax)
+_operation(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y), 2, np.minimum, np.fmin)
+_operation(_exceeds, 2, operator.gt)  # 1.0 or 0.0, ready to multiply by
+_operation(functools.partial(_builtin, "fabs"), 1, np.abs)
+_operation(functools.partial(_builtin, "sqrt"), 1, np.sqrt)
+_operation(functools.partial(_builtin, "rint"), 1, np.rint)
+_operation(_power_of_two, 1, np.exp2)  # of whole numbers only
 
 
 @overload(np.exp, jit_options=_INLINE)
@@ -177,7 +173,7 @@ def _overload_sum(lanes):  # type: ignore[no-untyped-def]
     return lambda lanes: _sum(lanes)
 
 
-@overload(operator.setitem, jit_options={"forceinline": True, "_nrt": False})
+@overload(operator.setitem, jit_options=_INLINE)
 def _overload_setitem(array, index, lanes):  # type: ignore[no-untyped-def]
     if isinstance(array, types.Array) and _width(array.dtype) and isinstance(lanes, _Vector | types.Number):
         return lambda array, index, lanes: _store(array[index], lanes)

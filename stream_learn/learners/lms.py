@@ -1,9 +1,7 @@
 """Least mean squares: the delta rule of Widrow and Hoff (1960)."""
 
-from functools import partial
-
 from stream_learn.data.arrays import Arrays
-from stream_learn.data.kernel import kernel
+from stream_learn.data.kernel import bound, kernel
 from stream_learn.learners.classes import score_classes, taught
 from stream_learn.learners.descent import Lane, Rule, dot, step
 from stream_learn.learners.encoded import Records
@@ -28,12 +26,14 @@ class Lms(Margin, frozen=True, kw_only=True):
 
     def bind(self, state: Arrays, shape: Shape) -> Pass:
         if shape.classes:
-            return partial(_classify, self.scorer(state, shape), self.rule(shape))
-        return partial(_regress, packed(state["weights"][:, 0]), packed(state["gains"][:, 0]), self.rule(shape))
+            return bound(_classify, self.scorer(state, shape), self.rule(shape))
+        return bound(_regress, packed(state["weights"][:, 0]), packed(state["gains"][:, 0]), self.rule(shape))
 
 
 @kernel
-def _regress(weights: Packed, gains: Packed, rule: Rule, rows: Records, entries: Records, out: Packed) -> None:
+def _regress(
+    weights: Packed, gains: Packed, rule: Rule, rows: Records, entries: Records, out: Packed
+) -> None:
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]
         forecast = row.centre + dot(weights, x)

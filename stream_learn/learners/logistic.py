@@ -1,12 +1,11 @@
 """Logistic regression: a sigmoid unit for two classes, and softmax beyond."""
 
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from stream_learn.data.arrays import Arrays
-from stream_learn.data.kernel import inlined, kernel
+from stream_learn.data.kernel import bound, inlined, kernel
 from stream_learn.learners.classes import score_classes, scored, softmax, taught
 from stream_learn.learners.descent import Descent, Lane, Rule, step
 from stream_learn.learners.encoded import Record, Records
@@ -32,7 +31,9 @@ class Logistic(Descent, frozen=True, kw_only=True):
     loss: Literal["log", "squared"] = "log"
 
     def bind(self, state: Arrays, shape: Shape) -> Pass:
-        return partial(_learn, packed(state["weights"]), packed(state["gains"]), self.rule(shape), self.loss != "log")
+        return bound(
+            _learn, packed(state["weights"]), packed(state["gains"]), self.rule(shape), self.loss != "log"
+        )
 
 
 @inlined

@@ -1,6 +1,7 @@
 """One learner at work: its state, and the mix of its lanes."""
 
 import logging
+import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -21,6 +22,7 @@ Recall: TypeAlias = Callable[[str, Floats, slice], None]
 class Member:
     def __init__(self, label: str, learner: Learner, shape: Shape, stored: Arrays | None = None) -> None:
         self.label, self.learner, self.shape = label, learner, shape
+        self.seconds = 0.0  # spent in `run`, by this process
         if stored is None:
             self.reset()
         else:
@@ -45,12 +47,13 @@ class Member:
 
     def run(self, encoded: Encoded, part: slice, out: Floats, recall: Recall | None) -> None:
         """Predict, then learn, each row of a part of the batch."""
-        rows, out = encoded.rows[part], out[part]
+        began, rows, out = time.perf_counter(), encoded.rows[part], out[part]
         forecasts = (np.zeros if self.shape.classes else np.empty)((*out.shape, len(self.shares)))
         self.forecast(rows, encoded.entries, packed(forecasts))
         if recall:
             recall(self.label, forecasts, part)
         self.combine(rows, packed(forecasts), out)
+        self.seconds += time.perf_counter() - began
 
     @property
     def shares(self) -> Floats:

@@ -5,12 +5,11 @@ Warmuth 1998), so that a forecaster that has long been out of favour can take ov
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from stream_learn.data.arrays import Arrays, Floats
-from stream_learn.data.kernel import kernel
+from stream_learn.data.kernel import bound, kernel
 from stream_learn.learners.encoded import Records
 from stream_learn.learners.lanes import Packed, packed
 
@@ -34,12 +33,14 @@ def bind(state: Arrays, classify: bool, raw: bool) -> Callable[[Records, Packed,
     Before any label there is no prediction, except that a textbook regressor gives its 0.
     """
     if classify:
-        return partial(_mix_probabilities, packed(state["shares"]))
-    return partial(_mix_numbers, packed(state["shares"]), state["recent_error"], raw)
+        return bound(_mix_probabilities, packed(state["shares"]))
+    return bound(_mix_numbers, packed(state["shares"]), state["recent_error"], raw)
 
 
 @kernel
-def _mix_numbers(state: Packed, recent: Floats, raw: bool, rows: Records, forecasts: Packed, out: Floats) -> None:
+def _mix_numbers(
+    state: Packed, recent: Floats, raw: bool, rows: Records, forecasts: Packed, out: Floats
+) -> None:
     """Bayes' rule, with a heavy-tailed likelihood scaled to the mix's recent squared error."""
     shares, (count, variance) = state[0] * 1.0, recent
     handout = _HANDOUT / (shares * 0.0 + 1.0).sum()

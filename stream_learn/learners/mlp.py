@@ -1,13 +1,12 @@
 """A multilayer perceptron, trained by backpropagation (Rumelhart, Hinton and Williams 1986)."""
 
-from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
 from stream_learn.data.arrays import Arrays
-from stream_learn.data.kernel import inlined, kernel
+from stream_learn.data.kernel import bound, inlined, kernel
 from stream_learn.learners import hidden
 from stream_learn.learners.classes import softmax, taught
 from stream_learn.learners.descent import Descent, Lane, Rule, damping, dot, leverage, nudge, nudge_row
@@ -69,18 +68,28 @@ class Mlp(Descent, frozen=True, kw_only=True):
             "jump_gains": linear["gains"],
         }
         if not self.adaptive:  # with small steps, silent outputs would leave the hidden layers untaught
-            state["top"][:, 0] = hidden.draw(self.seed, "top", (self.sizes[-1],), self.sizes[-1] ** -0.5)[:, None]
+            state["top"][:, 0] = hidden.draw(self.seed, "top", (self.sizes[-1],), self.sizes[-1] ** -0.5)[
+                :, None
+            ]
         moving = ("first", "deep", "top", "jumps") if self.momentum else ()
         return state | {f"{name}_before": state[name].copy() for name in moving}
 
     def bind(self, state: Arrays, shape: Shape) -> Pass:
         def layer(name: str, gains: str) -> list[Packed]:
-            return [packed(state[name]), packed(state[gains]), packed(state.get(f"{name}_before", state[name]))]
+            return [
+                packed(state[name]),
+                packed(state[gains]),
+                packed(state.get(f"{name}_before", state[name])),
+            ]
 
         lanes = state["top"].shape[-1]
-        output = _Output(*layer("top", "top_gains"), *layer("jumps", "jump_gains"), *packed(np.zeros((2, shape.units, lanes))))
+        output = _Output(
+            *layer("top", "top_gains"),
+            *layer("jumps", "jump_gains"),
+            *packed(np.zeros((2, shape.units, lanes))),
+        )
         layers = hidden.bind(state, self.sizes, self.activation, self.momentum, self.rule(shape))
-        return partial(_learn, layers, output, self.rule(shape), self.jump, bool(shape.classes))
+        return bound(_learn, layers, output, self.rule(shape), self.jump, bool(shape.classes))
 
 
 @inlined
@@ -92,7 +101,16 @@ def _score(output: _Output, features: Packed, x: Records, k: int) -> Lanes:
 
 
 @inlined
-def _blame(output: _Output, features: Packed, x: Records, k: int, error: Lanes, curvature: Lanes, rule: Rule, blame: Packed) -> None:
+def _blame(
+    output: _Output,
+    features: Packed,
+    x: Records,
+    k: int,
+    error: Lanes,
+    curvature: Lanes,
+    rule: Rule,
+    blame: Packed,
+) -> None:
     """Damp one output's error, and pass it back to the last hidden layer."""
     reach = leverage(output.jump_gains[:, k], x)
     for unit in range(len(features)):
@@ -125,7 +143,14 @@ def _scaled_error(row: Record, forecast: Lanes, rule: Rule) -> Lanes:
 
 @kernel
 def _learn(
-    layers: Hidden, output: _Output, rule: Rule, jump: bool, classify: bool, rows: Records, entries: Records, out: Packed
+    layers: Hidden,
+    output: _Output,
+    rule: Rule,
+    jump: bool,
+    classify: bool,
+    rows: Records,
+    entries: Records,
+    out: Packed,
 ) -> None:
     features, blame = layers.units[-1, : len(output.top)], layers.blame[-1, : len(output.top)]
     for i, row in enumerate(rows):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from stream_learn.data.arrays import Arrays, Floats, nested, section
 from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.data.rows import Rows
 from stream_learn.learners import mixer
 from stream_learn.learners.encoded import Encoded
 from stream_learn.learners.encoder import Encoder
@@ -23,19 +25,17 @@ _DIVERGED = 1e12  # times the labels' own size
 
 
 class Model:
-    def __init__(self, encoder: Encoder, learners: Mapping[str, Learner], stored: Arrays | None = None) -> None:
-        """`stored` is a `dump`, in which a learner that is missing starts cold."""
+    def __init__(self, encoder: Encoder, learners: Mapping[str, Learner]) -> None:
         task = "classification" if encoder.classify else "regression"
         for label, learner in learners.items():
             if task not in learner.tasks:
                 other = learner.tasks[0]
-                raise InputError(f"{label} is for {other}, not {task}. Choose another model, or --task {other}.")
+                raise InputError(
+                    f"{label} is for {other}, not {task}. Choose another model, or --task {other}."
+                )
         self.encoder, self._shape = encoder, _shape_of(encoder)
-        self.members = {
-            label: Member(label, learner, self._shape, section(stored or {}, f"learner{i}") or None)
-            for i, (label, learner) in enumerate(learners.items())
-        }
-        self.blend = section(stored or {}, BLEND) or mixer.init(len(learners))
+        self.members = {label: Member(label, learner, self._shape) for label, learner in learners.items()}
+        self._take_blend(mixer.init(len(learners)))
         self.labels = [*learners, BLEND] if len(learners) > 1 else [*learners]
 
     @property
@@ -69,7 +69,15 @@ class Model:
             forecasts = np.ascontiguousarray(np.moveaxis(out[: len(members)], 0, -1))
             if recall:
                 recall(BLEND, forecasts, slice(None))
-            mixer.bind(self.blend, self.encoder.classify, raw=False)(rows, packed(forecasts), out[len(members)])
+            self._combine(rows, packed(forecasts), out[len(members)])
+
+    def predict(self, rows: Rows) -> tuple[Floats, Encoded]:
+        """`[label, row, class]` for rows whose labels, if they have any, go unseen; and the rows as encoded."""
+        blind = replace(rows, weight=np.zeros(len(rows)))
+        encoded = self.encoder.lay_out(blind, np.full(len(rows), np.nan), np.zeros(len(rows), np.bool_))
+        out = np.empty((len(self.labels), len(rows), self.outputs))
+        self.run(encoded, out)
+        return out, encoded
 
     def leads(self) -> dict[str, dict[str, Any]]:
         """Which lane leads each learner, and which learner the blend."""
@@ -80,13 +88,30 @@ class Model:
         return leads
 
     def dump(self) -> Arrays:
+        self.make_room()
         learners = {f"learner{i}": member.dump() for i, member in enumerate(self.members.values())}
         return nested(**learners, **{BLEND: self.blend})
 
-    def digest(self) -> str:
-        """A hash of the learnt state. It leaves out a pickled model, and then the blend too."""
+    def restore(self, labels: list[str], stored: Arrays) -> None:
+        """Take up the `dump` of learners with these labels, once the encoder is restored. Others start cold."""
+        self._shape = _shape_of(self.encoder)
+        for label, member in self.members.items():
+            own = section(stored, f"learner{labels.index(label)}") if label in labels else None
+            self.members[label] = Member(label, member.learner, self._shape, own)
+        if labels == list(self.members):
+            self._take_blend(section(stored, BLEND))
+
+    def _take_blend(self, state: Arrays) -> None:
+        self.blend, self._combine = state, mixer.bind(state, self.encoder.classify, raw=False)
+
+    def digest(self, more: Arrays | None = None) -> str:
+        """A hash of the learnt state, and of `more`. It leaves out a pickled model, and then the blend too."""
+        self.make_room()
         names, arrays = self.encoder.dump()
-        parts = [arrays, *(member.dump() for member in self.members.values() if not member.learner.pickled)]
+        parts = [
+            arrays | (more or {}),
+            *(member.dump() for member in self.members.values() if not member.learner.pickled),
+        ]
         if len(parts) > len(self.members):
             parts.append(self.blend)
         digest = hashlib.sha256(json.dumps(names).encode())

@@ -1,11 +1,9 @@
 """Rosenblatt's perceptron (1958)."""
 
-from functools import partial
-
 import numpy as np
 
 from stream_learn.data.arrays import Arrays
-from stream_learn.data.kernel import inlined, kernel
+from stream_learn.data.kernel import bound, inlined, kernel
 from stream_learn.learners.classes import score_classes, taught
 from stream_learn.learners.descent import Lane, Rate, Rule, step
 from stream_learn.learners.encoded import Record, Records
@@ -27,7 +25,7 @@ class Perceptron(Margin, frozen=True, kw_only=True):
     rate: Rate = 1.0
 
     def bind(self, state: Arrays, shape: Shape) -> Pass:
-        return partial(_learn, self.scorer(state, shape), self.rule(shape), shape.positive)
+        return bound(_learn, self.scorer(state, shape), self.rule(shape), shape.positive)
 
 
 @inlined

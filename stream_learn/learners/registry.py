@@ -35,7 +35,15 @@ BLEND = "blend"
 RIVER = "river"
 MAX_MODELS = 16
 
-_RESERVED = (BLEND, "y", "id", "partition", "offset", "row")  # the other columns of a predictions file
+_RESERVED = (
+    BLEND,
+    "prediction",
+    "y",
+    "id",
+    "partition",
+    "offset",
+    "row",
+)  # the other columns of a predictions file
 
 
 def build(models: Iterable[Any], raw: bool = False) -> dict[str, Learner]:
@@ -54,15 +62,18 @@ def build(models: Iterable[Any], raw: bool = False) -> dict[str, Learner]:
 
 
 def _one(model: Any) -> tuple[str, Learner]:
+    if isinstance(model, tuple) and isinstance(model[1], str):
+        return model[0], _one(model[1])[1]
     if not isinstance(model, str):
         label, estimator = model if isinstance(model, tuple) else (type(model).__name__, model)
-        return label, foreign.Foreign(template=estimator)
+        own = getattr(estimator, "_learner", None)  # one of ours, as a River estimator
+        return label, own if isinstance(own, Learner) else foreign.Foreign.of(estimator)
     if not model.startswith(f"{RIVER}:"):
         spec = Spec.parse(model)
         return spec.label, spec.build(LEARNERS)
     spec = Spec.parse(":".join(model.removeprefix(f"{RIVER}:").replace(":", ",", 1).split(",", 1)))
     label = spec.kind.rpartition(".")[2] if spec.label == spec.kind else spec.label
-    return label, foreign.Foreign(template=foreign.named(spec.kind, spec.options))
+    return label, foreign.Foreign.of(foreign.named(spec.kind, spec.options))
 
 
 def describe(learner: Learner) -> dict[str, Any]:

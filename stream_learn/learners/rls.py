@@ -1,13 +1,12 @@
 """Recursive least squares, as a QR factor that Givens rotations keep up to date (Gentleman 1973)."""
 
-from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
 from stream_learn.data.arrays import Arrays, Floats, Ints
-from stream_learn.data.kernel import inlined, kernel
+from stream_learn.data.kernel import bound, inlined, kernel
 from stream_learn.data.prediction import INTERVAL_COVERAGE
 from stream_learn.learners.encoded import Encoded, Records
 from stream_learn.learners.lanes import Packed
@@ -51,7 +50,9 @@ class Rls(Learner, frozen=True, kw_only=True):
         return _Factor(np.zeros((2 * slots, 2 * slots)), *vectors, np.zeros(2))._asdict()
 
     def bind(self, state: Arrays, shape: Shape) -> Pass:
-        return partial(_learn, _Factor(**state), self.forgetting, self.l2, self.raw)
+        return bound(
+            _learn, _Factor(**state), np.empty(len(state["projection"])), self.forgetting, self.l2, self.raw
+        )
 
     def weights(self, state: Arrays) -> Floats:
         factor = _Factor(**state)
@@ -70,7 +71,7 @@ class Rls(Learner, frozen=True, kw_only=True):
         freedom = factor.sums[_ROWS] - np.count_nonzero(factor.triangle.diagonal())
         if freedom < 1:
             return leverages * np.nan
-        _leverages(factor, *encoded, leverages)
+        _leverages(factor, np.empty(len(factor.projection)), *encoded, leverages)
         spread = np.sqrt(factor.sums[_RESIDUAL] / freedom * (1 + leverages))
         return stdtrit(freedom, (1 + INTERVAL_COVERAGE) / 2) * spread
 
@@ -112,7 +113,10 @@ def _rotate_in(factor: _Factor, vector: Floats, y: float) -> None:
             cos, sin = line[j] / length, vector[j] / length
             for k in range(j, len(vector)):
                 line[k], vector[k] = cos * line[k] + sin * vector[k], cos * vector[k] - sin * line[k]
-            factor.projection[j], y = cos * factor.projection[j] + sin * y, cos * y - sin * factor.projection[j]
+            factor.projection[j], y = (
+                cos * factor.projection[j] + sin * y,
+                cos * y - sin * factor.projection[j],
+            )
     factor.sums[_RESIDUAL] += y * y
 
 
@@ -162,9 +166,15 @@ def _forget(factor: _Factor, forgetting: float, vector: Floats) -> None:
 
 @kernel
 def _learn(
-    factor: _Factor, forgetting: float, l2: float, raw: bool, rows: Records, entries: Records, out: Packed
+    factor: _Factor,
+    vector: Floats,
+    forgetting: float,
+    l2: float,
+    raw: bool,
+    rows: Records,
+    entries: Records,
+    out: Packed,
 ) -> None:
-    vector = np.empty(len(factor.projection))
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]
         farthest = np.inf if raw else _FARTHEST * row.scale
@@ -184,7 +194,6 @@ def _learn(
 
 
 @kernel
-def _leverages(factor: _Factor, rows: Records, entries: Records, out: Floats) -> None:
-    vector = np.empty(len(factor.projection))
+def _leverages(factor: _Factor, vector: Floats, rows: Records, entries: Records, out: Floats) -> None:
     for i, row in enumerate(rows):
         out[i] = _solve(factor, entries[row.start : row.stop], vector)[1]

@@ -134,7 +134,7 @@ def _standardise(entry: Record, scale: Record, learning: bool) -> bool:
 
 
 @kernel
-def scale_rows(rows: Records, entries: Records, scales: Records, totals: Records, classify: bool) -> bool:
+def scale_rows(scales: Records, totals: Records, classify: bool, rows: Records, entries: Records) -> bool:
     """Standardise each row by what came before it, then take it in if it has a label.
 
     The labels' scale is kept in the intercept's slot. Return whether any row is `fresh`.

@@ -27,6 +27,8 @@ class _Cells(NamedTuple):
     codes: Ints  # [column, row]: the level's feature, or negative
     keys: Ints  # [row]: the `--by` key's feature, or negative
     hashes: Ints  # [feature]
+    known: Ints  # [feature], scratch: its slot, once that has been looked up
+    present: Ints  # scratch: the feature behind each entry of a row
 
 
 class Slots:
@@ -38,10 +40,11 @@ class Slots:
 
     def __init__(self, cap: int, by: str | None) -> None:
         self.cap, self.by = cap, by
-        self.restore(["intercept"], np.zeros(1, np.uint64))
+        self.restore(["intercept"], np.zeros(1, np.uint64), np.zeros(0, np.bool_))
 
-    def restore(self, names: list[str], hashes: Ints) -> None:
+    def restore(self, names: list[str], hashes: Ints, taken: Bools) -> None:
         self.names = list(names)
+        self.taken = taken  # which of the hashed slots a learnt row has had
         self._hashes = hashes.copy()
         self._reserve(len(names))
 
@@ -51,6 +54,10 @@ class Slots:
 
     def __len__(self) -> int:
         return self.cap * SPREAD if len(self.names) == self.cap else len(self.names)
+
+    def find(self, name: str) -> int | None:
+        """The slot of a feature that has one of its own."""
+        return _slot_of(self._table, self._hashes, hashing.hash_names([name])) or None
 
     def assign(self, rows: Rows, labels: Floats, grows: Bools) -> Encoded:
         """Lay the rows out as entries. Those marked in `grows` may add slots."""
@@ -72,11 +79,15 @@ class Slots:
         for features in added[: used - len(self.names)].tolist():
             self.names.append("*".join(name(feature) for feature in features if feature != _NONE))
             if len(self.names) == self.cap:
+                self.taken = np.zeros(len(self) - self.cap, np.bool_)
                 log.warning(
                     f"{self.cap:,} features have slots of their own, which is the cap (--max-features). "
                     f"Further ones share {self.cap * (SPREAD - 1):,} slots by hashing."
                 )
-        return Encoded(encoded.rows, encoded.entries[: encoded.rows["stop"][-1] if len(rows) else 0])
+        encoded = Encoded(encoded.rows, encoded.entries[: encoded.rows["stop"][-1] if len(rows) else 0])
+        if len(self.names) == self.cap:
+            _mark(self.taken, self.cap, grows, *encoded)
+        return encoded
 
     def _gather(self, rows: Rows) -> tuple[_Cells, list[tuple[int, str, list[str]]]]:
         """The batch in the kernel's form, and for each column its first feature, prefix and names."""
@@ -92,13 +103,28 @@ class Slots:
             levels.append((first, f"{name}=", column.names))
             hashes.append(hashing.hash_names(column.names, f"{name}="))
         numbers = np.array([rows.numbers[name] for name in numeric]).reshape(len(numeric), len(rows))
-        return _Cells(numbers, codes[:-1], codes[-1], np.concatenate(hashes)), levels
+        features = np.concatenate(hashes)
+        scratch = np.full(len(features), _NONE), np.full(len(numbers) + len(codes), _NONE)
+        return _Cells(numbers, codes[:-1], codes[-1], features, *scratch), levels
 
     def _reserve(self, slots: int) -> None:
         room = capacity(slots)
         self._table = np.zeros(2 * room, np.int32)
         hashing.fill(self._table, self.hashes)
         self._hashes = np.pad(self.hashes, (0, room - len(self.names)))
+
+
+@kernel
+def _slot_of(table: Ints, hashes: Ints, keys: Ints) -> int:
+    return int(table[hashing.probe(table, hashes, keys[0])])
+
+
+@kernel
+def _mark(taken: Bools, cap: int, grows: Bools, rows: Records, entries: Records) -> None:
+    for i, row in enumerate(rows):
+        for entry in entries[row.start : row.stop if grows[i] else row.start]:
+            if entry.slot >= cap:
+                taken[entry.slot - cap] = True
 
 
 @inlined
@@ -134,9 +160,7 @@ def _assign(
     rows: Records,
     entries: Records,
 ) -> int:
-    numbers, codes, keys, features = cells
-    known = np.full(len(features), _NONE)
-    present = np.full(1 + len(numbers) + len(codes), _NONE)  # the feature behind each entry of a row
+    numbers, codes, keys, features, known, present = cells
     first, end = used, 0
     for i in range(len(rows)):
         start = end
@@ -152,7 +176,7 @@ def _assign(
                 if known[feature] == _NONE:
                     continue
                 if known[feature] == used < cap:
-                    added[used - first] = _NONE, feature
+                    added[used - first, 0], added[used - first, 1] = _NONE, feature
                     used += 1
             present[end - start] = feature
             end = _put(entries, end, known[feature], level, raw, 0)
@@ -162,7 +186,7 @@ def _assign(
             twin = hashing.pair(features[key], features[present[j]]) if j else features[key]
             slot = _find(twin, grows[i], table, hashes, used, cap)
             if slot == used < cap:
-                added[used - first] = key, present[j]
+                added[used - first, 0], added[used - first, 1] = key, present[j]
                 used += 1
             if slot != _NONE:
                 shared = entries[start + j]

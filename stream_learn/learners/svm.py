@@ -1,11 +1,9 @@
 """A linear support vector machine, by stochastic descent of the hinge loss."""
 
-from functools import partial
-
 import numpy as np
 
 from stream_learn.data.arrays import Arrays
-from stream_learn.data.kernel import kernel
+from stream_learn.data.kernel import bound, kernel
 from stream_learn.learners.classes import score_classes, taught
 from stream_learn.learners.descent import Rule, step
 from stream_learn.learners.encoded import Records
@@ -22,7 +20,7 @@ class Svm(Margin, frozen=True, kw_only=True):
     ladder = Lms.ladder
 
     def bind(self, state: Arrays, shape: Shape) -> Pass:
-        return partial(_learn, self.scorer(state, shape), self.rule(shape))
+        return bound(_learn, self.scorer(state, shape), self.rule(shape))
 
 
 @kernel

@@ -10,7 +10,7 @@ from stream_learn.learners.member import Member
 
 
 def weights_of(member: Member, encoder: Encoder, key: str | None = None) -> dict[str, Any] | None:
-    """`intercept` and `coefficients`: of the positive class for two, and under `classes` for more.
+    """`intercept` and `coefficients`: of the positive class for two, and under `per_class` for more.
 
     With a `key`, that key's own weights are added to the shared ones. Hashed slots have no name to show.
     """
@@ -36,5 +36,5 @@ def weights_of(member: Member, encoder: Encoder, key: str | None = None) -> dict
         return {"intercept": float(unit[0]), "coefficients": dict(zip(names, unit[1:].tolist(), strict=True))}
 
     if total.shape[1] > 1:
-        return {"classes": {name: named(unit) for name, unit in zip(encoder.classes, total.T, strict=True)}}
+        return {"per_class": {name: named(unit) for name, unit in zip(encoder.classes, total.T, strict=True)}}
     return named(0.0 - total[:, 0] if encoder.classify and encoder.positive else total[:, 0])

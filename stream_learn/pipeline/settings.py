@@ -1,10 +1,11 @@
 """The options of `learn`. Flags, TOML keys and Python arguments are all made from these fields."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct, structs
 
@@ -13,6 +14,7 @@ from stream_learn.data.errors import InputError
 from stream_learn.data.options import ColumnOptions, FileOptions, about
 from stream_learn.data.spec import convert_options
 
+S = TypeVar("S", bound=Struct)
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 
 
@@ -88,6 +90,15 @@ class RunOptions(Struct, frozen=True, kw_only=True):
             raise InputError("--snapshot-every and --keep must be more than 0")
 
 
+class CompareOptions(Struct, frozen=True, kw_only=True):
+    model: Annotated[tuple[str, ...], about("A batch job, beside ols and gmdh.", "SPEC")] = ()
+    holdout: Annotated[float, Meta(gt=0, lt=1), about("The share of rows to score on.", "SHARE")] = 0.2
+    window: Annotated[Positive, about("The most rows to cover: the run's latest.", "ROWS")] = 1_000_000
+    formula: Annotated[str | None, about("The formula of --model curve.", "EXPRESSION")] = None
+    start: Annotated[str | None, about("Its parameters and their first values.", "NAME=X,...")] = None
+    allow_pickle: Annotated[bool, about("Load River models, which can run any code.")] = False
+
+
 class KafkaOptions(Struct, frozen=True, kw_only=True):
     kafka_option: Annotated[tuple[str, ...], about("TLS, SASL or tuning for Kafka.", "KEY=VALUE")] = ()
 
@@ -132,19 +143,36 @@ class Options:
     given: dict[str, Any]
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Options":
-        """Sort loosely typed values into their groups, and check them."""
+    def of(cls, values: Mapping[str, Any], allowed: Collection[str] = tuple(GROUPS)) -> "Options":
+        """Sort loosely typed values into the allowed groups, and check them."""
         left = {key_of(key): value for key, value in values.items() if value is not None}
         groups: dict[str, Any] = {}
         given = {}
         for name, group in GROUPS.items():
-            fields = [field for field in structs.fields(group) if field.name in left]
-            typed = {field.name: _loosen(field.name, left.pop(field.name), field.default) for field in fields}
-            groups[name] = convert_options(typed, group, "the command")
-            given |= {key: getattr(groups[name], key) for key in typed}
+            keys = [key for key in group.__struct_fields__ if key in left and name in allowed]
+            groups[name] = filled(group, {key: left.pop(key) for key in keys})
+            given |= {key: getattr(groups[name], key) for key in keys}
         if left:
             raise InputError(f"There is no option {next(iter(left))!r}. See --help for the list.")
         return cls(**groups, given=given)
+
+
+def filled(group: type[S], values: Mapping[str, Any]) -> S:
+    """One group of options, from loosely typed values."""
+    defaults = {field.name: field.default for field in structs.fields(group)}
+    typed = {
+        key: _loosen(key, value, defaults.get(key)) for key, value in values.items() if value is not None
+    }
+    try:
+        return convert_options(typed, group, "the command")
+    except InputError as error:
+        if named := re.fullmatch(
+            r"Bad option for the command: (.*?)(?: - at `(\w+).*`)?\.", str(error), re.DOTALL
+        ):
+            raise InputError(
+                f"{flag_of(named[2])}: {named[1]}." if named[2] else f"{named[1].rstrip('.')}."
+            ) from None
+        raise
 
 
 def key_of(name: str) -> str:
@@ -173,6 +201,10 @@ def _text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+
+
+def is_topic(address: str) -> bool:
+    return address.startswith("kafka:")
 
 
 def rows_or_seconds(text: str) -> int | float:

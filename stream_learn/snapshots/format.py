@@ -61,6 +61,16 @@ def read(path: Path) -> Snapshot:
     return Snapshot(manifest, {name: archive[name] for name in archive.files if name != "manifest"})
 
 
+def read_named(path: Path) -> Snapshot:
+    """Read a file that a user has named."""
+    try:
+        return read(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Name a run, a snapshot or a fitted model."
+        ) from None
+
+
 def _checksum(content: memoryview) -> bytes:
     return b"%08x" % crc32c.crc32c(content[:-_CHECKSUM_BYTES])
 

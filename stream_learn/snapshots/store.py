@@ -19,12 +19,15 @@ _ABANDONED = 600  # seconds after which a partial file has no writer
 class Store:
     """Snapshots are named by how many records the run had read, so a stale writer can only repeat one."""
 
-    def __init__(self, folder: Path, origin: Path | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.origin = origin or folder / "origin.npz"  # the state before the first record; never thinned
+        is_partition = folder.name.isdigit() and folder.parent.name == "partitions"
+        self.origin = (
+            folder.parent.parent if is_partition else folder
+        ) / "origin.npz"  # the state before the first record; never thinned
 
     def partition(self, number: int) -> "Store":
-        return Store(self.folder / "partitions" / str(number), self.origin)
+        return Store(self.folder / "partitions" / str(number))
 
     def partitions(self) -> dict[int, "Store"]:
         numbers = sorted(int(path.name) for path in self.folder.glob("partitions/*") if path.name.isdigit())
@@ -73,13 +76,17 @@ class Store:
         """Be the run's only writer. The lock goes with the process, however that ends."""
         from filelock import FileLock, Timeout
 
-        self.folder.mkdir(parents=True, exist_ok=True)
         try:
+            self.folder.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.folder / "lock").acquire(timeout=0)
         except Timeout:
             raise InputError(
                 f"Another process is already learning into {self.folder}. "
                 "Stop it, choose another --out, or share the topic with --group."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.folder}: {error.strerror}. Choose another --out."
             ) from None
         with lock:
             yield

@@ -1,8 +1,8 @@
 """What the loop needs from any source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Self
 
 from stream_learn.data.batch import Batch, Position
 
@@ -13,6 +13,9 @@ class Source(ABC):
     address: str  # as it is stored and shown: an absolute path or a URL, never a secret
     name: str  # short and safe as a folder name
     repeatable = True  # whether the same records can be read again
+    gaps: Sequence[
+        tuple[int, int, int]
+    ] = ()  # (partition, first, last): offsets deleted before they were read
 
     @abstractmethod
     def batches(self, start: Position, stop: Position | None = None) -> Iterator[Batch]:
@@ -28,6 +31,17 @@ class Source(ABC):
 
     def verify(self, identity: dict[str, Any]) -> None:  # noqa: B027
         """Raise unless the records that were here when `identity` was taken are still the same."""
+
+    def locate(self, when: Literal["earliest", "latest"] | float) -> Position:
+        """Where a topic begins, ends, or first reaches a time. Any other source begins at the empty position."""
+        return {}
+
+    def lag(self) -> int:
+        """How many offsets are known to lie ahead of the last batch."""
+        return 0
+
+    def commit(self, group: str, position: Position) -> None:  # noqa: B027
+        """Show a position to Kafka's lag tools."""
 
     def close(self) -> None:  # noqa: B027
         """Release files and connections."""

@@ -32,7 +32,9 @@ class Delay:
         )
         old = slice(first, min(last, len(self.held["tickets"]) - 1))
         after_itself = self.held["tickets"][old] - tickets[0] + 1
-        before = np.clip(np.searchsorted(now, self.held["due"][old]), after_itself, after_itself + self._max_waiting - 1)
+        before = np.clip(
+            np.searchsorted(now, self.held["due"][old]), after_itself, after_itself + self._max_waiting - 1
+        )
         arrivals = Events(tickets, encoded.rows["y"], np.zeros(len(tickets)), np.ones(len(tickets), np.bool_))
         labels, done = self._let_go(old)
         order = np.argsort(np.concatenate([before, np.arange(len(tickets))]), kind="stable")

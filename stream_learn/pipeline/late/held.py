@@ -8,6 +8,8 @@ from stream_learn.data.arrays import Arrays, Bools, Floats, Ints
 from stream_learn.learners.encoded import ENTRY, ROW, Encoded
 from stream_learn.learners.growing import grown
 
+_FORECASTS = "forecasts:"
+
 
 class Events(NamedTuple):
     """What the learners do next, in order: predict a row that arrives, or learn one that has waited."""
@@ -55,15 +57,22 @@ class Held:
         encoded.rows["y"], encoded.rows["given"] = events.y, events.weight
         return encoded
 
-    def exchange(self, name: str, events: Events, forecasts: Floats, part: slice = slice(None)) -> None:
+    def exchange(self, events: Events, name: str, forecasts: Floats, part: slice = slice(None)) -> None:
         """Keep `forecasts[event, class, ...]` for arriving rows, and put the kept ones back for the others."""
         at, arrives = self._find(events.tickets[part]), events.arrives[part]
+        name = _FORECASTS + name
         if name not in self._columns:
             self._columns[name] = np.full((len(self._columns["live"]), *forecasts.shape[1:]), np.nan)
         if more := forecasts.shape[1] - self._columns[name].shape[1]:
             self._columns[name] = np.pad(self._columns[name], ((0, 0), (0, more), (0, 0)))
         self._columns[name][at[arrives]] = forecasts[arrives]
         forecasts[~arrives] = self._columns[name][at[~arrives]]
+
+    def forget(self) -> None:
+        """Drop the forecasts, because the models are no longer those that made them."""
+        self._columns = {
+            name: column for name, column in self._columns.items() if not name.startswith(_FORECASTS)
+        }
 
     def release(self, tickets: Ints) -> None:
         self._columns["live"][self._find(tickets)] = False

@@ -65,7 +65,9 @@ class Join:
             self._rows[row.id] = row.ticket, self._clock
             if len(self._rows) > self._max_waiting:
                 if not self._totals["evicted"]:
-                    log.warning(f"Over {self._max_waiting:,} rows wait, so the oldest go early. Raise --max-waiting.")
+                    log.warning(
+                        f"Over {self._max_waiting:,} rows wait, so the oldest go early. Raise --max-waiting."
+                    )
                 self._give_up(self._rows.popitem(last=False)[1][0], "evicted", self._default)
 
     def _take_label(self, label: Arrival) -> None:
@@ -109,5 +111,9 @@ class Join:
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         self.held.restore(section(arrays, "held"))
         self._clock, self._totals = names["clock"], dict(names["totals"])
-        self._rows = OrderedDict(msgspec.json.decode(arrays["rows"].data, type=list[tuple[str, tuple[int, float]]]))
-        self._labels = OrderedDict(msgspec.json.decode(arrays["labels"].data, type=list[tuple[str, tuple[float, float]]]))
+        self._rows = OrderedDict(
+            msgspec.json.decode(arrays["rows"].data, type=list[tuple[str, tuple[int, float]]])
+        )
+        self._labels = OrderedDict(
+            msgspec.json.decode(arrays["labels"].data, type=list[tuple[str, tuple[float, float]]])
+        )

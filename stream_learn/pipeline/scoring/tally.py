@@ -7,7 +7,7 @@ import numpy as np
 from stream_learn.data.arrays import Floats, Ints
 from stream_learn.data.kernel import inlined, kernel
 from stream_learn.learners.encoded import Records, record
-from stream_learn.pipeline import drift
+from stream_learn.pipeline.scoring import drift
 
 CURVE_POINTS = 256
 BINS = 4096  # of the positive class's probability, evenly spaced in log-odds
@@ -39,7 +39,10 @@ class Tally(NamedTuple):
 def decide(probabilities: Floats, classes: int, positive: int, threshold: float) -> int:
     if classes == 2:
         return positive if probabilities[positive] >= threshold else 1 - positive
-    return int(probabilities.argmax())
+    best = 0
+    for k in range(len(probabilities)):
+        best = k if probabilities[k] > probabilities[best] else best
+    return best
 
 
 @inlined
@@ -66,7 +69,14 @@ def _halve(curve: Floats) -> None:
 
 @kernel
 def add(
-    tally: Tally, learnt: Ints, watched: int, positive: int, threshold: float, rows: Records, predictions: Floats, alarms: Ints
+    tally: Tally,
+    learnt: Ints,
+    watched: int,
+    threshold: float,
+    positive: int,
+    rows: Records,
+    predictions: Floats,
+    alarms: Ints,
 ) -> int:
     """Score the labelled rows. The first `watched` series are tested for drift.
 
@@ -91,7 +101,7 @@ def add(
             else:
                 y, p = int(row.y), predictions[series, i]
                 decision = decide(p, row.classes, positive, threshold)
-                loss, error, negligible = float(decision != y), 1 - p[y], 0.01
+                loss, error, negligible = 1.0 * (decision != y), 1 - p[y], 0.01
                 second = -np.log(max(p[y], _SMALLEST_PROBABILITY))
                 tally.confusion[series, y, decision] += 1
                 if row.classes <= 2 and y < 2:
@@ -99,7 +109,9 @@ def add(
             sums.rows += 1
             sums.loss += loss
             sums.second += second
-            sums.recent += (loss - sums.recent) * (1 / sums.rows if sums.rows < _RECENT_ROWS else 1 / _RECENT_ROWS)
+            sums.recent += (loss - sums.recent) * (
+                1 / sums.rows if sums.rows < _RECENT_ROWS else 1 / _RECENT_ROWS
+            )
             tally.curves[series, point, 0] += 1
             tally.curves[series, point, 1] += loss
             if series < watched and drift.alarms(tally.detectors[series], error, negligible):

@@ -1,15 +1,15 @@
 """Test-then-train scores, learning curves and drift events, in bounded memory."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 
 from stream_learn.data.arrays import Arrays, Floats
+from stream_learn.data.kernel import bound
 from stream_learn.learners.encoded import Records
-from stream_learn.pipeline import drift, ranking, tally
-from stream_learn.pipeline.tally import Tally
+from stream_learn.pipeline.scoring import drift, ranking, tally
+from stream_learn.pipeline.scoring.tally import Tally
 
 MAX_EVENTS = 1000  # the latest are kept
 
@@ -34,26 +34,24 @@ class Scoreboard:
             np.zeros((len(series), 2, 2), np.int64),
             np.zeros((len(series), 2, tally.BINS if classify else 0), np.int64),
         )
-
-    def bind(self, classes: int, positive: int) -> partial[int]:
-        """The kernel, with the state filled in."""
-        if (more := classes - self.tally.confusion.shape[1]) > 0:
-            self.tally = self.tally._replace(confusion=np.pad(self.tally.confusion, ((0, 0), (0, more), (0, more))))
-        positive = positive if self.classify else -1
-        return partial(tally.add, self.tally, self.learnt, len(self.alarms), positive, self.threshold)
+        self._add: Callable[..., int] | None = None
 
     def add(self, rows: Records, predictions: Floats, positive: int) -> list[Drift]:
         """Score `predictions[series, row, class]`, and return any new drift events."""
+        self._widen(predictions.shape[2])
+        self._add = self._add or bound(tally.add, self.tally, self.learnt, len(self.alarms), self.threshold)
         alarms = np.empty((len(self.series) * (1 + len(rows) // drift.WARM_UP), 2), np.int64)
-        raised = self.bind(predictions.shape[2], positive)(rows, predictions, alarms)
-        return self.note(alarms[:raised].tolist())
-
-    def note(self, alarms: list[list[int]]) -> list[Drift]:
-        events = [Drift(row=row, model=self.series[series]) for row, series in alarms]
+        raised = self._add(positive if self.classify else -1, rows, np.ascontiguousarray(predictions), alarms)
+        events = [Drift(row=row, model=self.series[series]) for row, series in alarms[:raised].tolist()]
         for event in events:
             self.alarms[event["model"]] += 1
         self.events = [*self.events, *events][-MAX_EVENTS:] if events else self.events
         return events
+
+    def _widen(self, classes: int) -> None:
+        if (more := classes - self.tally.confusion.shape[1]) > 0:
+            confusion = np.pad(self.tally.confusion, ((0, 0), (0, more), (0, more)))
+            self.tally, self._add = self.tally._replace(confusion=confusion), None
 
     def scores(self, positive: int) -> dict[str, dict[str, float | None]]:
         """Each series' figures. One that does not exist yet is None."""
@@ -81,7 +79,9 @@ class Scoreboard:
         """Each scored series' recent and overall loss: the RMSE, or the share of mistakes."""
         power = 1.0 if self.classify else 0.5
         named = zip(self.series, self.tally.sums.tolist(), strict=True)
-        return {name: (recent**power, (loss / rows) ** power) for name, (rows, loss, _, recent) in named if rows}
+        return {
+            name: (recent**power, (loss / rows) ** power) for name, (rows, loss, _, recent) in named if rows
+        }
 
     def curves(self, points: int = 64) -> dict[str, list[tuple[int, float]]]:
         """Each series' loss over consecutive stretches, as (rows learnt by its end, loss)."""
@@ -92,8 +92,12 @@ class Scoreboard:
         ends = np.minimum((starts + merged) * width, learnt).tolist()
         power = 1.0 if self.classify else 0.5
         return {
-            name: [(end, (loss / rows) ** power) for end, (rows, loss) in zip(ends, curve, strict=True) if rows]
-            for name, curve in zip(self.series, np.add.reduceat(self.tally.curves, starts, axis=1).tolist(), strict=True)
+            name: [
+                (end, (loss / rows) ** power) for end, (rows, loss) in zip(ends, curve, strict=True) if rows
+            ]
+            for name, curve in zip(
+                self.series, np.add.reduceat(self.tally.curves, starts, axis=1).tolist(), strict=True
+            )
         }
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
@@ -102,8 +106,8 @@ class Scoreboard:
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         """Take up the stored series that are still here."""
-        self.bind(arrays["confusion"].shape[1], 0)
-        self.learnt = arrays["learnt"]
+        self._widen(arrays["confusion"].shape[1])
+        self.learnt[:] = arrays["learnt"]
         self.events = [event for event in names["events"] if event["model"] in self.alarms]
         self.alarms = {name: names["alarms"].get(name, 0) for name in self.alarms}
         for old, name in enumerate(names["series"]):

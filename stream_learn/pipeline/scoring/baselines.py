@@ -25,7 +25,7 @@ def predict(state: Floats, classify: bool, rows: Records, usual: Floats, last: F
     for i, row in enumerate(rows):
         for k in range(usual.shape[1]):
             usual[i, k] = state[_SUMS + k] / count if count else np.nan
-            last[i, k] = np.nan if not count else float(k == latest) if classify else latest
+            last[i, k] = np.nan if not count else 1.0 * (k == latest) if classify else latest
         if row.given > 0:
             count, latest = count + 1, row.y
             state[_SUMS + (int(row.y) if classify else 0)] += 1.0 if classify else row.y

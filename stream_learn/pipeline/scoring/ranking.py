@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_learn.data.arrays import Floats, Ints
-from stream_learn.pipeline.tally import BINS, LOG_ODDS
+from stream_learn.pipeline.scoring.tally import BINS, LOG_ODDS
 
 
 def roc_auc(histogram: Ints) -> float:
@@ -32,5 +32,7 @@ def calibration(histogram: Ints, groups: int = 10) -> tuple[Floats, Floats]:
     mass = (histogram / histogram.sum(axis=1, keepdims=True)).mean(axis=0)
     group = np.minimum((np.cumsum(mass) - mass / 2) * groups, groups - 1).astype(int)
     counts = histogram.sum(axis=0)
-    rows, expected, found = (np.bincount(group, sums) for sums in (counts, counts * probabilities, histogram[1]))
+    rows, expected, found = (
+        np.bincount(group, sums) for sums in (counts, counts * probabilities, histogram[1])
+    )
     return expected[rows > 0] / rows[rows > 0], found[rows > 0] / rows[rows > 0]

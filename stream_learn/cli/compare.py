@@ -1,0 +1,52 @@
+"""`stream-learn compare`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_learn.cli.flags import Json, with_flags
+from stream_learn.cli.terminal import say, say_json, score_table, table
+from stream_learn.data.durations import seconds
+from stream_learn.pipeline.settings import CompareOptions, KafkaOptions
+from stream_learn.pipeline.signals import stop_on_signals
+from stream_learn.web.wording import weight_rows
+
+log = logging.getLogger(__name__)
+
+_WEIGHTS = 12
+
+
+@with_flags(CompareOptions, KafkaOptions)
+def command(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that learn has written to.")],
+    every: Annotated[str | None, typer.Option(metavar="DURATION", help="Repeat as the run grows.")] = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Score batch jobs against the online learners on the same rows, and write a report."""
+    show = say_json if as_json else _show
+    if every is None:
+        from stream_learn.web.report import compare
+
+        return show(compare(run, **flags))
+    pause = seconds(every)
+    with stop_on_signals() as stop:
+        from stream_learn.web.report import comparisons
+
+        for result in comparisons(run, pause, stop, **flags):
+            show(result)
+    return None
+
+
+def _show(result: dict[str, Any]) -> None:
+    exact = "reached" if result["replay_exact"] else "did not reach"
+    say(result["verdict"]["text"], *result["notes"], "")
+    say(
+        f"Fitted on {result['train_rows']:,} rows, scored on {result['test_rows']:,}. The replay {exact} the snapshot's digest."
+    )
+    say("", score_table(result["scores"]), "")
+    if result["task"] == "regression":
+        say(table(*weight_rows(result["weights"], _WEIGHTS)[:2]), "")
+    say(f"Report: {result['report']}")

@@ -1,0 +1,66 @@
+"""`stream-learn fit`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from stream_learn.cli.flags import Json, SourceArgument, with_flags
+from stream_learn.cli.terminal import say, say_json, table
+from stream_learn.data.options import ColumnOptions, FileOptions
+from stream_learn.pipeline.settings import FeatureOptions, KafkaOptions
+from stream_learn.web.wording import figure
+
+_MODELS = "ols, gmdh, curve, descent, rbf, additive, pursuit or cascade, with any options: ols:degree=2."
+_LONGEST_FORMULA = 2000
+
+
+@with_flags(ColumnOptions, FeatureOptions, FileOptions, KafkaOptions)
+def command(
+    source: SourceArgument,
+    model: Annotated[str, typer.Option(metavar="SPEC", help=_MODELS)] = "ols",
+    out: Annotated[str | None, typer.Option(metavar="FILE.npz", help="Save the model.")] = None,
+    formula: Annotated[
+        str | None, typer.Option(metavar="EXPRESSION", help="The formula of --model curve.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="NAME=X,...", help="Its parameters' first values.")
+    ] = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Run one batch job on all the rows of a source."""
+    from stream_learn.pipeline.fitting import fit
+
+    summary = fit(source, model, out=out, formula=formula, start=start, **flags)
+    if as_json:
+        return say_json(summary)
+    shown = ("intercept", "formula", "short_formula")
+    facts = {
+        name: fact
+        for name, fact in summary.items()
+        if name not in shown and isinstance(fact, str | int | float)
+    }
+    say(
+        table(
+            ["fit", ""],
+            (
+                [name, str(fact) if isinstance(fact, str | bool) else figure(fact)]
+                for name, fact in facts.items()
+            ),
+        )
+    )
+    for name, unit in summary.get("per_class", {"": summary}).items():
+        if "coefficients" in unit:
+            say("", _coefficients(name, unit))
+        if len(text := unit.get("short_formula", unit.get("formula", ""))) in range(1, _LONGEST_FORMULA):
+            say("", f"Formula: {text}")
+    return None
+
+
+def _coefficients(name: str, unit: dict[str, Any]) -> str:
+    weights = ({"intercept": unit["intercept"]} if "intercept" in unit else {}) | unit["coefficients"]
+    columns = {"coefficient": weights} | (
+        {"standard error": unit["standard_errors"]} if "standard_errors" in unit else {}
+    )
+    rows = ([term, *(column.get(term) for column in columns.values())] for term in weights)
+    return table([f"class {name}" if name else "term", *columns], rows)

@@ -1,0 +1,83 @@
+"""`stream-learn inspect`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_learn.cli.flags import AllowPickle, Json
+from stream_learn.cli.learn import counts
+from stream_learn.cli.terminal import say, say_json, score_table, table
+from stream_learn.web.wording import size, weight_rows
+
+_LATEST = 5
+
+
+def command(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run, or one snapshot.")],
+    key: Annotated[str | None, typer.Option(metavar="KEY", help="Show this --by key's weights.")] = None,
+    top: Annotated[int, typer.Option(min=0, metavar="N", help="How many weights to list.")] = 20,
+    allow_pickle: AllowPickle = False,
+    as_json: Json = False,
+) -> None:
+    """Show a run's settings, position, scores, weights, drift events and snapshots."""
+    from stream_learn.pipeline.runs.find import runs_at
+    from stream_learn.pipeline.runs.summary import inspect
+
+    found = inspect(run, [part.settled() for part in runs_at(run, allow_pickle=allow_pickle)], key)
+    if as_json:
+        say_json(found)
+    else:
+        say("\n\n".join(_sections(found, top)))
+
+
+def _sections(found: dict[str, Any], top: int) -> Iterator[str]:
+    yield table(["run", ""], ([name, fact] for name, fact in _facts(found).items() if fact))
+    yield score_table(found["scores"])
+    if leads := found["leads"]:
+        yield table(
+            ["model", "led by", "share"], ([name, it["leader"], it["share"]] for name, it in leads.items())
+        )
+    if found["weights"]:
+        header, rows, left_out = weight_rows(found["weights"], top)
+        yield table(header, rows) + (f"\n{left_out:,} weaker weights are in --json." if left_out else "")
+    if found["drift"]:
+        yield table(
+            ["latest drift of", "at row"], ([it["model"], it["row"]] for it in found["drift"][-_LATEST:])
+        )
+    yield table(
+        ["snapshot", "written", "size"],
+        ([it["path"], it["written"], size(it["bytes"])] for it in found["snapshots"]),
+    )
+
+
+def _facts(found: dict[str, Any]) -> dict[str, Any]:
+    settings, full = found["settings"], found["table"]
+    hashed = (
+        f", and {full['hashed_used']:,} of {full['hashed_slots']:,} hashed slots"
+        if full["hashed_slots"]
+        else ""
+    )
+    options = (f"--{name.replace('_', '-')} {_typed(value)}" for name, value in settings["options"].items())
+    return {
+        "source": found["source"],
+        "task": f"{found['task']} of {found['target']!r}",
+        "classes": ", ".join(
+            name + " (positive)" * (name == found.get("positive")) for name in found.get("classes", ())
+        ),
+        "models": ", ".join(settings["models"]),
+        "options": " ".join(options),
+        "features": ", ".join(settings["features"]),
+        "from": "from" in found and f"{found['from']['snapshot']}, after {found['from']['rows']:,} rows",
+        "position": ", ".join(f"{partition}:{at['offset']}" for partition, at in found["position"].items()),
+        "lost": ", ".join("{partition}:{first}..{last}".format(**gap) for gap in found.get("lost", ())),
+        "rows": counts(found),
+        "table": f"{full['features']:,} of {full['max_features']:,} named slots{hashed}",
+        "keys": "keys" in found and f"{found['keys']:,}",
+        "digest": found["digest"],
+    }
+
+
+def _typed(value: Any) -> str:
+    return ",".join(value) if isinstance(value, list) else str(value)

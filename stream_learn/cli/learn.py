@@ -1,0 +1,60 @@
+"""`stream-learn learn`."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_learn.cli.flags import Json, with_flags
+from stream_learn.cli.progress import showing_progress
+from stream_learn.cli.terminal import say, say_json, score_table
+from stream_learn.data.errors import InputError
+from stream_learn.pipeline.settings import GROUPS, Options, key_of
+from stream_learn.pipeline.signals import stop_on_signals
+
+
+@with_flags(*GROUPS.values())
+def command(
+    source: Annotated[
+        str | None,
+        typer.Argument(metavar="SOURCE", help="A file, -, kafka://host:port/topic or synthetic:NAME."),
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE.toml", help="Any of these flags, and source.")
+    ] = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Learn from a source, row by row. The same command resumes."""
+    settings = _read(config) | {key: value for key, value in flags.items() if value is not None}
+    configured, as_json = settings.pop("source", None), settings.pop("json", False) or as_json
+    if not isinstance(address := source or configured, str):
+        raise InputError("Name a SOURCE: a file, -, kafka://host:port/topic or synthetic:NAME.")
+    options = Options.of(settings)
+    with stop_on_signals() as stop, showing_progress() as progress:
+        from stream_learn.pipeline.daemon.learn import run_daemon
+
+        summary = run_daemon(address, options, stop, [progress])
+    if as_json:
+        say_json(summary)
+    else:
+        say(counts(summary), "", score_table(summary["scores"]), "", f"Run: {summary['run']}")
+
+
+def counts(summary: dict[str, Any]) -> str:
+    others = {name: summary[name] for name in ("unlabelled", "rejected", "clipped")}
+    others |= {"stray cells": sum(summary["strays"].values())}
+    others |= {name.replace("_", " "): count for name, count in summary.get("labels", {}).items()}
+    return (
+        ", ".join([f"{summary['rows']:,} rows learnt", *(f"{n:,} {name}" for name, n in others.items() if n)])
+        + "."
+    )
+
+
+def _read(config: Path | None) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {config}: {getattr(error, 'strerror', error)}.") from None
+    return {key_of(key): value for key, value in settings.items()}

@@ -1,0 +1,27 @@
+"""`stream-learn predict`."""
+
+import sys
+from typing import Any
+
+from stream_learn.cli.flags import AllowPickle, Label, ModelArgument, SourceArgument, Threshold, with_flags
+from stream_learn.data.options import ColumnOptions, FileOptions
+from stream_learn.pipeline.settings import KafkaOptions, Options
+
+
+@with_flags(ColumnOptions, FileOptions, KafkaOptions)
+def command(
+    model: ModelArgument,
+    source: SourceArgument,
+    label: Label = None,
+    threshold: Threshold = None,
+    allow_pickle: AllowPickle = False,
+    **flags: Any,
+) -> None:
+    """Print CSV with a prediction for each record. Columns are read as the model read them."""
+    from stream_learn.pipeline.predictor import load
+    from stream_learn.pipeline.tables import to_csv
+
+    predictor = load(model, label, threshold=threshold, allow_pickle=allow_pickle)
+    for number, columns in enumerate(predictor.tables(source, Options.of(flags))):
+        sys.stdout.buffer.write(to_csv(columns, header=number == 0))
+        sys.stdout.buffer.flush()

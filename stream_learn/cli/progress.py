@@ -1,0 +1,73 @@
+"""Shows how learning goes: a live table on a terminal, and plain lines in a pipe."""
+
+import logging
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from stream_learn.cli.terminal import table
+from stream_learn.pipeline.daemon.status import Status
+from stream_learn.web.wording import figure
+
+if TYPE_CHECKING:
+    from stream_learn.pipeline.daemon.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_REDRAW_SECONDS = 0.25
+_FIRST_LINE_SECONDS, _LINE_SECONDS = 1.0, 30.0  # the gap between lines doubles from one to the other
+
+
+class Progress:
+    """An observer of workers."""
+
+    def __init__(self, live: Any) -> None:
+        self._live, self._lock = live, threading.Lock()
+        self._gap = _REDRAW_SECONDS if live else _FIRST_LINE_SECONDS
+        self._last: dict[int | None, tuple[float, int]] = {}
+        self._shown: dict[int | None, str] = {}
+
+    def __call__(self, worker: "Worker", _: object) -> None:
+        now, records = time.monotonic(), worker.run.trail.records
+        then, before = self._last.setdefault(worker.partition, (now, records))
+        if now - then < self._gap or (records == before and not self._live):
+            return
+        self._last[worker.partition] = now, records
+        status = Status.of(worker, (records - before) / (now - then))
+        measure = "error rate" if worker.run.engine.classify else "RMSE"
+        counts = {"rejected": status.rejected, "clipped": status.clipped, "behind": status.lag}
+        line = ("" if worker.partition is None else f"Partition {worker.partition}: ") + ", ".join(
+            [
+                f"{status.rows:,} rows",
+                f"{status.rate:,.0f} a second",
+                *(f"{n:,} {what}" for what, n in counts.items() if n),
+            ]
+        )
+        if self._live:
+            losses = ([name, *pair] for name, pair in status.losses.items())
+            with self._lock:
+                self._shown[worker.partition] = f"{line}\n{table([measure, 'recent', 'overall'], losses)}"
+                self._live.update("\n\n".join(self._shown.values()), refresh=True)
+        else:
+            self._gap = min(2 * self._gap, _LINE_SECONDS)
+            pairs = (
+                f"{name} {figure(recent)} ({figure(overall)})"
+                for name, (recent, overall) in status.losses.items()
+            )
+            log.info(f"{line}. Recent (overall) {measure}: {', '.join(pairs) or 'none yet'}")
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield Progress(None)
+        return
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield Progress(live)

@@ -1,0 +1,29 @@
+"""`stream-learn serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_learn.cli.flags import AllowPickle, Label, ModelArgument, Threshold
+from stream_learn.pipeline.signals import stop_on_signals
+
+
+def command(
+    model: ModelArgument,
+    label: Label = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="PORT")] = 8080,
+    host: Annotated[str, typer.Option(metavar="HOST", help="The address to bind to.")] = "127.0.0.1",
+    token: Annotated[
+        str | None,
+        typer.Option(envvar="STREAM_LEARN_TOKEN", metavar="TOKEN", help="Require this bearer token."),
+    ] = None,
+    threshold: Threshold = None,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Answer POST /predict, and show a live page. A run is followed; a snapshot stays pinned."""
+    with stop_on_signals() as stop:
+        from stream_learn.web.following import Follower
+        from stream_learn.web.service import serve
+
+        serve(Follower(Path(model), label, threshold, allow_pickle), host, port, token, stop)

@@ -1,0 +1,74 @@
+"""Results on standard output, and the log on standard error. A user's text is never markup or a control code."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from stream_learn.web.wording import figure
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    r"""
+    >>> harmless("a\x1b[2Jb")
+    'a\\x1b[2Jb'
+    """
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.capitalize()}: " if record.levelno >= logging.WARNING else ""
+        print(prefix + harmless(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def show_log() -> None:
+    log = logging.getLogger("stream_learn")
+    log.handlers, log.propagate = [_Handler()], False
+    log.setLevel(logging.INFO)
+
+
+def say(*lines: str) -> None:
+    print(*map(harmless, lines), sep="\n", flush=True)
+
+
+def say_json(result: Mapping[str, Any]) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Aligned columns, with numbers to the right.
+
+    >>> print(table(["model", "rmse"], [["lms", 4.56789], ["baseline", None]]))
+    model      rmse
+    lms       4.568
+    baseline      -
+    """
+    rows = list(rows)
+    texts = [
+        [harmless(cell) if isinstance(cell, str) else figure(cell) for cell in row] for row in (header, *rows)
+    ]
+    columns = [
+        (max(len(row[i]) for row in texts), any(isinstance(row[i], str) for row in rows))
+        for i in range(len(header))
+    ]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if words else cell.rjust(width)
+            for cell, (width, words) in zip(row, columns, strict=True)
+        ).rstrip()
+        for row in texts
+    )
+
+
+def score_table(scores: Mapping[str, Mapping[str, float | None]]) -> str:
+    measures = list(dict.fromkeys(measure for figures in scores.values() for measure in figures))
+    return table(
+        ["model", *measures], ([name, *map(figures.get, measures)] for name, figures in scores.items())
+    )

@@ -1,0 +1,1 @@
+"""The learners as River estimators."""

@@ -1,0 +1,143 @@
+"""The learners for classes. All take any number of them, and answer in the labels that they were given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from river import base
+
+from stream_learn.data.frames import from_frame
+from stream_learn.estimators.online import Online, like
+from stream_learn.learners.encoder import MAX_FEATURES
+
+
+class _Classifier(Online, base.MiniBatchClassifier):
+    _task = "classification"
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels in the order of their first rows, which is that of `predict_proba_many`'s columns."""
+        return list(self._classes)
+
+    def predict_proba_one(self, x: Mapping[Any, Any], **_: Any) -> dict[Any, float]:
+        return dict(zip(self._classes, self._predict_one(x), strict=False))
+
+    def predict_one(self, x: Mapping[Any, Any], **_: Any) -> Any:
+        """The likeliest class, or None before any label."""
+        found = list(self._predict_one(x))
+        if len(self._classes) == 2 and found[0] == found[1]:
+            return self._classes[self._model.encoder.positive]
+        return self._classes[found.index(max(found))] if self._classes else None
+
+    def predict_proba_many(self, X: Any) -> Any:
+        return like(X, self._predict(from_frame(X))[:, : len(self._classes)], self._classes)
+
+    def predict_many(self, X: Any) -> Any:
+        found = np.nan_to_num(self._predict(from_frame(X)))
+        chosen = found.argmax(axis=1)
+        if len(self._classes) == 2:
+            chosen[found[:, 0] == found[:, 1]] = self._model.encoder.positive
+        alike = len(set(map(type, self._classes))) == 1
+        return like(X, np.array(self._classes or [None], None if alike else object)[chosen])
+
+    def _known_label(self, y: Any) -> float | None:
+        for index, known in enumerate(self._classes):
+            if type(known) is type(y) and known == y:
+                return float(index)
+        return None
+
+
+class Perceptron(_Classifier):
+    """Rosenblatt's perceptron, with calibrated probabilities.
+
+    >>> model = Perceptron()
+    >>> for a, b in [(0, 0), (0, 1), (1, 0), (1, 1)] * 50:
+    ...     model.learn_one({"a": a, "b": b}, "yes" if a and b else "no")
+    >>> model.predict_one({"a": 1, "b": 1}), model.predict_one({"a": 1, "b": 0})
+    ('yes', 'no')
+    """
+
+    _kind = "perceptron"
+
+    def __init__(
+        self,
+        rate: float | str = 1.0,
+        *,
+        l2: float = 0.0,
+        raw: bool = False,
+        categorical: tuple[str, ...] = (),
+        max_features: int = MAX_FEATURES,
+    ) -> None:
+        super().__init__(categorical, max_features, rate=rate, l2=l2, raw=raw)
+
+
+class LogisticRegression(_Classifier):
+    """A sigmoid unit for two classes, and softmax beyond. `loss` is "log" or "squared"."""
+
+    _kind = "logistic"
+
+    def __init__(
+        self,
+        rate: float | str = "auto",
+        *,
+        loss: str = "log",
+        l2: float = 0.0,
+        raw: bool = False,
+        categorical: tuple[str, ...] = (),
+        max_features: int = MAX_FEATURES,
+    ) -> None:
+        super().__init__(categorical, max_features, rate=rate, loss=loss, l2=l2, raw=raw)
+
+
+class SVM(_Classifier):
+    """A linear support vector machine, with calibrated probabilities."""
+
+    _kind = "svm"
+
+    def __init__(
+        self,
+        rate: float | str = "auto",
+        *,
+        l2: float = 0.0,
+        raw: bool = False,
+        categorical: tuple[str, ...] = (),
+        max_features: int = MAX_FEATURES,
+    ) -> None:
+        super().__init__(categorical, max_features, rate=rate, l2=l2, raw=raw)
+
+
+class MLPClassifier(_Classifier):
+    """A neural network. `hidden` gives its layers' sizes: `32`, `(64, 32)` or `"64x32"`."""
+
+    _kind = "mlp"
+
+    def __init__(
+        self,
+        hidden: int | str | tuple[int, ...] = 32,
+        *,
+        rate: float | str = "auto",
+        activation: str = "tanh",
+        jump: bool = True,
+        momentum: float = 0.0,
+        l2: float = 0.0,
+        raw: bool = False,
+        seed: int | None = 0,
+        categorical: tuple[str, ...] = (),
+        max_features: int = MAX_FEATURES,
+    ) -> None:
+        super().__init__(
+            categorical,
+            max_features,
+            hidden=hidden,
+            rate=rate,
+            activation=activation,
+            jump=jump,
+            momentum=momentum,
+            l2=l2,
+            raw=raw,
+            seed=seed,
+        )

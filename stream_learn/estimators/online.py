@@ -1,0 +1,130 @@
+"""The one adapter that gives every learner River's API."""
+
+import math
+import sys
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+from river import base
+
+from stream_learn.data.arrays import Floats
+from stream_learn.data.batch import Batch
+from stream_learn.data.errors import InputError
+from stream_learn.data.frames import from_frame, from_records
+from stream_learn.data.options import ColumnOptions, Task
+from stream_learn.data.schema import Schema
+from stream_learn.data.spec import convert_options
+from stream_learn.estimators.shortcut import Shortcut
+from stream_learn.learners.encoder import MAX_CLASSES, Encoder
+from stream_learn.learners.learner import Learner
+from stream_learn.learners.model import Model
+from stream_learn.learners.registry import LEARNERS
+from stream_learn.learners.weights import weights_of
+
+_CHUNK = 2048  # rows that stay in the processor's cache between the passes
+
+
+class Online(base.Estimator):
+    """Inputs need no scaling or encoding, and may be missing. A column's first value settles its kind."""
+
+    _kind: ClassVar[str]
+    _task: ClassVar[Task]
+
+    def __init__(self, categorical: tuple[str, ...], max_features: int, **options: Any) -> None:
+        vars(self).update(options, categorical=categorical, max_features=max_features)
+        self._learner: Learner = convert_options(_as_spec(options), LEARNERS[self._kind], type(self).__name__)
+        self._schema = Schema(options=ColumnOptions(categorical=tuple(categorical)), task=self._task)
+        encoder = Encoder(self._task == "classification", None, max_features, None)
+        self._model = Model(encoder, {self._kind: self._learner})
+        self._classes: list[Any] = []  # as the user wrote them
+
+    @property
+    def digest(self) -> str:
+        """A hash of the learnt state, which `learn` also reaches on the same rows."""
+        return self._model.digest()
+
+    @property
+    def weights(self) -> dict[str, Any] | None:
+        """A linear model's `intercept` and `coefficients`, in the data's own units."""
+        return weights_of(self._model.members[self._kind], self._model.encoder)
+
+    @property
+    def clipped(self) -> int:
+        """How many rows held an absurd value."""
+        return self._model.encoder.clipped
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
+        """Learn one row. A label of None or NaN, or a weight of 0, teaches nothing."""
+        label = self._known_label(y)
+        if label is None or not 0 < w < math.inf or self._shortcut.run(x, label, float(w)) is None:
+            self._learn(from_records([{"x": x, "y": y, "weight": w}]), [y])
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn the rows of a data frame or a two-dimensional array, one after another."""
+        self._learn(from_frame(X, y, np.full(len(X), w) if np.isscalar(w) else w), y)
+
+    def _known_label(self, y: Any) -> float | None:
+        """The label as the kernels take it, if that needs no normaliser."""
+        raise NotImplementedError
+
+    @cached_property
+    def _shortcut(self) -> Shortcut:
+        return Shortcut(self._schema, self._model)
+
+    def _learn(self, batch: Batch, y: Any) -> None:
+        encoder, rows = self._model.encoder, self._schema.read(batch)
+        for row, reject in rows.rejects.items():
+            raise InputError(f"Nothing was learnt, because row {row} cannot be used: {reject.reason}.")
+        if encoder.classify and len({*encoder.classes, *rows.y.names.to_pylist()}) > MAX_CLASSES:  # type: ignore[union-attr]
+            raise InputError(f"A classifier takes at most {MAX_CLASSES} classes. Is this a regression?")
+        labels, scales = encoder.labels(rows.y, rows.weight), encoder.scales
+        for index in range(len(self._classes), len(encoder.classes)):
+            first = np.asarray(y, object).reshape(-1)[np.argmax((labels == index) & (rows.weight > 0))]
+            self._classes.append(first.item() if isinstance(first, np.generic) else first)
+            vars(self).pop("_shortcut", None)
+        for start in range(0, len(rows), _CHUNK):
+            part = rows[start : start + _CHUNK]
+            encoded = encoder.lay_out(part, labels[start : start + _CHUNK], part.weight > 0)
+            self._model.run(encoded, np.empty((1, len(part), self._model.outputs)))
+        if encoder.scales is not scales:
+            vars(self).pop("_shortcut", None)
+
+    def _predict_one(self, x: Mapping[Any, Any]) -> Any:
+        return self._shortcut.run(x, math.nan, 0.0) or self._predict(from_records([{"x": x}]))[0].tolist()
+
+    def _predict(self, batch: Batch) -> Floats:
+        """`[row, class]`, with NaN before any label."""
+        rows = self._schema.read(batch, grow=False)
+        for row, reject in rows.rejects.items():
+            raise InputError(f"Row {row} cannot be used: {reject.reason}.")
+        return self._model.predict(rows)[0][0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        model = self._model.encoder.dump(), self._model.dump()
+        plain = {name: value for name, value in vars(self).items() if name not in ("_shortcut", "_learner")}
+        return plain | {"_model": model, "_schema": msgspec.to_builtins(self._schema)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        parameters = {name: value for name, value in state.items() if not name.startswith("_")}
+        Online.__init__(self, **parameters)
+        (names, arrays), learnt = state["_model"]
+        self._model.encoder.restore(names, {name: array.copy() for name, array in arrays.items()})
+        self._model.restore([self._kind], {name: array.copy() for name, array in learnt.items()})
+        self._schema, self._classes = msgspec.convert(state["_schema"], Schema), list(state["_classes"])
+
+
+def _as_spec(options: dict[str, Any]) -> dict[str, Any]:
+    """The options as a model spec writes them. None means the default."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return given | ({"hidden": "x".join(map(str, np.ravel(given["hidden"])))} if "hidden" in given else {})
+
+
+def like(X: Any, result: Any, columns: list[Any] | None = None) -> Any:
+    """The result as pandas holds it, with X's index, if X is a pandas data frame."""
+    pandas = sys.modules.get("pandas")
+    if not (pandas and isinstance(X, pandas.DataFrame)):
+        return result
+    return pandas.Series(result, X.index) if columns is None else pandas.DataFrame(result, X.index, columns)

@@ -1,0 +1,100 @@
+"""The learners for numeric labels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from river import base
+
+from stream_learn.data.frames import from_frame
+from stream_learn.estimators.online import Online, like
+from stream_learn.learners.encoder import MAX_FEATURES
+
+
+class _Regressor(Online, base.MiniBatchRegressor):
+    _task = "regression"
+
+    def predict_one(self, x: Mapping[Any, Any]) -> float:
+        """The prediction, which is 0 before any label, as River's own are."""
+        prediction = self._predict_one(x)[0]
+        return prediction if prediction == prediction else 0.0
+
+    def predict_many(self, X: Any) -> Any:
+        return like(X, np.nan_to_num(self._predict(from_frame(X))[:, 0]))
+
+    def _known_label(self, y: Any) -> float | None:
+        return float(y) if isinstance(y, float | int) and abs(y) < 1e300 else None
+
+
+class LMS(_Regressor):
+    """Least mean squares: a linear model that needs no scaler and no learning rate.
+
+    >>> model = LMS()
+    >>> for i in range(1000):
+    ...     model.learn_one({"a": i % 10, "city": "Oslo"}, 2 * (i % 10) + 1)
+    >>> round(model.predict_one({"a": 4, "city": "Oslo"}), 2)
+    9.0
+    """
+
+    _kind = "lms"
+
+    def __init__(
+        self,
+        rate: float | str = "auto",
+        *,
+        l2: float = 0.0,
+        raw: bool = False,
+        categorical: tuple[str, ...] = (),
+        max_features: int = MAX_FEATURES,
+    ) -> None:
+        super().__init__(categorical, max_features, rate=rate, l2=l2, raw=raw)
+
+
+class RLS(_Regressor):
+    """Recursive least squares: the exact fit to all rows so far, with older ones discounted by `forgetting`."""
+
+    _kind = "rls"
+
+    def __init__(
+        self,
+        forgetting: float = 1.0,
+        *,
+        l2: float = 0.0,
+        raw: bool = False,
+        categorical: tuple[str, ...] = (),
+        max_features: int = MAX_FEATURES,
+    ) -> None:
+        super().__init__(categorical, max_features, forgetting=forgetting, l2=l2, raw=raw)
+
+
+class MLPRegressor(_Regressor):
+    """A neural network. `hidden` gives its layers' sizes: `32`, `(64, 32)` or `"64x32"`."""
+
+    _kind = "mlp"
+
+    def __init__(
+        self,
+        hidden: int | str | tuple[int, ...] = 32,
+        *,
+        rate: float | str = "auto",
+        activation: str = "tanh",
+        jump: bool = True,
+        momentum: float = 0.0,
+        l2: float = 0.0,
+        raw: bool = False,
+        seed: int | None = 0,
+        categorical: tuple[str, ...] = (),
+        max_features: int = MAX_FEATURES,
+    ) -> None:
+        super().__init__(
+            categorical,
+            max_features,
+            hidden=hidden,
+            rate=rate,
+            activation=activation,
+            jump=jump,
+            momentum=momentum,
+            l2=l2,
+            raw=raw,
+            seed=seed,
+        )

@@ -1,0 +1,102 @@
+"""One row at a time, without building a batch for it.
+
+A row whose columns and levels have all been seen needs no normaliser and adds no slot. So its values
+go straight into a prepared row, and through the same kernels as any batch.
+"""
+
+from collections.abc import Callable, Mapping
+from math import isfinite
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_learn.data import values
+from stream_learn.data.arrays import Floats, Ints
+from stream_learn.data.kernel import bound
+from stream_learn.data.schema import Schema
+from stream_learn.learners.encoded import ENTRY, ROW, Records
+from stream_learn.learners.lanes import packed
+from stream_learn.learners.model import Model
+from stream_learn.learners.scaling import scale_rows
+
+_MOST_LAYOUTS = 1000
+_MOST_LEVELS = 100_000
+
+
+class _Layout(NamedTuple):
+    """A prepared row for one set of keys, and views of the fields that change."""
+
+    numbers: Callable[[Mapping[Any, Any]], Any]
+    categories: list[Any]
+    rows: Records
+    entries: Records
+    raw: Floats
+    level_slots: Ints
+    label: memoryview  # the row's `y` and `given`
+
+
+class Shortcut:
+    """Good until the model grows: then make another."""
+
+    def __init__(self, schema: Schema, model: Model) -> None:
+        self._schema, self._encoder, [self._member] = schema, model.encoder, model.members.values()
+        self._layouts: dict[tuple[Any, ...], _Layout | None] = {}
+        self._levels: dict[tuple[Any, type, Any], int] = {}
+        self._scale = bound(scale_rows, model.encoder.scales, model.encoder.totals, model.encoder.classify)
+        self._forecasts = packed(np.zeros((1, model.outputs, len(self._member.shares))))
+        self._out = np.zeros((1, model.outputs))
+        self._said = self._out[0].data
+
+    def run(self, x: Mapping[Any, Any], y: float, weight: float) -> memoryview | None:
+        """Predict the row, and learn it if it has a weight. None, and nothing done, if it needs the long way."""
+        keys = tuple(x)
+        if not (layout := self._layouts.get(keys) or self._lay_out(keys)):
+            return None
+        numbers, categories, rows, entries, raw, level_slots, label = layout
+        try:
+            found = numbers(x)
+            if not isfinite(sum(found)):
+                return None
+            raw[:] = found
+            for i, name in enumerate(categories):
+                key = name, type(x[name]), x[name]
+                level_slots[i] = self._levels.get(key) or self._level(key)
+        except (TypeError, ValueError, OverflowError, LookupError):
+            return None
+        label[0], label[1] = y, weight
+        member, fresh = self._member, self._scale(rows, entries)
+        member.forecast(rows, entries, self._forecasts)
+        member.combine(rows, self._forecasts, self._out)
+        if fresh:
+            member.reset()
+        return self._said
+
+    def _level(self, key: tuple[Any, type, Any]) -> int:
+        slot = self._encoder.slots.find(f"{key[0]}={values.level(key[2])}")
+        if slot is None or key[1] not in (str, int, bool):
+            raise LookupError(key)
+        if len(self._levels) < _MOST_LEVELS:
+            self._levels[key] = slot
+        return slot
+
+    def _lay_out(self, keys: tuple[Any, ...]) -> _Layout | None:
+        """Numbers come first and then categories, each in name order, as in a batch."""
+        columns, ordered = self._schema.columns, sorted(keys, key=str)
+        kinds = {key: columns[str(key)].kind if str(key) in columns else None for key in ordered}
+        numeric, categories = (
+            [key for key in ordered if kinds[key] == kind] for kind in ("number", "category")
+        )
+        slots = [self._encoder.slots.find(str(key)) for key in numeric]
+        if self._member.learner.raw or len(numeric) + len(categories) < len(keys) or None in slots:
+            return None
+        rows, entries = np.zeros(1, ROW), np.zeros(1 + len(keys), ENTRY)
+        among_numbers = slice(1, 1 + len(numeric))
+        rows["stop"], entries["level"], entries["raw"] = len(entries), True, 1.0
+        entries["level"][among_numbers], entries["slot"][among_numbers] = False, slots
+        numbers = itemgetter(*numeric) if len(numeric) > 1 else lambda x: [x[key] for key in numeric]
+        label = np.ndarray(2, np.float64, rows, offset=ROW["y"].itemsize * ROW.names.index("y")).data
+        if len(self._layouts) >= _MOST_LAYOUTS:
+            self._layouts.clear()
+        views = entries["raw"][among_numbers], entries["slot"][among_numbers.stop :], label
+        return self._layouts.setdefault(keys, _Layout(numbers, categories, rows, entries, *views))

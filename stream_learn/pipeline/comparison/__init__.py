@@ -1,0 +1,1 @@
+"""`compare`: batch jobs against the online learners, on the same rows."""

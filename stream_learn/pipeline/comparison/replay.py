@@ -1,0 +1,165 @@
+"""Runs the online learners over a window again, and notes what they said on its held-out end."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_learn.data.arrays import Floats, Ints
+from stream_learn.data.errors import InputError
+from stream_learn.data.rows import Levels, Rows
+from stream_learn.learners.weights import weights_of
+from stream_learn.pipeline.comparison.window import Window, progress
+from stream_learn.pipeline.engine import Engine, Pass
+from stream_learn.pipeline.reading import cut
+from stream_learn.pipeline.runs.run import Run
+from stream_learn.pipeline.scoring.board import Drift, Scoreboard
+from stream_learn.streams.source import Source
+
+_BATCH_ROWS = 8192
+_WEIGHT_POINTS = 40
+_MOST_WEIGHTS = 500
+_LABEL = np.dtype([("y", "f8"), ("given", "f8")])
+
+
+class TooFewRows(InputError):
+    """The run has not yet learnt enough to compare."""
+
+
+@dataclass
+class Labelled:
+    """Learnt rows in order of arrival. A class is its index."""
+
+    tickets: Ints
+    y: Floats
+    weight: Floats
+    predictions: Floats  # [series, row, class]; of no series, for rows that are not held out
+
+    @classmethod
+    def of(cls, passes: list[Pass], width: int) -> "Labelled":
+        rows = np.concatenate([part.rows for part in passes])
+        tickets = np.concatenate([part.tickets for part in passes])
+        padded = [
+            np.pad(part.predictions, ((0, 0), (0, 0), (0, width - part.predictions.shape[2])))
+            for part in passes
+        ]
+        order = np.argsort(tickets, kind="stable")
+        return cls(
+            tickets[order], rows["y"][order], rows["given"][order], np.concatenate(padded, axis=1)[:, order]
+        )
+
+    def among(self, rows: Rows, tickets: Ints, classes: list[str] | None) -> Rows:
+        """Those of these consecutive rows that are here, with their labels, however late those came."""
+        if not len(tickets):
+            return rows
+        here = slice(*np.searchsorted(self.tickets, [tickets[0], tickets[-1] + 1]))
+        rows = rows[self.tickets[here] - tickets[0]]
+        y = (
+            self.y[here]
+            if classes is None
+            else Levels(self.y[here].astype(np.int32), Levels.of(classes).names)
+        )
+        return Rows(y, self.weight[here], rows.numbers, rows.categories, keys=rows.keys)
+
+
+@dataclass
+class Replay:
+    window: Window
+    opening: Run  # the state as the window opens
+    frozen: Engine  # and at the split
+    engine: Engine  # and at its end
+    exact: bool
+    train: Labelled
+    test: Labelled
+    board: Scoreboard  # of the window alone
+    drifts: list[Drift]
+    weights: list[tuple[int, dict[str, Any]]]  # by rows learnt, on the way to the split
+
+    def rows(self, source: Source) -> Iterator[tuple[bool, Rows]]:
+        """The window's labelled rows again, with whether they are held out. All the others come first."""
+        engine, classes = self.opening.engine, self.engine.encoder.classes if self.engine.classify else None
+        for batch in filter(len, self.opening.batches(source, self.window.end.trail.position)):
+            prepared = engine.prepare(batch)
+            for held_out, labelled in enumerate((self.train, self.test)):
+                if len(rows := labelled.among(prepared.rows, prepared.tickets, classes)):
+                    yield bool(held_out), rows
+
+
+class _Player:
+    """Advances a run through a source, to one `progress` after another."""
+
+    def __init__(self, run: Run, source: Source, end: Run) -> None:
+        self._run, self._goal = run, 0
+        self._batches = cut(run.batches(source, end.trail.position), self._room)
+
+    def _room(self) -> int:
+        left = self._goal - progress(self._run.engine)
+        return min(left, _BATCH_ROWS) if left > 0 else 1
+
+    def play(self, goal: int) -> Iterator[Pass]:
+        self._goal = goal
+        while progress(self._run.engine) < goal and (batch := next(self._batches, None)) is not None:
+            if len(batch):
+                yield self._run.engine.step(batch).taught
+            self._run.trail.advance(batch)
+
+
+def replay(window: Window, source: Source, holdout: float) -> Replay:
+    run, engine = window.start, window.start.engine
+    engine.warm_up()
+    last = progress(window.end.engine) if window.complete else _last_of(window, source)
+    first = window.first if window.complete else max(window.first, last - window.rows)
+    split = last - round((last - first) * holdout)
+    player = _Player(run, source, window.end)
+    for _ in player.play(first):
+        pass
+    opening, train, test, weights = run.copy(), list[Pass](), list[Pass](), []
+    board = Scoreboard(engine.board.series, engine.classify, engine.recipe.threshold)
+    for member in engine.model.members.values():
+        member.seconds = 0.0
+
+    def note(taught: Pass, kept: list[Pass], since: Engine) -> None:
+        board.add(taught.rows, taught.predictions, engine.encoder.positive)
+        chosen = (taught.rows["given"] > 0) & (taught.tickets >= since.counts.arrived)
+        predictions = taught.predictions[: None if kept is test else 0, chosen]
+        kept.append(
+            Pass(taught.tickets[chosen], taught.rows[["y", "given"]][chosen].astype(_LABEL), predictions)
+        )
+
+    for goal in np.unique(np.linspace(first, split, _WEIGHT_POINTS + 1).astype(int)).tolist():
+        for taught in player.play(goal):
+            note(taught, train, opening.engine)
+        if len(engine.encoder.slots) <= _MOST_WEIGHTS:
+            found = {
+                label: weights_of(member, engine.encoder) for label, member in engine.model.members.items()
+            }
+            weights.append((int(board.learnt[0]), found))
+    frozen = run.copy().engine
+    for taught in player.play(2**62):
+        note(taught, test, frozen)
+    exact = engine.digest() == window.end.engine.digest()
+    if window.end.trail.ended and (flushed := engine.flush()):
+        note(flushed, test, frozen)
+    if not all(sum(len(part.tickets) for part in passes) for passes in (train, test)):
+        raise TooFewRows(
+            "There are too few labelled rows to hold some out. Let the run learn more, or change --holdout."
+        )
+    before = opening.engine.encoder.rows
+    drifts = [
+        Drift(row=event["row"] - before, model=event["model"])
+        for event in engine.board.events
+        if event["row"] > before
+    ]
+    labelled = (Labelled.of(passes, engine.model.outputs) for passes in (train, test))
+    return Replay(
+        window, opening, frozen, engine, exact, next(labelled), next(labelled), board, drifts, weights
+    )
+
+
+def _last_of(window: Window, source: Source) -> int:
+    """How far a replay will get when part of the log is gone. Only a trial can tell."""
+    trial = window.start.copy()
+    for _ in _Player(trial, source, window.end).play(2**62):
+        pass
+    return progress(trial.engine)

@@ -1,0 +1,78 @@
+"""Which of a run's rows a comparison covers, and the kept snapshot that its replay starts from."""
+
+from dataclasses import dataclass
+
+from stream_learn.data.batch import Position
+from stream_learn.data.errors import InputError
+from stream_learn.pipeline.engine import Engine
+from stream_learn.pipeline.runs.run import Run, trail_in
+from stream_learn.snapshots.format import Snapshot
+from stream_learn.snapshots.store import Store
+
+
+def progress(engine: Engine) -> int:
+    """Windows are measured in rows learnt, or where labels come late, in rows arrived."""
+    return engine.counts.arrived if engine.late else engine.encoder.rows
+
+
+@dataclass
+class Window:
+    start: Run  # the state that the replay starts from
+    end: Run
+    first: int  # the `progress` at which the window opens
+    rows: int  # the most that it may cover
+    shortened: bool  # by Kafka's retention
+    complete: bool  # whether the log still has all that the run read after `start`
+
+
+def window_of(end: Run, rows: int, earliest: Position) -> Window:
+    """The last `rows` of a run, or as many as the log, which now begins at `earliest`, still has."""
+    assert end.path
+    store, last = Store(end.path.parent.parent), progress(end.engine)
+    first, chosen, shortened = max(last - rows, 0), None, False
+    for path, snapshot in store.newest_first():
+        if path.name >= end.path.name and path != store.origin:
+            continue
+        position, at = trail_in(snapshot).position, _progress_in(snapshot, end.engine)
+        if any(position.get(number, (0, 0)) < earliest.get(number, (0, 0)) for number in end.trail.position):
+            shortened = True
+            break
+        if at < first and chosen and chosen[0] <= first + rows // 2:
+            break  # a shorter window spares replaying what may be a long way
+        chosen = at, path, snapshot
+        if at <= first:
+            break
+    if chosen is None or (shortened and chosen[0] == last):
+        return _what_is_left(store, end, rows, earliest)
+    start = Run.restore(*chosen[1:], allow_pickle=True)
+    return Window(_reading_as(start, end), end, max(first, chosen[0]), rows, shortened, complete=True)
+
+
+def _what_is_left(store: Store, end: Run, rows: int, earliest: Position) -> Window:
+    """No snapshot is left to replay from, so the learners start from the origin's state again."""
+    left = {
+        number: max(earliest.get(number, (0, 0)), end.trail.start.get(number, (0, 0)))
+        for number in end.trail.position
+    }
+    *_, (path, origin) = store.newest_first()
+    if path != store.origin:
+        raise InputError(f"{store.origin} is missing, so the run cannot be replayed.")
+    if all(left[number] >= at for number, at in end.trail.position.items()):
+        raise InputError(
+            f"Kafka no longer has any of the rows that {store.folder} has learnt. Let it learn some more."
+        )
+    start = _reading_as(Run.restore(path, origin, allow_pickle=True), end)
+    start.trail.position = left
+    return Window(start, end, progress(start.engine), rows, shortened=True, complete=False)
+
+
+def _reading_as(start: Run, end: Run) -> Run:
+    start.engine.schema.guessed = False
+    start.trail.position = {
+        number: at for number, at in start.trail.position.items() if number in end.trail.position
+    }
+    return start
+
+
+def _progress_in(snapshot: Snapshot, like: Engine) -> int:
+    return snapshot.manifest["state"]["counts"]["arrived"] if like.late else snapshot.manifest["rows"]

@@ -1,0 +1,1 @@
+"""`learn`: the loop that feeds a run, and all that it writes."""

@@ -1,0 +1,116 @@
+"""`learn`, from its options to its summary."""
+
+import logging
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from stream_learn.data.errors import InputError
+from stream_learn.learners import registry
+from stream_learn.pipeline.daemon import start
+from stream_learn.pipeline.daemon.status import StatusFile
+from stream_learn.pipeline.daemon.worker import Observer, Worker
+from stream_learn.pipeline.reading import Skip, open_as_asked
+from stream_learn.pipeline.runs.run import Run
+from stream_learn.pipeline.runs.summary import summarise
+from stream_learn.pipeline.settings import Options, is_topic
+from stream_learn.pipeline.signals import stop_on_signals
+from stream_learn.snapshots.store import Store
+from stream_learn.streams.source import Source
+
+log = logging.getLogger(__name__)
+
+
+def learn(
+    source: str | os.PathLike[str], *, stop: threading.Event | None = None, **options: Any
+) -> dict[str, Any]:
+    """Learn from a file, a topic or a generator, and return what `stream-learn learn --json` prints.
+
+    The options are that command's flags, with `_` for `-` and `from_` for `--from`. `model` is a spec or
+    a River estimator, or a list of them, or a dict of them by label. Setting `stop` ends the run cleanly;
+    without one, SIGTERM and Ctrl-C do.
+    """
+    with ExitStack() as stack:
+        return run_daemon(
+            os.fspath(source), Options.of(options), stop or stack.enter_context(stop_on_signals())
+        )
+
+
+def run_daemon(
+    address: str, options: Options, stop: threading.Event, observers: Sequence[Observer] = ()
+) -> dict[str, Any]:
+    _check(address, options)
+    with ExitStack() as stack:
+        source = stack.enter_context(open_as_asked(address, options, **start.topic_arguments(options)))
+        store = Store(Path(options.run.out or Path("runs", source.name)))
+        observers = [*observers, StatusFile()]
+        if options.run.metrics_port:
+            from stream_learn.pipeline.daemon.metrics import serving_metrics
+
+            observers.append(
+                stack.enter_context(serving_metrics(options.run.metrics_host, options.run.metrics_port))
+            )
+        if options.run.group:
+            from stream_learn.pipeline.daemon.group import share
+
+            runs = share(store, source, options, stop, observers)
+        else:
+            stack.enter_context(store.locked())
+            runs = [_alone(store, source, options, stop, observers)]
+    return summarise([run.settled() for run in runs]) | {"run": str(store.folder)}
+
+
+def _alone(
+    store: Store, source: Source, options: Options, stop: threading.Event, observers: list[Observer]
+) -> Run:
+    batches = None
+    if run := start.resume(store, source, options):
+        log.info(
+            f"Resuming {store.folder} after {run.engine.encoder.rows:,} rows. {run.engine.schema.describe()}"
+        )
+    else:
+        run, batches = start.begin(store, source, options, stop)
+    if run.path is None:
+        log.info("There were no records to learn from, so nothing is saved.")
+        return run
+    with ExitStack() as stack:
+        if batches is None:  # the run's own settings say how to read, whichever flags were left out
+            source.close()
+            source = stack.enter_context(run.open(options.kafka.parsed(), **start.topic_arguments(options)))
+            batches = run.batches(source)
+        commit = partial(source.commit, f"stream-learn-{store.folder.resolve().name}")
+        Worker(run, store, source, options, commit).work(batches, stop, observers)
+    return run
+
+
+def _check(address: str, options: Options) -> None:
+    """Refuse what can be refused before the source is touched."""
+    run = options.run
+    registry.build(options.models.model)
+    for text in options.start.skip:
+        Skip.parse(text)
+    only_for_topics = {
+        "--group": run.group,
+        "--labels": options.late.labels,
+        "--offset": options.start.offset != "earliest",
+        "--by @key": options.columns.by == "@key",
+    }
+    if not is_topic(address) and (flags := [flag for flag, given in only_for_topics.items() if given]):
+        raise InputError(f"{flags[0]} needs a Kafka topic as the source, and {address} is none.")
+    if run.group and (options.late.labels or run.until_rows):
+        raise InputError("--labels and --until-rows need one process that sees every row, so not --group.")
+    for flag, target in (("--predictions", run.predictions), ("--dead-letters", run.dead_letters)):
+        if target and _place(target) in (_place(address), _place(options.late.labels or address)):
+            raise InputError(f"{flag} names what this run reads. Send them somewhere else.")
+
+
+def _place(address: str) -> object:
+    if not is_topic(address):
+        return Path(address).expanduser().resolve()
+    from stream_learn.streams.kafka.address import Address
+
+    return Address.parse(address)

@@ -1,0 +1,182 @@
+"""`--metrics-port`: `/metrics` for Prometheus, and `/health`."""
+
+import math
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakKeyDictionary
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+
+import numpy as np
+from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
+from prometheus_client.core import Metric
+from prometheus_client.exposition import ThreadingWSGIServer
+
+from stream_learn.data.errors import InputError
+from stream_learn.pipeline.daemon.worker import Worker
+from stream_learn.pipeline.engine import Step
+
+STALLED_SECONDS = 30.0
+_RECENT_ROWS = 1000.0
+_MOST_COLUMNS = 200
+
+METRICS = {
+    "rows_total": "Rows learnt over the run's life.",
+    "unlabelled_total": "Rows that were predicted and never learnt.",
+    "rejected_total": "Records set aside.",
+    "clipped_total": "Rows that held an absurd value.",
+    "stray_cells_total": "Cells that were not of their column's kind.",
+    "drift_events_total": "Lasting rises in a model's error.",
+    "new_columns_total": "Columns first seen since this process took up the run.",
+    "labels_total": "Late labels and waiting rows, by what became of them.",
+    "consumer_lag": "Offsets that have yet to be read.",
+    "snapshot_age_seconds": "Time since the last snapshot, or since this process took up the run.",
+    "recent_loss": "RMSE or error rate over about the last 1,000 rows.",
+    "labels_waiting": "Rows that wait for a label, and labels that wait for a row.",
+    "missing_ratio": "The share of recent rows without a value in the column.",
+    "mean_prediction": "The mean of recent predictions, or of the positive class's probability.",
+    "last_label_age_seconds": "Time since a row was last learnt, or since this process took up the run.",
+}
+
+Sample = tuple[str, float, dict[str, str]]
+
+
+class _Vitals:
+    """What is watched beside a run's own state. It is not stored, and need not be exact."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.began = self.labelled = self.progressed = time.time()
+        self.columns = len(worker.run.engine.schema.columns)
+        self.missing: dict[str, float] = {}
+        self.means: dict[str, float] = {}
+
+    def add(self, worker: Worker, step: Step) -> None:
+        engine, read, kept = worker.run.engine, step.prepared.read, step.prepared.kept
+        self.progressed = time.time()
+        if step.taught.rows["given"].any():
+            self.labelled = self.progressed
+        if not len(kept):
+            return
+        share = -math.expm1(-len(kept) / _RECENT_ROWS)
+        missing = {}
+        for name, column in list(engine.schema.columns.items())[:_MOST_COLUMNS]:
+            levels = read.categories.get(f"{name}.{column.parts[0]}" if column.parts else name)
+            absent = levels.codes < 0 if levels is not None else np.isnan(read.numbers.get(name, np.nan))
+            missing[name] = np.broadcast_to(absent, len(read))[kept].mean()
+        predicted = step.arrivals.predictions[:, :, engine.encoder.positive if engine.classify else 0]
+        known = predicted[:, ~np.isnan(predicted).any(axis=0)]
+        self.missing = _blend(self.missing, missing, share)
+        if known.size:
+            self.means = _blend(
+                self.means, dict(zip(engine.model.labels, known.mean(axis=1), strict=False)), share
+            )
+
+
+def _blend(old: dict[str, float], new: dict[str, float], share: float) -> dict[str, float]:
+    return {name: float(value + (1 - share) * (old.get(name, value) - value)) for name, value in new.items()}
+
+
+class Metrics:
+    """An observer of workers, and the collector of their figures."""
+
+    def __init__(self) -> None:
+        self._vitals: WeakKeyDictionary[Worker, _Vitals] = WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    def __call__(self, worker: Worker, step: Step | None) -> None:
+        with self._lock:
+            vitals = self._vitals.get(worker) or self._vitals.setdefault(worker, _Vitals(worker))
+        if step:
+            vitals.add(worker, step)
+        elif not worker.source.lag():
+            vitals.progressed = time.time()
+
+    def trouble(self) -> str | None:
+        for worker, vitals in self._watched():
+            if (lag := worker.source.lag()) and (idle := time.time() - vitals.progressed) > STALLED_SECONDS:
+                return f"{lag} offsets wait, and none has been read for {idle:.0f} seconds"
+        return None
+
+    def collect(self) -> Iterable[Metric]:
+        families = {
+            name: Metric(
+                f"stream_learn_{name.removesuffix('_total')}",
+                text,
+                "counter" if "_total" in name else "gauge",
+            )
+            for name, text in METRICS.items()
+        }
+        for worker, vitals in self._watched():
+            own = {} if worker.partition is None else {"partition": str(worker.partition)}
+            for name, value, labels in _samples(worker, vitals):
+                families[name].add_sample(f"stream_learn_{name}", labels | own, value)
+        return families.values()
+
+    def _watched(self) -> list[tuple[Worker, _Vitals]]:
+        with self._lock:
+            return [(worker, vitals) for worker, vitals in self._vitals.items() if worker.working]
+
+
+def _samples(worker: Worker, vitals: _Vitals) -> Iterator[Sample]:
+    engine, now = worker.run.engine, time.time()
+    late = engine.late.counts() if engine.late else {}
+    plain = {
+        "rows_total": engine.encoder.rows,
+        "unlabelled_total": worker.unlabelled,
+        "rejected_total": engine.counts.rejected,
+        "clipped_total": engine.encoder.clipped,
+        "new_columns_total": len(engine.schema.columns) - vitals.columns,
+        "consumer_lag": worker.source.lag(),
+        "snapshot_age_seconds": now - (worker.run.time or vitals.began),
+        "last_label_age_seconds": now - vitals.labelled,
+    }
+    labelled: dict[tuple[str, str], Any] = {
+        ("stray_cells_total", "column"): dict(list(engine.counts.strays.items())[:_MOST_COLUMNS]),
+        ("drift_events_total", "model"): engine.board.alarms,
+        ("labels_waiting", "side"): {"rows": late.pop("waiting", 0), "labels": late.pop("labels_waiting", 0)},
+        ("labels_total", "outcome"): late,
+        ("recent_loss", "model"): {name: recent for name, (recent, _) in engine.board.losses().items()},
+        ("missing_ratio", "column"): vitals.missing,
+        ("mean_prediction", "model"): vitals.means,
+    }
+    yield from ((name, value, {}) for name, value in plain.items())
+    yield from (
+        (name, value, {label: key})
+        for (name, label), found in labelled.items()
+        for key, value in found.items()
+    )
+
+
+class _Quiet(WSGIRequestHandler):
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+@contextmanager
+def serving_metrics(host: str, port: int) -> Iterator[Metrics]:
+    metrics, registry = Metrics(), CollectorRegistry()
+    registry.register(metrics)
+    ProcessCollector(registry=registry)
+    exposition = make_wsgi_app(registry)
+
+    def app(environ: dict[str, Any], respond: Any) -> Iterable[bytes]:
+        if environ["PATH_INFO"] != "/health":
+            return exposition(environ, respond)
+        trouble = metrics.trouble()
+        respond("503 Service Unavailable" if trouble else "200 OK", [("Content-Type", "text/plain")])
+        return [f"{trouble or 'ok'}\n".encode()]
+
+    try:
+        server = make_server(host, port, app, ThreadingWSGIServer, _Quiet)
+    except OSError as error:
+        raise InputError(
+            f"Cannot serve metrics on {host}:{port}: {error.strerror}. Choose another port."
+        ) from None
+    with server:
+        threading.Thread(target=server.serve_forever, name="metrics", daemon=True).start()
+        try:
+            yield metrics
+        finally:
+            server.shutdown()

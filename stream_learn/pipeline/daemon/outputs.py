@@ -1,0 +1,206 @@
+"""Where predictions and rejected records go. Each is flushed before the snapshot that covers it."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from stream_learn.data.batch import Batch, Reject
+from stream_learn.data.errors import StreamLearnError
+from stream_learn.data.rows import Levels
+from stream_learn.pipeline import tables
+from stream_learn.pipeline.engine import Engine, Step
+from stream_learn.pipeline.runs.run import Run
+
+log = logging.getLogger(__name__)
+
+REJECTS_BYTES = 8 << 20  # in each of two files
+
+
+class Output(Protocol):
+    def write(self, batch: Batch, step: Step) -> None: ...
+    def flush(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class _Tape:
+    """A file that is wound back to the size that the snapshot knows, so nothing is in it twice.
+
+    It is written at that place and not appended to, so a stale worker only repeats the same bytes.
+    """
+
+    def __init__(self, path: Path, size: int) -> None:
+        self.path, self.size = path, 0
+        self._file: BinaryIO | None = None
+        with self._explained():
+            found = path.stat().st_size if path.exists() else 0
+            if found < size:
+                log.warning(f"{path} has lost rows that this run wrote to it. Going on from its end.")
+            self.size = min(size, found)
+            if found > size:
+                os.truncate(path, size)
+
+    def write(self, content: bytes) -> None:
+        with self._explained():
+            if self._file is None:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self.path.touch()
+                self._file = self.path.open("r+b")
+                self._file.seek(self.size)
+            self._file.write(content)
+            self._file.flush()
+        self.size += len(content)
+
+    def sync(self) -> None:
+        if self._file:
+            with self._explained():
+                os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        if self._file:
+            with suppress(OSError):  # whatever is unwritten lies past the last snapshot
+                self._file.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StreamLearnError(
+                f"Cannot write {self.path}: {error.strerror}. The last snapshot is whole; "
+                "put this right and run the same command again."
+            ) from None
+
+
+class PredictionsFile:
+    def __init__(self, path: Path, run: Run) -> None:
+        self._run, self._key = run, str(path.resolve())
+        self._tape = _Tape(path, run.trail.written.get(self._key, [0])[0])
+
+    def write(self, batch: Batch, step: Step) -> None:
+        columns = _predictions(self._run.engine, batch, step)
+        self._tape.write(tables.to_csv(columns, header=self._tape.size == 0))
+
+    def flush(self) -> None:
+        self._tape.sync()
+        self._run.trail.written[self._key] = [self._tape.size]
+
+    def close(self) -> None:
+        self._tape.close()
+
+
+class RejectsFile:
+    """`rejected.jsonl` has the latest rejects. When it is full it takes a number, and replaces the one before."""
+
+    def __init__(self, folder: Path, run: Run) -> None:
+        self._run, self._path = run, folder / "rejected.jsonl"
+        size, self._number = run.trail.written.get(self._path.name, (0, 0))
+        if self._older(self._number).exists():
+            self._older(self._number).replace(self._path)
+        for path in set(folder.glob("rejected.*.jsonl")) - {self._older(self._number - 1)}:
+            path.unlink()
+            size = 0 if int(path.suffixes[0][1:]) > self._number else size  # its file has been replaced since
+        self._tape = _Tape(self._path, size)
+
+    def write(self, batch: Batch, step: Step) -> None:
+        for place, reject in _rejects(batch, step):
+            if self._tape.size == self._number == 0:
+                log.warning(
+                    f"Rejected the record at offset {place['offset']}: {reject.reason}. See {self._path}."
+                )
+            if self._tape.size >= REJECTS_BYTES:
+                self._turn_over()
+            line = place | {
+                "reason": reject.reason,
+                "record": reject.record.decode(errors="backslashreplace"),
+            }
+            self._tape.write(msgspec.json.encode(line) + b"\n")
+
+    def flush(self) -> None:
+        self._tape.sync()
+        self._run.trail.written[self._path.name] = [self._tape.size, self._number]
+
+    def close(self) -> None:
+        self._tape.close()
+
+    def _older(self, number: int) -> Path:
+        return self._path.with_suffix(f".{number}.jsonl")
+
+    def _turn_over(self) -> None:
+        self._tape.sync()
+        self._tape.close()
+        self._path.replace(self._older(self._number))
+        self._older(self._number - 1).unlink(missing_ok=True)
+        self._tape, self._number = _Tape(self._path, 0), self._number + 1
+
+
+class _Topic:
+    """Rows since the last snapshot are sent again after a crash, so each message carries its position."""
+
+    def __init__(self, url: str, kafka: Mapping[str, str], run: Run) -> None:
+        from stream_learn.streams.kafka.sink import TopicSink
+
+        self._run, self._sink = run, TopicSink(url, kafka)
+        self.flush, self.close = self._sink.flush, self._sink.close
+
+
+class PredictionsTopic(_Topic):
+    def write(self, batch: Batch, step: Step) -> None:
+        engine = self._run.engine
+        cells = {name: column.to_pylist() for name, column in _predictions(engine, batch, step).items()}
+        if engine.classify:
+            natives = {name: tables.native(name) for name in engine.encoder.classes}
+            cells |= {name: [natives.get(c, c) for c in cells[name]] for name in ("y", *engine.model.labels)}
+        cells["prediction"] = cells[engine.model.labels[-1]]
+        messages = [
+            msgspec.json.encode(dict(zip(cells, row, strict=True)))
+            for row in zip(*cells.values(), strict=True)
+        ]
+        self._sink.send(messages, [None if name is None else name.encode() for name in cells.get("id", ())])
+
+
+class DeadLetters(_Topic):
+    def write(self, batch: Batch, step: Step) -> None:
+        for place, reject in _rejects(batch, step):
+            facts = place | {"source": self._run.trail.source, "reason": reject.reason}
+            self._sink.send(
+                [reject.record], headers=[[(name, str(fact).encode()) for name, fact in facts.items()]]
+            )
+
+
+def _rejects(batch: Batch, step: Step) -> Iterator[tuple[dict[str, int], Reject]]:
+    at = batch.places
+    for i, reject in step.prepared.rejects.items():
+        yield {"partition": int(at.partition[i]), "offset": int(at.offset[i]), "row": int(at.row[i])}, reject
+
+
+def _predictions(engine: Engine, batch: Batch, step: Step) -> dict[str, pa.Array]:
+    """Each usable row's position, id and label, and what every model said before it learnt the row."""
+    rows, at = step.prepared.rows, batch.places[step.prepared.kept]
+    from_topic = at.timestamp is not None
+    places = (
+        {"partition": at.partition, "offset": at.offset, "row": at.row}
+        if from_topic
+        else {"offset": at.offset}
+    )
+    columns = {name: pa.array(place) for name, place in places.items()}
+    if from_topic or engine.recipe.inputs.identified:
+        columns["id"] = pa.nulls(len(rows), pa.string()) if rows.ids is None else rows.ids
+    columns["y"] = rows.y.text() if isinstance(rows.y, Levels) else tables.numbers(rows.y)
+    for label, predicted in zip(engine.model.labels, step.arrivals.predictions, strict=False):
+        if not engine.classify:
+            columns[label] = tables.numbers(predicted[:, 0])
+            continue
+        two = np.asarray(step.arrivals.rows["classes"]) <= 2
+        chosen, probability = tables.decisions(
+            predicted, two, engine.encoder.positive, engine.recipe.threshold
+        )
+        columns[label] = tables.named(chosen, engine.encoder.classes)
+        columns[f"{label}_probability"] = tables.numbers(probability)
+    return columns

@@ -1,0 +1,55 @@
+"""A worker's pulse, for the terminal and, through a small file in the run, for the live page."""
+
+import math
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+if TYPE_CHECKING:
+    from stream_learn.pipeline.daemon.worker import Worker
+
+FILE = "status.json"
+SECONDS = 1.0
+
+
+class Status(msgspec.Struct):
+    time: float
+    rows: int
+    rejected: int
+    clipped: int
+    lag: int
+    rate: float  # records a second
+    losses: dict[str, tuple[float, float]]  # recent and overall
+
+    @classmethod
+    def of(cls, worker: "Worker", rate: float) -> "Status":
+        engine = worker.run.engine
+        counts = engine.encoder.rows, engine.counts.rejected, engine.encoder.clipped
+        return cls(time.time(), *counts, worker.source.lag(), rate, engine.board.losses())
+
+    @classmethod
+    def read(cls, folder: Path) -> "Status | None":
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((folder / FILE).read_bytes(), type=cls)
+        return None
+
+
+class StatusFile:
+    """An observer that rewrites each worker's status file every second. Nothing depends on it arriving."""
+
+    def __init__(self) -> None:
+        self._last: dict[Path, tuple[float, int]] = {}
+
+    def __call__(self, worker: "Worker", _: object) -> None:
+        folder, now, records = worker.store.folder, time.monotonic(), worker.run.trail.records
+        then, before = self._last.get(folder, (-math.inf, records))
+        if now - then < SECONDS:
+            return
+        self._last[folder] = now, records
+        with suppress(OSError):
+            partial = folder / f".{FILE}"
+            partial.write_bytes(msgspec.json.encode(Status.of(worker, (records - before) / (now - then))))
+            partial.replace(folder / FILE)

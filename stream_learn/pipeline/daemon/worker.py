@@ -1,0 +1,113 @@
+"""The loop: feeds one run, and checkpoints it."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TypeAlias
+
+from stream_learn.data.batch import Batch, Position
+from stream_learn.data.durations import seconds
+from stream_learn.data.errors import StreamLearnError
+from stream_learn.pipeline.daemon import outputs
+from stream_learn.pipeline.daemon.notices import Notices
+from stream_learn.pipeline.engine import Step
+from stream_learn.pipeline.reading import cut
+from stream_learn.pipeline.runs.run import Run
+from stream_learn.pipeline.settings import Options, is_topic, rows_or_seconds
+from stream_learn.snapshots.store import Store
+from stream_learn.streams.source import Source
+
+log = logging.getLogger(__name__)
+
+Observer: TypeAlias = Callable[["Worker", Step | None], None]
+"""Called after each batch, and a few times a second while none comes."""
+
+
+class Worker:
+    def __init__(
+        self,
+        run: Run,
+        store: Store,
+        source: Source,
+        options: Options,
+        commit: Callable[[Position], None],
+        partition: int | None = None,
+    ) -> None:
+        self.run, self.store, self.source, self.partition = run, store, source, partition
+        self._options, self._commit = options, commit
+        every = rows_or_seconds(options.run.snapshot_every)
+        self._every_rows, self._every_seconds = (
+            (every, math.inf) if isinstance(every, int) else (2**62, every)
+        )
+        self.working, self.unlabelled = False, run.engine.unlabelled  # as of the last whole step
+        self._outputs: list[outputs.Output] = []
+        self._saved = run.path != store.origin and (run.trail.position, run.trail.ended)
+        self._saved_at = time.monotonic()
+
+    def work(self, batches: Iterable[Batch], stop: threading.Event, observers: Iterable[Observer]) -> None:
+        """Learn until the source ends, the row limit is reached, or `stop` is set."""
+        run, observers = self.run, [Notices(), *observers]
+        with ExitStack() as stack:
+            self.working = True
+            stack.callback(setattr, self, "working", False)
+            self._outputs = [stack.enter_context(closing(output)) for output in self._open_outputs()]
+            for batch in cut(self._until_failure(batches), self._room):
+                if step := run.engine.step(batch) if len(batch) else None:
+                    for output in self._outputs:
+                        output.write(batch, step)
+                run.trail.advance(batch)
+                self.unlabelled = run.engine.unlabelled
+                counted_out = step and run.trail.records % self._every_rows == 0
+                if counted_out or time.monotonic() - self._saved_at >= self._every_seconds:
+                    self.checkpoint()
+                for observer in observers:
+                    observer(self, step)
+                if stop.is_set():
+                    break
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        """Outputs first, then the snapshot that covers them, and last the offsets that lag tools see."""
+        run, self._saved_at = self.run, time.monotonic()
+        if self._saved == (run.trail.position, run.trail.ended):
+            return
+        for output in self._outputs:
+            output.flush()
+        run.trail.gaps += [gap for gap in self.source.gaps if gap not in run.trail.gaps]
+        run.trail.identity = self.source.identity()
+        run.path = self.store.save(run.snapshot(), run.trail.records, seconds(self._options.run.keep))
+        run.time, self._saved = time.time(), (run.trail.position, run.trail.ended)
+        self._commit(run.trail.position)
+
+    def _room(self) -> int:
+        """The most records that the next batch may hold."""
+        options = self._options.run
+        rows_left = (options.until_rows or 2**62) - self.run.engine.encoder.rows
+        return min(
+            options.batch_size, rows_left, self._every_rows - self.run.trail.records % self._every_rows
+        )
+
+    def _until_failure(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """A source fails between steps, when the state is whole and worth keeping."""
+        try:
+            yield from batches
+        except StreamLearnError:
+            self.checkpoint()
+            raise
+        self.run.trail.ended = True
+
+    def _open_outputs(self) -> Iterator[outputs.Output]:
+        options, kafka = self._options.run, self._options.kafka.parsed()
+        yield outputs.RejectsFile(self.store.folder, self.run)
+        if options.dead_letters:
+            yield outputs.DeadLetters(options.dead_letters, kafka, self.run)
+        if options.predictions and is_topic(options.predictions):
+            yield outputs.PredictionsTopic(options.predictions, kafka, self.run)
+        elif options.predictions:
+            path = Path(options.predictions)
+            own = path if self.partition is None else path.with_stem(f"{path.stem}-{self.partition}")
+            yield outputs.PredictionsFile(own, self.run)

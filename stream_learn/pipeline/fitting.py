@@ -1,0 +1,135 @@
+"""`fit`: one batch job over a source, and the file that holds its model."""
+
+import logging
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stream_learn.data import values
+from stream_learn.data.arrays import nested, section
+from stream_learn.data.errors import InputError
+from stream_learn.data.rows import Rows
+from stream_learn.data.spec import Spec
+from stream_learn.learners.features import Features
+from stream_learn.offline import fitted, registry
+from stream_learn.offline.fitted import Fitted
+from stream_learn.offline.job import Job
+from stream_learn.pipeline.inputs import Inputs, settle
+from stream_learn.pipeline.reading import open_as_asked, with_head
+from stream_learn.pipeline.settings import Options
+from stream_learn.snapshots import format
+from stream_learn.snapshots.format import Snapshot
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class BatchModel:
+    """A fitted model, with what it takes to turn records into its rows."""
+
+    fitted: Fitted
+    inputs: Inputs
+    features: Features
+    source: str
+
+    def save(self, path: Path) -> None:
+        (model, arrays), (names, history) = self.fitted.dump(), self.features.dump()
+        manifest = {
+            "kind": "fitted",
+            "source": self.source,
+            "inputs": self.inputs,
+            "fitted": model,
+            "features": names,
+        }
+        format.write(path, Snapshot(manifest, nested(fitted=arrays, features=history)))
+
+    @classmethod
+    def restore(cls, snapshot: Snapshot) -> "BatchModel":
+        manifest, arrays = snapshot
+        inputs = msgspec.convert(manifest["inputs"], Inputs)
+        features = inputs.features()
+        features.restore(manifest["features"], section(arrays, "features"))
+        return cls(
+            fitted.restore(manifest["fitted"], section(arrays, "fitted")),
+            inputs,
+            features,
+            manifest["source"],
+        )
+
+
+def begin_job(
+    spec: Spec,
+    inputs: Inputs,
+    formula: str | None,
+    start: Mapping[str, float] | str | None,
+    progress: Callable[[str], None],
+) -> Job:
+    schema = inputs.schema
+    positive = values.level(schema.options.positive)
+    return registry.start(
+        spec,
+        schema.task,
+        formula=formula,
+        start=_numbers(start),
+        progress=progress,
+        positive=positive,
+        derived=inputs.expressions,
+    )
+
+
+def with_keys(rows: Rows, inputs: Inputs) -> Rows:
+    """A batch job takes the `--by` key as one more category."""
+    by = inputs.schema.options.by
+    return (
+        replace(rows, categories=rows.categories | {by: rows.keys}) if by and rows.keys is not None else rows
+    )
+
+
+def fit(
+    source: str | os.PathLike[str],
+    model: str = "ols",
+    *,
+    out: str | os.PathLike[str] | None = None,
+    formula: str | None = None,
+    start: Mapping[str, float] | str | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Run one batch job, and return what `stream-learn fit --json` prints. The options are its flags."""
+    spec, asked = Spec.parse(model), Options.of(options, ("columns", "features", "files", "kafka"))
+    spec.build(registry.JOBS)
+    with open_as_asked(os.fspath(source), asked, until_end=True) as opened:
+        if out and Path(out).resolve() == Path(opened.address):
+            raise InputError("--out names the source. Choose another file for the model.")
+        head, batches = with_head(opened.batches({}))
+        inputs = settle(head, asked)
+        features, job, rejected = inputs.features(), begin_job(spec, inputs, formula, start, log.info), 0
+        for batch in filter(len, batches):
+            rows = inputs.schema.read(batch)
+            if rows.rejects and not rejected:
+                at, reject = next(iter(rows.rejects.items()))
+                log.warning(f"Rejected the record at offset {batch.places.offset[at]}: {reject.reason}.")
+            rejected += len(rows.rejects)
+            job.add(with_keys(features.derive(rows[rows.usable()] if rows.rejects else rows), inputs))
+    result = BatchModel(job.finish(), inputs, features, opened.address)
+    if out:
+        result.save(Path(out))
+    return result.fitted.summary() | {"rejected": rejected} | ({"out": os.fspath(out)} if out else {})
+
+
+def _numbers(start: Mapping[str, float] | str | None) -> dict[str, float]:
+    """The first values of a formula's parameters.
+
+    >>> _numbers("b1=1, w=2e3")
+    {'b1': 1.0, 'w': 2000.0}
+    """
+    pairs = (
+        [item.split("=") for item in start.split(",")] if isinstance(start, str) else (start or {}).items()
+    )
+    try:
+        return {name.strip(): float(value) for name, value in pairs}
+    except (TypeError, ValueError):
+        raise InputError(f"Write --start as NAME=NUMBER,NAME=NUMBER, not {start!r}.") from None

@@ -1,0 +1,75 @@
+"""How records become rows. Runs and fitted models both store this."""
+
+import logging
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from stream_learn.data.batch import Batch
+from stream_learn.data.errors import InputError
+from stream_learn.data.expression import parse_many
+from stream_learn.data.options import FileOptions
+from stream_learn.data.schema import Schema, advise, infer, names
+from stream_learn.learners.features import Features, checked
+from stream_learn.pipeline.settings import Options
+from stream_learn.snapshots import format
+
+log = logging.getLogger(__name__)
+
+
+class Inputs(Struct, kw_only=True):
+    schema: Schema
+    files: FileOptions
+    expressions: list[str]
+    hidden: list[str]  # columns that are read only for the expressions' sake
+    max_keys: int
+    identified: bool  # whether rows have ids
+    delay: int | float = 0  # rows or seconds
+
+    def features(self) -> Features:
+        return Features(self.schema, self.expressions, self.hidden, self.delay, self.max_keys)
+
+
+def settle(head: Batch, options: Options, *, classifier: bool = False) -> Inputs:
+    """Infer what the options leave open from a source's first records, and say what was settled."""
+    schema = infer(head, options.columns, classifier=classifier)
+    if len(head):
+        log.info(schema.describe())
+        for advice in advise(head, schema):
+            log.warning(advice)
+    texts = [*options.features.feature, *_terms_of(options.features.features_from)]
+    hidden = [
+        name for name in _columns_in(texts, head) if name != schema.target and not schema.is_feature(name)
+    ]
+    if hidden:
+        chosen = schema.options.columns and (*schema.options.columns, *hidden)
+        ignored = tuple(name for name in schema.options.ignore if name not in hidden)
+        schema = infer(
+            head, structs.replace(schema.options, columns=chosen, ignore=ignored), classifier=classifier
+        )
+    return Inputs(
+        schema=schema,
+        files=options.files,
+        expressions=checked(texts, schema),
+        hidden=hidden,
+        max_keys=options.features.max_keys,
+        identified=bool(schema.options.id) or "id" in head.envelope,
+    )
+
+
+def _columns_in(texts: list[str], head: Batch) -> list[str]:
+    expressions = [expression for text in texts for expression in parse_many(text)]
+    typed = {name for found in expressions for name in (*found.columns, *(lag.column for lag in found.lags))}
+    return sorted(filter(None, {names.find(name, list(head.columns), numbered=False) for name in typed}))
+
+
+def _terms_of(path: str | None) -> list[str]:
+    """What a fitted GMDH model added to the source's columns."""
+    if path is None:
+        return []
+    manifest = format.read_named(Path(path)).manifest
+    if manifest["kind"] != "fitted" or "terms" not in manifest["fitted"]["summary"]:
+        raise InputError(
+            f"{path} is no fitted GMDH model. Make one with: fit SOURCE --model gmdh --out FILE.npz"
+        )
+    return [*manifest["inputs"]["expressions"], *manifest["fitted"]["summary"]["terms"]]

@@ -1,0 +1,218 @@
+"""`load`: a run, a snapshot or a fitted model, ready to predict."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import structs
+
+from stream_learn.data import values
+from stream_learn.data.batch import Batch
+from stream_learn.data.errors import InputError
+from stream_learn.data.frames import from_frame, from_records
+from stream_learn.data.prediction import Prediction
+from stream_learn.data.rows import Rows
+from stream_learn.data.schema import names
+from stream_learn.learners.encoder import positive_of
+from stream_learn.pipeline import tables
+from stream_learn.pipeline.ensemble import Ensemble
+from stream_learn.pipeline.reading import open_as_asked
+from stream_learn.pipeline.runs import find
+from stream_learn.pipeline.runs.run import Run
+from stream_learn.pipeline.settings import Options
+from stream_learn.snapshots.format import Snapshot
+from stream_learn.streams.source import Source
+
+log = logging.getLogger(__name__)
+
+_SPELLING = ("id", "missing")  # the column flags that may differ from the model's
+
+
+def load(
+    path: str | os.PathLike[str],
+    model: str | None = None,
+    *,
+    threshold: float | None = None,
+    allow_pickle: bool = False,
+) -> "Predictor":
+    """Open a run's newest snapshot, a given snapshot, or a fitted model.
+
+    `model` is a label, by default `blend` where there is one. A snapshot that holds a River model needs
+    `allow_pickle`, because loading it can run any code.
+    """
+    return Predictor(find.newest(Path(path)), model, threshold, allow_pickle)
+
+
+class Predictor:
+    """A model that no longer learns. With lags, each row is taken as the next after the model's last."""
+
+    def __init__(
+        self,
+        found: Sequence[tuple[Path, Snapshot]],
+        label: str | None,
+        threshold: float | None,
+        allow_pickle: bool,
+    ) -> None:
+        if threshold is not None and not 0 < threshold < 1:
+            raise InputError("--threshold is a probability between 0 and 1.")
+        self.snapshot = ",".join(str(path) for path, _ in found)
+        self.runs: list[Run] = []
+        if found[0][1].manifest["kind"] == "fitted":
+            labels = self._from_fitted(found[0][1])
+        else:
+            labels = self._from_runs(
+                [Run.restore(*find.of_run(*it), allow_pickle=allow_pickle).settled() for it in found]
+            )
+        self.label = label or labels[-1]
+        if self.label not in labels:
+            raise InputError(f"There is no model {label!r} here. Choose from {', '.join(labels)}.")
+        self.schema, self._threshold = self.inputs.schema, threshold or self._threshold
+
+    def _from_fitted(self, snapshot: Snapshot) -> list[str]:
+        from stream_learn.pipeline.fitting import BatchModel, with_keys
+
+        model = BatchModel.restore(snapshot)
+        self.inputs, self._features, self._source, self._threshold = (
+            model.inputs,
+            [model.features],
+            model.source,
+            0.5,
+        )
+        self._predict = lambda rows: model.fitted.predict(with_keys(rows, model.inputs))
+        self.classes = model.fitted.classes or ()
+        return [model.fitted.report["model"]]
+
+    def _from_runs(self, runs: list[Run]) -> list[str]:
+        self.runs, ensemble, recipe = runs, Ensemble([run.engine for run in runs]), runs[0].engine.recipe
+        self.inputs, self._source, self._threshold = recipe.inputs, runs[0].trail.source, recipe.threshold
+        self._features = [run.engine.features for run in runs]
+        for run in runs[1:]:
+            self.inputs.schema.columns = run.engine.schema.columns | self.inputs.schema.columns
+        self._predict = lambda rows: ensemble.predict(rows, [self.label])[self.label]
+        self.classes = ensemble.classes
+        return ensemble.labels
+
+    def predict_one(self, x: Mapping[str, Any] | Sequence[Any]) -> Any:
+        """A number or a class, or None if the model has nothing to say."""
+        return self.answers(from_records([{"x": x}]))[0]["prediction"]
+
+    def predict_proba_one(self, x: Mapping[str, Any] | Sequence[Any]) -> dict[Any, float]:
+        """Each class's probability."""
+        if self.schema.task != "classification":
+            raise InputError("A regression has no probabilities. Use predict_one.")
+        found = self.answers(from_records([{"x": x}]))[0]["probabilities"]
+        return {tables.native(name): probability for name, probability in found.items()}
+
+    def predict_many(self, X: Any) -> Any:
+        """An array of predictions for the rows of a data frame or a two-dimensional array."""
+        return np.array([answer["prediction"] for answer in self.answers(from_frame(X))])
+
+    def answers(self, batch: Batch, *, strict: bool = False) -> list[dict[str, Any]]:
+        """For each record its `prediction`, and its `probabilities` or `lower` and `upper` if there are any.
+
+        A value that is not of its column's kind counts as missing, or under `strict` is an error.
+        """
+        rows = self._read(batch)
+        for row, reject in rows.rejects.items():
+            raise InputError(f"Row {row} cannot be used: {reject.reason}.")
+        if strict and (stray := next(iter(rows.strays), None)) is not None:
+            raise InputError(f"The field {stray!r} must be a {self.schema.columns[stray].kind}, or null.")
+        prediction = self._predict(self._derive(rows))
+        cells = {name: column.to_pylist() for name, column in self._columns(prediction).items()}
+        if prediction.classes is None:
+            return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
+        return [
+            {
+                "prediction": tables.native(name),
+                "probabilities": dict(zip(self.classes, row, strict=False)) if name else {},
+            }
+            for name, row in zip(cells["prediction"], prediction.values.tolist(), strict=True)
+        ]
+
+    def tables(self, address: str, options: Options) -> Iterator[dict[str, pa.Array]]:
+        """Columns of predictions, with a row for every record of a source. Lags are read from it as it goes."""
+        spelling = {key: options.given[key] for key in _SPELLING if key in options.given}
+        self.schema.options = structs.replace(self.schema.options, **spelling)
+        with open_as_asked(
+            address, options, until_end=True, keys=self.schema.options.by == names.KAFKA_KEY
+        ) as source:
+            yield from self._tables(source)
+
+    def _tables(self, source: Source) -> Iterator[dict[str, pa.Array]]:
+        features, first, identified = self._features[0], True, False
+        for batch in filter(len, source.batches({})):
+            rows = self._read(batch)
+            if first:
+                self._check_columns(rows, source)
+                first, identified = False, rows.ids is not None
+                if features.lags and (source.address == self._source or features.lags.overlaps(rows)):
+                    features.lags.clear()
+            for row, reject in rows.rejects.items():
+                log.warning(
+                    f"No prediction for the record at offset {batch.places.offset[row]}: {reject.reason}."
+                )
+            columns = self._columns(
+                self._predict(features.derive(rows[rows.usable()] if rows.rejects else rows))
+            )
+            if rows.rejects:
+                places = np.full(len(rows), -1)
+                places[rows.usable()] = np.arange(len(rows) - len(rows.rejects))
+                columns = {
+                    name: cells.take(pa.array(places, mask=places < 0)) for name, cells in columns.items()
+                }
+            ids = pa.nulls(len(rows), pa.string()) if rows.ids is None else rows.ids
+            yield {"id": ids} | columns if identified else columns
+
+    def _read(self, batch: Batch) -> Rows:
+        """Away from Kafka, a row gives its key in a column `@key`."""
+        if names.KAFKA_KEY in batch.columns:
+            batch = replace(batch, envelope=batch.envelope | {"key": batch.columns[names.KAFKA_KEY]})
+        return self.schema.read(batch, grow=False)
+
+    def _derive(self, rows: Rows) -> Rows:
+        """Under `--group`, a key's lags are with the partition that has seen the key."""
+        if len(self._features) == 1 or rows.keys is None:
+            return self._features[0].derive(rows, advance=False)
+        derived = [features.derive(rows, advance=False) for features in self._features]
+        owner = np.argmax([part.keys.codes >= 0 for part in derived if part.keys], axis=0)
+        picked = owner, np.arange(len(rows))
+        numbers = {
+            name: np.array([part.numbers[name] for part in derived])[picked] for name in derived[0].numbers
+        }
+        return replace(derived[0], numbers=numbers, keys=rows.keys)
+
+    def _columns(self, prediction: Prediction) -> dict[str, pa.Array]:
+        if prediction.classes is None:
+            columns = {
+                "prediction": prediction.values[:, 0],
+                "lower": prediction.lower,
+                "upper": prediction.upper,
+            }
+            return {name: tables.numbers(column) for name, column in columns.items() if column is not None}
+        positive = positive_of(self.classes, values.level(self.schema.options.positive))
+        two = len(self.classes) == 2
+        chosen, probability = tables.decisions(
+            prediction.values, two, positive if two else 0, self._threshold
+        )
+        each = {
+            f"probability_{name}": tables.numbers(prediction.values[:, k])
+            for k, name in enumerate(self.classes)
+        }
+        return {
+            "prediction": tables.named(chosen, self.classes),
+            "probability": tables.numbers(probability),
+        } | each
+
+    def _check_columns(self, rows: Rows, source: Source) -> None:
+        wanted, present = self.schema.kinds(), {*rows.numbers, *rows.categories}
+        parts = {name: (f"{name}.{part}" for part in self.schema.columns[name].parts) for name in wanted}
+        absent = [name for name in wanted if present.isdisjoint([name, *parts[name]])]
+        if absent and len(absent) == len(wanted) and not self.inputs.expressions:
+            raise InputError(f"{source.address} has none of the model's columns: {names.listed(absent)}.")
+        if absent:
+            log.warning(f"The first rows lack {names.listed(absent)}, which count as missing.")

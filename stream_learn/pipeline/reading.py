@@ -1,0 +1,128 @@
+"""Opening a source, and shaping its batches: the head that settles the schema, skips, and cuts."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from stream_learn.data import normalise
+from stream_learn.data.arrays import Bools, Floats
+from stream_learn.data.batch import Batch
+from stream_learn.data.concat import concat
+from stream_learn.data.errors import InputError
+from stream_learn.data.hints import hinted, hints_of
+from stream_learn.data.options import ColumnOptions
+from stream_learn.data.schema import HEAD, names
+from stream_learn.data.schema.labels import is_late
+from stream_learn.pipeline.settings import Options, instant
+from stream_learn.streams.open import open_source
+from stream_learn.streams.source import Source
+
+log = logging.getLogger(__name__)
+
+_QUIET_TICKS = 4  # empty batches, after which a source is taken to be idle
+
+
+def open_as_asked(address: str, options: Options, **topic: Any) -> Source:
+    """The source, opened as the flags say."""
+    topic = {"labels": options.late.labels, "keys": options.columns.by == names.KAFKA_KEY} | topic
+    return open_source(address, files=options.files, kafka=options.kafka.parsed(), **topic)
+
+
+def with_head(
+    batches: Iterator[Batch], *, patient: bool = True, stop: threading.Event | None = None
+) -> tuple[Batch, Iterator[Batch]]:
+    """The first records, and the batches as if these had not been read.
+
+    Unless `patient`, fewer than `HEAD` will do once the source falls idle.
+    """
+    taken: list[Batch] = []
+    size = idle = 0
+    for batch in batches:
+        if len(batch) or batch.passed:
+            taken.append(batch)
+        size, idle = size + len(batch), 0 if len(batch) else idle + 1
+        if size >= HEAD or (stop and stop.is_set()) or (size and idle and not patient):
+            break
+        if idle == _QUIET_TICKS and patient:
+            log.info(
+                f"Waiting for {HEAD} records to settle the task and columns: {size} so far. --task starts at once."
+            )
+    return concat([batch.slice(0, HEAD) for batch in taken]).slice(0, HEAD), chain(taken, batches)
+
+
+def cut(batches: Iterable[Batch], most: Callable[[], int]) -> Iterator[Batch]:
+    """The same records, in batches no longer than `most` says as each is due. It ends them with 0."""
+    for batch in batches if most() > 0 else ():
+        start = 0
+        while True:
+            stop = start + most()
+            yield batch.slice(start, stop)
+            if most() <= 0:
+                return
+            if (start := stop) >= len(batch):
+                break
+
+
+@dataclass(frozen=True)
+class Skip:
+    """A range of offsets or times, with both ends.
+
+    >>> Skip.parse("2:100..199")
+    Skip(partition=2, first=100, last=199, timed=False)
+    """
+
+    partition: int | None
+    first: float
+    last: float
+    timed: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Skip":
+        if not (match := re.fullmatch(r"(?:([0-9]{1,9}):)?(.+?)\.\.(.+)", text)):
+            raise InputError(f"Write --skip as FIRST..LAST or PARTITION:FIRST..LAST, not {text!r}.")
+        timed = not re.fullmatch(r"[0-9]{1,18} [0-9]{1,18}", f"{match[2]} {match[3]}")
+        first, last = (instant(end) if timed else int(end) for end in (match[2], match[3]))
+        if first > last:
+            raise InputError(f"--skip {text} ends before it begins.")
+        return cls(int(match[1]) if match[1] else None, first, last, timed)
+
+    def covers(self, batch: Batch, options: ColumnOptions) -> Bools:
+        at = _times(batch, options) if self.timed else batch.places.offset
+        inside = (self.first <= at) & (at <= self.last)
+        if self.partition is None and not self.timed:
+            return inside & ~is_late(batch)
+        return inside if self.partition is None else inside & (batch.places.partition == self.partition)
+
+
+def skipping(batches: Iterable[Batch], skips: Sequence[str], options: ColumnOptions) -> Iterator[Batch]:
+    """The batches without the records in these ranges."""
+    ranges = [Skip.parse(text) for text in skips]
+    for batch in batches:
+        if (
+            ranges
+            and len(batch)
+            and (left_out := np.any([r.covers(batch, options) for r in ranges], axis=0)).any()
+        ):
+            rest = replace(batch.take(np.flatnonzero(~left_out)), passed=batch.end())
+            yield hinted(rest, hints_of(batch))
+        else:
+            yield batch
+
+
+def _times(batch: Batch, options: ColumnOptions) -> Floats:
+    """Kafka's record times, or else those of the `--time` column."""
+    if batch.places.timestamp is not None:
+        return batch.places.timestamp / 1000
+    if options.time is None:
+        raise InputError("To --skip times in a file, name its column of times with --time.")
+    if (name := names.find(options.time, list(batch.columns))) is None:
+        return np.full(len(batch), np.nan)
+    cells = batch.columns[name]
+    moments = normalise.seconds(cells, options.dates or hints_of(batch).orders.get(name), options.missing)[0]
+    return np.where(np.isnan(moments), normalise.numbers(cells)[0], moments)

@@ -1,0 +1,1 @@
+"""Passes over the predictions: baselines, scores and the drift test."""

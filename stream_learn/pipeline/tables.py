@@ -1,0 +1,60 @@
+"""Predictions as columns, and columns as CSV in which a user's text stays text."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from stream_learn.data.arrays import Floats, Ints
+
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[+-]?[0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?$"
+
+
+def numbers(values: Floats) -> pa.Array:
+    """With null for NaN."""
+    return pa.array(np.ascontiguousarray(values), from_pandas=True)
+
+
+def named(indices: Ints, classes: Sequence[str]) -> pa.Array:
+    """The classes at these indices, with null for -1."""
+    return pa.array(classes, pa.string()).take(pa.array(indices, mask=indices < 0))
+
+
+def decisions(probabilities: Floats, two: Any, positive: int, threshold: float) -> tuple[Ints, Floats]:
+    """Each row's class, or -1, and a probability: the positive class's where `two`, else the chosen one's."""
+    known = np.nan_to_num(probabilities)
+    chosen = np.where(
+        two, np.where(known[:, positive] >= threshold, positive, 1 - positive), known.argmax(axis=1)
+    )
+    shown = probabilities[np.arange(len(chosen)), np.where(two, positive, chosen)]
+    return np.where(np.isnan(shown), -1, chosen), shown
+
+
+def native(label: str | None) -> Any:
+    """A class as Python and JSON would write it.
+
+    >>> native("-1"), native("true"), native("007")
+    (-1, True, '007')
+    """
+    if label is not None and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label):
+        return int(label)
+    return {"true": True, "false": False}.get(label or "", label)
+
+
+def to_csv(columns: dict[str, pa.Array], *, header: bool) -> bytes:
+    """A text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    names = _defused(pa.array(list(columns))).to_pylist() if header else list(columns)
+    cells = [_defused(column) if column.type == pa.string() else column for column in columns.values()]
+    out = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(pa.table(cells, names), out, pyarrow.csv.WriteOptions(include_header=header))
+    return out.getvalue().to_pybytes()
+
+
+def _defused(texts: pa.Array) -> pa.Array:
+    risky = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)

@@ -1,0 +1,1 @@
+"""The report, the HTTP service and its live page."""

@@ -1,0 +1,65 @@
+"""`compare`: runs the comparison, and writes it down as one offline page."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.pipeline.comparison import compare as comparison
+from stream_learn.pipeline.comparison.replay import TooFewRows
+from stream_learn.pipeline.settings import CompareOptions, KafkaOptions, filled, key_of
+from stream_learn.snapshots.format import write_atomically
+from stream_learn.snapshots.store import Store
+from stream_learn.web.pages import render
+
+log = logging.getLogger(__name__)
+
+REPORT, RESULT = "report.html", "comparison.json"
+
+
+def compare(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
+    """Compare a run's learners with batch jobs, and return what `stream-learn compare --json` prints.
+
+    The options are that command's flags. The report and the batch models are saved in the run's folder.
+    """
+    folder, options = Path(run), {key_of(key): value for key, value in options.items()}
+    kafka = filled(KafkaOptions, {"kafka_option": options.pop("kafka_option", None)}).parsed()
+    result = comparison.compare(folder, filled(CompareOptions, options), kafka)
+    result |= {
+        "report": str(folder.absolute() / REPORT),
+        "written": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+    figures = result.pop("figures")
+    write_atomically(
+        folder / REPORT, render(REPORT, result=result, figures=figures, name=folder.resolve().name).encode()
+    )
+    write_atomically(folder / RESULT, msgspec.json.encode(result))
+    return result
+
+
+def comparisons(run: Path, pause: float, stop: threading.Event, **options: Any) -> Iterator[dict[str, Any]]:
+    """A comparison whenever the run has a new snapshot, with a pause between. It waits for a run to begin."""
+    compared: list[list[Path]] | None = None
+    while not stop.is_set():
+        newest = [store.paths()[-1:] for store in (Store(run), *Store(run).partitions().values())]
+        try:
+            if newest != compared and any(newest):
+                yield compare(run, **options)
+            elif newest != compared:
+                log.info(f"Waiting for the first snapshot in {run}.")
+            compared = newest
+        except StreamLearnError as error:
+            if (
+                isinstance(error, InputError)
+                and not isinstance(error, TooFewRows)
+                and not (run / RESULT).exists()
+            ):
+                raise
+            log.warning(f"{error} Trying again later.")
+        stop.wait(pause if any(newest) else min(pause, 1.0))

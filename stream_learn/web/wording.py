@@ -1,0 +1,45 @@
+"""Figures and weights as people read them, in a page or a terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def figure(value: float | None) -> str:
+    """Four digits of a number, or all of a count.
+
+    >>> figure(4.56789), figure(123456.7), figure(1e-9), figure(17379), figure(None)
+    ('4.568', '123,457', '1e-09', '17,379', '-')
+    """
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if isinstance(value, int) or 1e3 <= abs(value) < 1e10 else f"{value:.4g}"
+
+
+def size(count: float) -> str:
+    """
+    >>> size(2_500_000), size(640)
+    ('2.5 MB', '0.64 kB')
+    """
+    return f"{count / 1e6:.3g} MB" if count >= 999_500 else f"{count / 1e3:.3g} kB"
+
+
+def weight_rows(
+    weights: Mapping[str, Mapping[str, Any]], most: int
+) -> tuple[list[str], list[list[Any]], int]:
+    """A header, the rows of the `most` strongest weights side by side, and how many weights are left out.
+
+    Weights of one model for each of many classes have a column for each class.
+    """
+    columns: dict[str, Mapping[str, Any]] = {}
+    for label, found in weights.items():
+        each = found.get("per_class", {})
+        columns |= {f"{label}: {name}": unit for name, unit in each.items()} if each else {label: found}
+    strength: dict[str, float] = {}
+    for unit in columns.values():
+        for name, weight in unit["coefficients"].items():
+            strength[name] = max(strength.get(name, 0.0), abs(weight or 0.0))
+    # Weights of numbers are in units of their own, so they cannot be ranked against those of levels.
+    names = sorted(strength, key=lambda name: ("=" in name, -strength[name]))[:most]
+    rows = [[name, *(unit["coefficients"].get(name) for unit in columns.values())] for name in names]
+    intercept = ["intercept", *(unit["intercept"] for unit in columns.values())]
+    return ["weight", *columns], [intercept, *rows], len(strength) - len(names)
