@@ -58,7 +58,7 @@ def nonlinear(folder):
 
 
 def laws(_):
-    """A law is recovered if it gets no more terms than it has, and errs by under 0.1% of its deviation."""
+    """A law is recovered by a formula that is as simple, and errs by under 0.1% of its deviation."""
     heading("Law", "Found on the first draw", f"Recovered, of {DRAWS}", "Worst error", "Mean seconds")
     for law, ranges in public.LAWS.items():
         fresh = public.law_rows(law, ranges, seed=DRAWS, noise=0)
@@ -66,7 +66,7 @@ def laws(_):
             *(timed("gmdh", public.law_rows(law, ranges, k)) for k in range(DRAWS)), strict=True
         )
         errors = np.array([public.rmse(fitted, fresh) / fresh.y.std() for fitted in fits])
-        short = [len(fitted.summary()["coefficients"]) <= public.summands(law) for fitted in fits]
+        short = [public.as_simple_as(law, fitted) for fitted in fits]
         found, recovered = fits[0].summary()["short_formula"], (short & (errors < 0.001)).sum()
         row(f"`{law}`", f"`{found}`", recovered, f"{errors.max():.3%}", f"{np.mean(seconds):.1f}")
 

@@ -39,8 +39,10 @@ LAWS = {
 }
 
 
-def summands(law):
-    return len(re.split(r" [+-] (?![^(]*\))", law))
+def as_simple_as(law, fitted):
+    """Whether a fit has no more terms than the law, and no other function than the law's."""
+    terms, summands = fitted.summary()["coefficients"], re.split(r" [+-] (?![^(]*\))", law)
+    return len(terms) <= len(summands) and all(name in law for name in re.findall(r"\w+\(", " ".join(terms)))
 
 
 def law_rows(law, ranges=None, seed=0, noise=0.01, size=2000, names="abcde"):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.offline.fitting import by_python, fit, predicted, rows_of
-from tests.offline.public import CENTRED, LAWS, REAL, held_out, law_rows, rmse, summands
+from tests.offline.public import CENTRED, LAWS, REAL, as_simple_as, held_out, law_rows, rmse
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(("law", "ranges"), LAWS.items())
 def test_a_law_is_recovered_with_no_needless_term(law, ranges):
     fitted, fresh = fit("gmdh", law_rows(law, ranges)), law_rows(law, ranges, seed=1, noise=0)
-    assert len(fitted.summary()["coefficients"]) == summands(law)
+    assert as_simple_as(law, fitted)
     assert rmse(fitted, fresh) < 0.001 * fresh.y.std()
     assert fitted.predict(fresh).values[:, 0] == pytest.approx(
         by_python(fitted.summary()["formula"], **fresh.numbers)

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_learn.data.arrays import Floats
 from stream_learn.data.expression import Binary, Call, Expression, Negative, Number
-from stream_learn.offline.gmdh.terms import Algebra, Term, power_of
+from stream_learn.offline.gmdh.terms import Algebra, Term, distinct, power_of
 
 MAX_EXPONENT = 12.0  # of exp
 MAX_ANGLE = 50.0  # the span of an angle: over many more turns, a sine is a random number
@@ -28,26 +28,33 @@ def of_input(algebra: Algebra, index: int) -> list[Term]:
 
 
 def of_compounds(algebra: Algebra, inputs: Sequence[int], terms: Sequence[Term]) -> list[Term]:
-    """Functions of the model's terms, and of the simplest combinations of one or two inputs."""
+    """The simplest combinations of a few inputs, and functions of those and of the model's terms."""
     numbers = [index for index in inputs if index not in algebra.switches]
+    found: list[Term] = []
+    for i, j in itertools.permutations(numbers, 2):
+        found.append(tuple(sorted([(i, 1.0), (j, 1.0)])))
+        if algebra.values(((i, 1.0),)).min() > 0:
+            found.append(tuple(sorted([(i, -1.0), (j, 1.0)])))
+            found.append(algebra.atom(Binary("**", algebra.atoms[i], algebra.atoms[j])))
     arguments = [algebra.expression(t) for t in terms if t and all(atom < algebra.inputs for atom, _ in t)]
-    found = []
     for argument in dict.fromkeys([*arguments, *_combinations([algebra.atoms[i] for i in numbers])]):
-        values = algebra.evaluate(argument)
-        if not np.isfinite(values).all():
-            continue
-        is_sum = isinstance(argument, Binary) and argument.operator in ("+", "-")
-        if isinstance(argument, Binary) and argument.operator == "**" and argument.right.columns:
-            found.append(algebra.atom(argument))
-        if is_sum:
-            found += [
-                power_of(algebra.atom(argument), p) for p in (1, 2, 0.5, -0.5, -1, -2) if allows(values, p)
-            ]
-        calls = (call for call in _calls(argument, values) if not (is_sum and call.function == "exp"))
-        for atom in map(algebra.atom, calls):
-            divides = len(argument.columns) == 1 and allows(algebra.values(atom), -1)
-            found += [atom, power_of(atom, -1)] if divides else [atom]
-    return found
+        found += _of_argument(algebra, argument)
+    return distinct(found)
+
+
+def _of_argument(algebra: Algebra, argument: Expression) -> Iterator[Term]:
+    values = algebra.evaluate(argument)
+    if not np.isfinite(values).all():
+        return
+    if is_sum := isinstance(argument, Binary) and argument.operator in ("+", "-"):
+        yield from (
+            power_of(algebra.atom(argument), p) for p in (1, 2, 0.5, -0.5, -1, -2) if allows(values, p)
+        )
+    for call in _calls(argument, values):
+        if not (is_sum and call.function == "exp"):  # which is a product of two that are offered already
+            yield (atom := algebra.atom(call))
+            if len(argument.columns) == 1 and allows(algebra.values(atom), -1):
+                yield power_of(atom, -1)
 
 
 def _combinations(inputs: Sequence[Expression]) -> Iterator[Expression]:
@@ -59,7 +66,6 @@ def _combinations(inputs: Sequence[Expression]) -> Iterator[Expression]:
     for a, b in itertools.combinations(inputs, 2):
         yield from (Binary(operator, a, b) for operator in "*/+-")
         yield from (Binary("/", b, a), Binary("+", Binary("**", a, two), Binary("**", b, two)))
-        yield from (Binary("**", a, b), Binary("**", b, a))
         yield from (Binary(operator, Binary("/", one, a), Binary("/", one, b)) for operator in "+-")
     for three in itertools.combinations(inputs, 3):
         for a, b, c in (three, [Binary("**", each, two) for each in three]):

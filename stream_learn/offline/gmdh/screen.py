@@ -24,10 +24,10 @@ class Screen:
         x = root * with_constant(np.nan_to_num((x - x.mean(axis=0)) / x.std(axis=0)))
         steady = 1e-7 * np.eye(x.shape[1])  # a rare indicator may be constant on the first rows
         first = np.vstack([x[:ANGLE_ROWS], steady])
-        q, r = np.linalg.qr(first)
+        q = np.linalg.qr(first).Q
         self.basis = q[: -len(steady)]
-        self.own = _own_directions(r.astype(np.float64))
-        r = np.linalg.cholesky(x.T @ x + 1e-13 * len(x) * np.eye(x.shape[1])).T
+        self.own = _own_directions(q.T @ first)
+        r = np.linalg.cholesky(x.T @ x + 1e-13 * len(x) * np.eye(x.shape[1])).T.astype(np.float64)
         along = np.linalg.solve(r.T, x.T @ y)
         self.residual = y - x @ np.linalg.solve(r, along)
         self.earned = _own_directions(r) @ along  # [term, output]: what only that term explains

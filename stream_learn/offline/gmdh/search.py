@@ -12,7 +12,7 @@ from stream_learn.offline.table import Table
 
 MEMORY = 100  # earlier choices that stay in the pool
 WORTHWHILE = 0.001  # for each term, the share of the squared error that a round must remove to earn another
-LEAN_TERMS, LEAN_ROWS, LEAN_TRIES = 5, 1000, 3  # bounds on the second search
+LEAN_TERMS, LEAN_ROWS, LEAN_TRIES = 5, 1000, 5  # bounds on the second search
 LEAN_EVIDENCE = (60, 30)  # how many rows it counts its rows as: at first, and more for each term
 
 
@@ -59,23 +59,26 @@ class Search:
     def _lean(self, rival: list[Term]) -> Iterator[list[Term]]:
         """Smaller models than the rival, several of whose terms may be posing as one.
 
-        First all the terms that share an input make way for one. Then a model is built anew, term by term.
+        First all the terms that share an input make way for one. Then models are built anew, term by term:
+        one from functions of single inputs alone, and one from everything.
         """
         for rest in self.proposer.remainders(rival):
-            yield self._one_more(rest)
-        model: list[Term] = []
-        while len(model) < min(self.most, LEAN_TERMS) and len(grown := self._one_more(model)) > len(model):
-            yield (model := grown)
+            yield self._one_more(rest, compounds=True)
+        for compounds in (False, True):
+            model: list[Term] = []
+            for size in range(1, min(self.most, LEAN_TERMS) + 1):
+                yield (model := self._one_more(model, compounds))
+                if len(model) < size:
+                    break
 
-    def _one_more(self, model: list[Term]) -> list[Term]:
+    def _one_more(self, model: list[Term], compounds: bool) -> list[Term]:
         """The rows count for so little here that only a simple term with a large effect can pay its price."""
         size, self.memory = len(model) + 1, []
         rows = min(LEAN_EVIDENCE[0] + LEAN_EVIDENCE[1] * size, len(self.table))
         self.criterion.evidence = rows * self.criterion.outputs
         best = Choice(math.inf, 1.0, model)
         for _ in range(LEAN_TRIES):
-            found = self._tune(best, self.proposer.with_constants(best.terms, size), size)
-            found = self._round(self._tune(found, self.proposer.simpler(found.terms), size), size)
+            found = self._round(self._with_constants(best, size) if compounds else best, size, compounds)
             if not found.beats(best):
                 break
             best = found
@@ -89,6 +92,10 @@ class Search:
         found = self._choose([best.terms], self.proposer.terms(best.terms, compounds), most)
         retuned = tuned(self.algebra, self.criterion, found.terms, tidy=True)
         return found if retuned == found.terms else self._choose([retuned, found.terms], [], most)
+
+    def _with_constants(self, best: Choice, most: int) -> Choice:
+        found = self._tune(best, self.proposer.with_constants(best.terms, most), most)
+        return self._tune(found, self.proposer.simpler(found.terms), most)
 
     def _tune(self, best: Choice, trials: list[list[Term]], most: int) -> Choice:
         models = [tuned(self.algebra, self.criterion, model) for model in trials]

@@ -21,6 +21,7 @@ MAX_ATOMS = 5  # in one term
 MAX_POWER = 5
 OFFSET = 1e3  # an input this many deviations from 0, such as a time stamp, is centred
 CONSTANT_PRICE = 14.0  # about that of a further term, since a free constant can do as much
+CLUTTER_PRICE = 8.0  # for each pair of functions in one term, which keeps formulas readable
 CACHED_VALUES = 6_000_000
 
 
@@ -67,7 +68,9 @@ class Algebra:
 
     def price(self, term: Term) -> float:
         """About twice the log of the number of terms as simple: what the luckiest of them gains on noise."""
-        return sum(self._prices[atom] + _power_price(power) for atom, power in term)
+        functions = sum(atom >= self.inputs for atom, _ in term)
+        clutter = CLUTTER_PRICE * math.comb(functions, 2)
+        return clutter + sum(self._prices[atom] + _power_price(power) for atom, power in term)
 
     def times(self, left: Term, right: Term) -> Term | None:
         """The product, unless it is too involved."""
