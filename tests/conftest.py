@@ -1,8 +1,11 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.support import COMMAND
 
 pytest_plugins = ["tests.broker"]
 
@@ -16,3 +19,22 @@ def public_data():
     if not os.environ.get("STREAM_LEARN_DATA"):
         pytest.skip("STREAM_LEARN_DATA does not name the folder of public data sets")
     return Path(os.environ["STREAM_LEARN_DATA"])
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts the command in the background, with its output in `process.log`. Whatever is left is killed."""
+    processes = []
+
+    def start(*arguments):
+        log = tmp_path / f"process-{len(processes)}.log"
+        with log.open("wb") as file:
+            process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=file, stderr=subprocess.STDOUT)
+        process.log = log
+        processes.append(process)
+        return process
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()

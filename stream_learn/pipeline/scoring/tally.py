@@ -50,7 +50,7 @@ def _bin(p: float) -> int:
     return int(min(max((np.log(p / (1 - p)) / LOG_ODDS + 1) * (BINS / 2), 0), BINS - 1))
 
 
-@inlined
+@kernel
 def point_width(learnt: int) -> int:
     """How many rows a point of the curve covers once so many rows are learnt."""
     width = 1
