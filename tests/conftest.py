@@ -29,7 +29,9 @@ def spawn(tmp_path):
     def start(*arguments):
         log = tmp_path / f"process-{len(processes)}.log"
         with log.open("wb") as file:
-            process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=file, stderr=subprocess.STDOUT)
+            process = subprocess.Popen(
+                [*COMMAND, *map(str, arguments)], stdout=file, stderr=subprocess.STDOUT
+            )
         process.log = log
         processes.append(process)
         return process

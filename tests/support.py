@@ -32,7 +32,9 @@ def mixed(n, classes=0, seed=0):
         y = 2 * a - a * b + city % 3 + 0.1 * noise
         label = f"c{int(np.digitize(y, [0.5, 3][: classes - 1]))}" if classes else y
         row = {"a": a, "b": b * 1e3, "city": f"city{city}", "late": late if i > 150 else None, "y": label}
-        rows.append({name: value for name, value in row.items() if value is not None and random.random() > 0.05})
+        rows.append(
+            {name: value for name, value in row.items() if value is not None and random.random() > 0.05}
+        )
     return rows
 
 
@@ -47,7 +49,9 @@ def feed(run, rows, size=10**9):
     steps = [run.engine.step(from_records(rows[i : i + size])) for i in range(0, len(rows), size)]
     width = run.engine.model.outputs
     parts = [step.arrivals.predictions for step in steps]
-    return np.concatenate([np.pad(part, ((0, 0), (0, 0), (0, width - part.shape[2]))) for part in parts], axis=1)
+    return np.concatenate(
+        [np.pad(part, ((0, 0), (0, 0), (0, width - part.shape[2]))) for part in parts], axis=1
+    )
 
 
 def predict(run, *rows):
@@ -70,12 +74,16 @@ def read_csv(text):
 
 
 def message(row, **envelope):
-    return json.dumps({"x": {k: v for k, v in row.items() if k != "y"}, "y": row.get("y"), **envelope}).encode()
+    return json.dumps(
+        {"x": {k: v for k, v in row.items() if k != "y"}, "y": row.get("y"), **envelope}
+    ).encode()
 
 
 def cli(*arguments, status=0, **how):
     """Run the command to its end."""
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **how)
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **how
+    )
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done

@@ -9,6 +9,7 @@ import typer
 from stream_learn.cli.flags import AllowPickle, Json
 from stream_learn.cli.learn import counts
 from stream_learn.cli.terminal import say, say_json, score_table, table
+from stream_learn.pipeline.settings import flag_of
 from stream_learn.web.wording import size, weight_rows
 
 _LATEST = 5
@@ -59,7 +60,7 @@ def _facts(found: dict[str, Any]) -> dict[str, Any]:
         if full["hashed_slots"]
         else ""
     )
-    options = (f"--{name.replace('_', '-')} {_typed(value)}" for name, value in settings["options"].items())
+    options = (f"{flag_of(name)} {_typed(value)}" for name, value in settings["options"].items())
     return {
         "source": found["source"],
         "task": f"{found['task']} of {found['target']!r}",

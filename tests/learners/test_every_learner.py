@@ -86,7 +86,10 @@ def test_it_beats_the_constant_baseline(spec, classes):
 def test_a_heavy_row_counts_for_more(spec, classes):
     first, second = ("c0", "c1") if classes else (0.0, 10.0)
     random = np.random.default_rng(0)
-    rows = [{"a": 1.0, "y": second, "w": 20} if random.random() < 0.4 else {"a": 1.0, "y": first, "w": 1} for _ in range(2000)]
+    rows = [
+        {"a": 1.0, "y": second, "w": 20} if random.random() < 0.4 else {"a": 1.0, "y": first, "w": 1}
+        for _ in range(2000)
+    ]
     run = new_run(rows, model=spec, weight="w")
     predictions = feed(run, rows)[0, 1000:]
     if classes:

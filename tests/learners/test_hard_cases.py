@@ -33,7 +33,9 @@ def test_a_constant_column_that_starts_to_vary(spec):
 
 @regressors
 @pytest.mark.parametrize("at", [0, 1, 2, 3, 4, 300])
-@pytest.mark.parametrize(("outlier", "tolerance"), [({"a": 1e20, "y": 2.0}, 0.05), ({"a": 0.5, "y": 1e12}, 0.1)])
+@pytest.mark.parametrize(
+    ("outlier", "tolerance"), [({"a": 1e20, "y": 2.0}, 0.05), ({"a": 0.5, "y": 1e12}, 0.1)]
+)
 def test_one_absurd_value(spec, at, outlier, tolerance):
     rows = line(600 if at == 300 else 1000)
     run, _ = learnt(spec, [*rows[:at], outlier, *rows[at:]])
@@ -102,9 +104,14 @@ def test_the_names_of_classes_change_no_decision(spec):
 
 @classifiers
 def test_a_class_that_comes_late(spec):
-    later = [{"a": 0.5, "b": 1, "y": 2} if i % 3 == 0 else row | {"b": 0} for i, row in enumerate(two_classes(2000))]
+    later = [
+        {"a": 0.5, "b": 1, "y": 2} if i % 3 == 0 else row | {"b": 0}
+        for i, row in enumerate(two_classes(2000))
+    ]
     run, _ = learnt(spec, two_classes(5000) + later, task="classification")
-    assert predict(run, {"a": 0.0, "b": 0}, {"a": 0.9, "b": 0}, {"a": 0.5, "b": 1}).argmax(axis=1).tolist() == [0, 1, 2]
+    assert predict(run, {"a": 0.0, "b": 0}, {"a": 0.9, "b": 0}, {"a": 0.5, "b": 1}).argmax(
+        axis=1
+    ).tolist() == [0, 1, 2]
 
 
 @classifiers
@@ -119,7 +126,10 @@ def test_bad_weights_are_rejected_and_weight_zero_changes_nothing():
     run, _ = learnt(["lms", "mlp", "rls"], line(100, w=1), weight="w")
     digest = run.engine.digest()
     step = run.engine.step(from_records([{"a": 5, "y": 50, "w": w} for w in (-1, float("nan"), 0)]))
-    assert [(row, "weight" in reject.reason) for row, reject in step.prepared.rejects.items()] == [(0, True), (1, True)]
+    assert [(row, "weight" in reject.reason) for row, reject in step.prepared.rejects.items()] == [
+        (0, True),
+        (1, True),
+    ]
     assert (run.engine.digest(), run.engine.unlabelled) == (digest, 1)
 
 
@@ -152,7 +162,10 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_snapshot(tmp_path):
 @pytest.mark.parametrize("scale", [1, 0.001])
 def test_one_drift_event_at_any_scale(scale):
     noise = np.random.default_rng(0).normal(size=3000) * np.where(np.arange(3000) < 1000, 0.1, 0.9)
-    rows = [{"a": row["a"], "y": (row["y"] + e) * scale} for row, e in zip(line(3000), noise.tolist(), strict=True)]
+    rows = [
+        {"a": row["a"], "y": (row["y"] + e) * scale}
+        for row, e in zip(line(3000), noise.tolist(), strict=True)
+    ]
     [event] = learnt("lms", rows)[0].engine.board.events
     assert 1000 < event["row"] < 1200
 

@@ -30,7 +30,9 @@ def test_in_a_pipeline_and_progressive_validation():
     assert evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.88
 
 
-@pytest.mark.parametrize(("kind", "spec", "classes"), [(LMS, "lms", 0), (MLPRegressor, "mlp", 0), (MLPClassifier, "mlp", 3)])
+@pytest.mark.parametrize(
+    ("kind", "spec", "classes"), [(LMS, "lms", 0), (MLPRegressor, "mlp", 0), (MLPClassifier, "mlp", 3)]
+)
 def test_one_by_one_and_at_once_and_the_daemon_agree(kind, spec, classes, tmp_path):
     rows = mixed(500, classes)
     rows[2]["y"] = "c1" if classes else 1e12
@@ -40,7 +42,11 @@ def test_one_by_one_and_at_once_and_the_daemon_agree(kind, spec, classes, tmp_pa
         one.learn_one(x, y)
         one = pickle.loads(pickle.dumps(one)) if i == 250 else one
     many.learn_many(frame.drop(columns="y"), frame["y"])
-    assert one.digest == many.digest == learn(write_csv(tmp_path / "rows.csv", rows), model=spec, out=tmp_path / "run")["digest"]
+    assert (
+        one.digest
+        == many.digest
+        == learn(write_csv(tmp_path / "rows.csv", rows), model=spec, out=tmp_path / "run")["digest"]
+    )
     assert [one.predict_one(x) for x, _ in pairs(rows)] == many.predict_many(frame.drop(columns="y")).tolist()
 
 
@@ -79,7 +85,9 @@ def test_a_river_model_runs_in_the_daemon_and_needs_a_flag_to_load(tmp_path):
     alone = models["theirs"].clone()
     for x, y in pairs(line(300)):
         alone.learn_one(x, y)
-    assert load(run, "theirs", allow_pickle=True).predict_one({"a": 0.9}) == pytest.approx(alone.predict_one({"a": 0.9}))
+    assert load(run, "theirs", allow_pickle=True).predict_one({"a": 0.9}) == pytest.approx(
+        alone.predict_one({"a": 0.9})
+    )
 
 
 def test_a_river_model_by_name(tmp_path):

@@ -20,13 +20,27 @@ THREE = np.concatenate([[0, 1, 2], np.digitize(Y, [-1, 1])[3:]])
 
 
 def rows_of(labels, **more):
-    return [{"a": a, "b": b, "c": c, "y": y, **more} for (_, a, b, c), y in zip(X.tolist(), labels.tolist(), strict=True)]
+    return [
+        {"a": a, "b": b, "c": c, "y": y, **more}
+        for (_, a, b, c), y in zip(X.tolist(), labels.tolist(), strict=True)
+    ]
 
 
 def raw_weights(spec, labels, tmp_path, **options):
-    found = learn(write_csv(tmp_path / "rows.csv", rows_of(labels, w=2)), model=spec, raw=True, out=tmp_path / "run", **{"ignore": "w"} | options)
+    found = learn(
+        write_csv(tmp_path / "rows.csv", rows_of(labels, w=2)),
+        model=spec,
+        raw=True,
+        out=tmp_path / "run",
+        **{"ignore": "w"} | options,
+    )
     [weights] = found["weights"].values()
-    return np.array([[unit["intercept"], *unit["coefficients"].values()] for unit in weights.get("per_class", {0: weights}).values()])
+    return np.array(
+        [
+            [unit["intercept"], *unit["coefficients"].values()]
+            for unit in weights.get("per_class", {0: weights}).values()
+        ]
+    )
 
 
 def g(h):
@@ -79,7 +93,10 @@ def test_an_automatic_lane_is_a_diagonal_kalman_filter():
     for x, y in zip(X[64:90], Y[64:90], strict=True):  # within one window, the scales stand still
         z = np.concatenate([[1], (x[1:] - scales["mean"][1:4]) * scales["inverse"][1:4]])[:, None]
         kalman = gains * z / (1 + (gains * z * z).sum(axis=0))
-        w, gains = w + kalman * (y - scales["mean"][0] - (w * z).sum(axis=0)), gains * (1 - kalman * z) + drifts
+        w, gains = (
+            w + kalman * (y - scales["mean"][0] - (w * z).sum(axis=0)),
+            gains * (1 - kalman * z) + drifts,
+        )
     feed(run, rows_of(Y)[64:90])
     np.testing.assert_allclose(member.state["weights"][:4, 0], w, rtol=1e-8)
     np.testing.assert_allclose(scales["mean"][:4], [Y[:64].mean(), *X[:64, 1:].mean(axis=0)])
@@ -95,7 +112,9 @@ def network_loss(state, activation, sizes, jump, x, y, classes):
     for layer, size in enumerate(sizes[1:]):
         weights = state["deep"][layer, :, :size, 0]
         units = activation(units @ weights[: len(units)] + weights[-1])
-    scores = units @ state["top"][..., 0] + (x @ state["jumps"][:4, :, 0] if jump else state["jumps"][0, :, 0])
+    scores = units @ state["top"][..., 0] + (
+        x @ state["jumps"][:4, :, 0] if jump else state["jumps"][0, :, 0]
+    )
     if not classes:
         return (y - scores[0]) ** 2 / 2
     scores = scores if classes > 2 else np.array([scores[0], 0])
@@ -103,7 +122,9 @@ def network_loss(state, activation, sizes, jump, x, y, classes):
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize(("hidden", "jump", "classes"), [("5", True, 0), ("5x3", False, 0), ("3x5x2", True, 2), ("4x4", True, 3)])
+@pytest.mark.parametrize(
+    ("hidden", "jump", "classes"), [("5", True, 0), ("5x3", False, 0), ("3x5x2", True, 2), ("4x4", True, 3)]
+)
 def test_backpropagation_matches_finite_differences(activation, hidden, jump, classes):
     labels, rate = {0: Y, 2: np.minimum(THREE, 1), 3: THREE}[classes], 0.01
     spec = f"mlp:hidden={hidden},activation={activation},jump={jump},rate={rate},raw=true"
@@ -112,7 +133,14 @@ def test_backpropagation_matches_finite_differences(activation, hidden, jump, cl
     state = run.engine.model.members["mlp"].state
     before = {name: state[name].astype(np.float64) for name in LAYERS}
     feed(run, rows_of(labels)[50:51])
-    example = ACTIVATIONS[activation], [int(size) for size in hidden.split("x")], jump, X[50], labels[50], classes
+    example = (
+        ACTIVATIONS[activation],
+        [int(size) for size in hidden.split("x")],
+        jump,
+        X[50],
+        labels[50],
+        classes,
+    )
     for name in LAYERS:
         slopes = np.zeros(before[name].shape)
         for at in np.ndindex(slopes.shape):
@@ -129,7 +157,11 @@ def test_momentum_repeats_a_share_of_the_last_step():
         states = []
         for row in rows_of(Y)[:3]:
             feed(run, [row])
-            states.append(np.concatenate([run.engine.model.members["mlp"].state[name].ravel() for name in ("first", "top")]))
+            states.append(
+                np.concatenate(
+                    [run.engine.model.members["mlp"].state[name].ravel() for name in ("first", "top")]
+                )
+            )
         return np.diff(states, axis=0)
 
     plain, heavy = steps(0), steps(0.5)
@@ -137,7 +169,9 @@ def test_momentum_repeats_a_share_of_the_last_step():
 
 
 def truth_table(rule, times):
-    return [{"p": p, "q": q, "r": r, "y": int(rule(p, q, r))} for p, q, r in itertools.product((0, 1), repeat=3)] * times
+    return [
+        {"p": p, "q": q, "r": r, "y": int(rule(p, q, r))} for p, q, r in itertools.product((0, 1), repeat=3)
+    ] * times
 
 
 def mistakes(spec, rule):
@@ -151,7 +185,13 @@ def mistakes(spec, rule):
 @pytest.mark.parametrize("spec", ["perceptron", "perceptron:raw=true"])
 @pytest.mark.parametrize(
     "rule",
-    [lambda p, q, r: p and q, lambda p, q, r: p or q, lambda p, q, r: p and not q and r, lambda p, q, r: not p or r, lambda *bits: sum(bits) > 1],
+    [
+        lambda p, q, r: p and q,
+        lambda p, q, r: p or q,
+        lambda p, q, r: p and not q and r,
+        lambda p, q, r: not p or r,
+        lambda *bits: sum(bits) > 1,
+    ],
 )
 def test_the_perceptron_learns_what_a_line_can_separate(spec, rule):
     assert mistakes(spec, rule) == 0
@@ -178,7 +218,11 @@ def test_rls_intervals_cover_nine_in_ten(tmp_path):
     batches = list(open_source("synthetic:linear?rows=15000&noise=1").batches({0: (5000, 0)}))
     answers = [answer for batch in batches for answer in load(tmp_path).answers(batch)]
     labels = np.concatenate([(batch.envelope | batch.columns)["y"] for batch in batches])
-    assert 0.88 <= np.mean([it["lower"] <= y <= it["upper"] for it, y in zip(answers, labels, strict=True)]) <= 0.92
+    assert (
+        0.88
+        <= np.mean([it["lower"] <= y <= it["upper"] for it, y in zip(answers, labels, strict=True)])
+        <= 0.92
+    )
 
 
 def test_the_kernels_do_the_same_with_the_jit_off(tmp_path):
@@ -189,5 +233,9 @@ def test_the_kernels_do_the_same_with_the_jit_off(tmp_path):
         found = [feed(new_run(mixed(120, n), model=models, feature="lag(a, 2)"), mixed(120, n)) for n, models in runs]
         numpy.save(sys.argv[1], numpy.concatenate([part.ravel() for part in found]))"""
     for off in "01":
-        subprocess.run([sys.executable, "-c", script, tmp_path / off], env=os.environ | {"NUMBA_DISABLE_JIT": off}, check=True)
+        subprocess.run(
+            [sys.executable, "-c", script, tmp_path / off],
+            env=os.environ | {"NUMBA_DISABLE_JIT": off},
+            check=True,
+        )
     np.testing.assert_allclose(np.load(tmp_path / "1.npy"), np.load(tmp_path / "0.npy"), atol=1e-6)

@@ -48,6 +48,15 @@ class Scoreboard:
         self.events = [*self.events, *events][-MAX_EVENTS:] if events else self.events
         return events
 
+    def absorb(self, other: "Scoreboard", places: Sequence[int], flipped: bool) -> None:
+        """Add the sums of a board whose classes are at `places` here, and whose positive may be our negative."""
+        self._widen(max(places, default=0) + 1)
+        ours, theirs, known = self.tally, other.tally, len(places)
+        for name in ("rows", "loss", "second"):
+            ours.sums[name] += theirs.sums[name]
+        ours.confusion[np.ix_(range(len(self.series)), places, places)] += theirs.confusion[:, :known, :known]
+        ours.histograms[:] += theirs.histograms[:, ::-1, ::-1] if flipped else theirs.histograms
+
     def _widen(self, classes: int) -> None:
         if (more := classes - self.tally.confusion.shape[1]) > 0:
             confusion = np.pad(self.tally.confusion, ((0, 0), (0, more), (0, more)))

@@ -1,0 +1,139 @@
+"""A run: an engine, and the trail of what it has read. A snapshot holds both, so every row counts once."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stream_learn.data.batch import Batch, Position
+from stream_learn.data.errors import InputError
+from stream_learn.data.schema import names
+from stream_learn.learners import registry
+from stream_learn.pipeline.engine import Engine, Recipe
+from stream_learn.pipeline.reading import skipping
+from stream_learn.snapshots.format import Snapshot
+from stream_learn.streams.open import open_source
+from stream_learn.streams.source import Source
+
+
+class Trail(msgspec.Struct, kw_only=True):
+    """What a run has read, and how much it has written."""
+
+    source: str
+    identity: dict[str, Any]
+    repeatable: bool
+    start: Position
+    position: Position
+    skips: tuple[str, ...] = ()
+    gaps: list[tuple[int, int, int]] = []  # partition, first and last offset: deleted before they were read
+    records: int = 0  # since `start`, rejected ones too
+    record_time: float | None = None  # Kafka's, of the latest record
+    ended: bool = False  # whether the source had no more
+    grouped: bool = False
+    parent: str | None = None  # the snapshot that `--from` meant
+    head_start: int = 0  # the rows that it had learnt
+    written: dict[str, list[int]] = {}  # for each output file, how far it is covered
+
+    def advance(self, batch: Batch) -> None:
+        self.position = self.position | batch.end()
+        if len(batch):
+            self.records, self.ended = self.records + len(batch), False
+            if (stamps := batch.places.timestamp) is not None:
+                self.record_time = max(self.record_time or 0.0, int(stamps.max()) / 1000)
+
+    def narrow(self, partition: int) -> None:
+        """Keep to one partition of a group's topic."""
+        self.start, self.position = (
+            {partition: position.get(partition, (0, 0))} for position in (self.start, self.position)
+        )
+
+
+def trail_in(snapshot: Snapshot) -> Trail:
+    return msgspec.convert(snapshot.manifest["trail"], Trail, str_keys=True)
+
+
+def recipe_in(snapshot: Snapshot) -> Recipe:
+    return msgspec.convert(snapshot.manifest["recipe"], Recipe)
+
+
+@dataclass
+class Run:
+    engine: Engine
+    trail: Trail
+    options: dict[str, Any]  # the lasting ones that were given, as they were typed
+    path: Path | None = None  # its latest snapshot,
+    time: float | None = None  # and when that was written
+
+    def snapshot(self) -> Snapshot:
+        engine, (state, arrays) = self.engine, self.engine.dump()
+        manifest = {
+            "kind": "run",
+            "time": time.time(),
+            "rows": engine.encoder.rows,
+            "options": self.options,
+            "recipe": engine.recipe,
+            "models": self.models(),
+            "trail": self.trail,
+            "state": state,
+        }
+        return Snapshot(manifest, arrays)
+
+    @classmethod
+    def restore(cls, path: Path | None, snapshot: Snapshot, *, allow_pickle: bool) -> "Run":
+        manifest = snapshot.manifest
+        learners = {label: registry.revive(described) for label, described in manifest["models"].items()}
+        if not allow_pickle and any(learner.pickled for learner in learners.values()):
+            raise InputError(
+                f"{path} holds a River model, and loading one can run any code. "
+                "If you trust the file, pass --allow-pickle."
+            )
+        engine = Engine(recipe_in(snapshot), learners)
+        engine.restore(manifest["state"], snapshot.arrays)
+        return cls(engine, trail_in(snapshot), manifest["options"], path, manifest["time"])
+
+    def models(self) -> dict[str, dict[str, Any]]:
+        return {label: registry.describe(it.learner) for label, it in self.engine.model.members.items()}
+
+    def copy(self) -> "Run":
+        manifest, arrays = self.snapshot()
+        manifest = msgspec.json.decode(msgspec.json.encode(manifest | {"time": self.time}))
+        apart = Snapshot(manifest, {name: array.copy() for name, array in arrays.items()})
+        return Run.restore(self.path, apart, allow_pickle=True)
+
+    def settled(self) -> "Run":
+        """The run as it is shown and used: if its source has ended, `--delay` holds no label back.
+
+        The stored run still holds them back, since the source may yet grow.
+        """
+        if not (self.trail.ended and self.engine.recipe.inputs.delay):
+            return self
+        run = self.copy()
+        run.engine.flush()
+        return run
+
+    def open(self, kafka: Mapping[str, str], **topic: Any) -> Source:
+        """The run's source, checked to be what the run has read."""
+        recipe, keys = self.engine.recipe, self.engine.schema.options.by == names.KAFKA_KEY
+        source = open_source(
+            self.trail.source,
+            files=recipe.inputs.files,
+            kafka=kafka,
+            labels=recipe.late.labels,
+            keys=keys,
+            **topic,
+        )
+        try:
+            source.verify(self.trail.identity)
+        except BaseException:
+            source.close()
+            raise
+        return source
+
+    def batches(self, source: Source, stop: Position | None = None) -> Iterator[Batch]:
+        """What the run has yet to read."""
+        return skipping(
+            source.batches(self.trail.position, stop), self.trail.skips, self.engine.schema.options
+        )
