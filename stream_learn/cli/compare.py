@@ -1,6 +1,5 @@
 """`stream-learn compare`."""
 
-import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,11 +8,10 @@ import typer
 from stream_learn.cli.flags import Json, with_flags
 from stream_learn.cli.terminal import say, say_json, score_table, table
 from stream_learn.data.durations import seconds
+from stream_learn.data.errors import InputError
 from stream_learn.pipeline.settings import CompareOptions, KafkaOptions
 from stream_learn.pipeline.signals import stop_on_signals
 from stream_learn.web.wording import weight_rows
-
-log = logging.getLogger(__name__)
 
 _WEIGHTS = 12
 
@@ -31,7 +29,8 @@ def command(
         from stream_learn.web.report import compare
 
         return show(compare(run, **flags))
-    pause = seconds(every)
+    if not (pause := seconds(every)):
+        raise InputError("--every must be more than 0.")
     with stop_on_signals() as stop:
         from stream_learn.web.report import comparisons
 
@@ -43,10 +42,9 @@ def command(
 def _show(result: dict[str, Any]) -> None:
     exact = "reached" if result["replay_exact"] else "did not reach"
     say(result["verdict"]["text"], *result["notes"], "")
-    say(
-        f"Fitted on {result['train_rows']:,} rows, scored on {result['test_rows']:,}. The replay {exact} the snapshot's digest."
-    )
+    rows = f"Fitted on {result['train_rows']:,} rows, scored on {result['test_rows']:,}."
+    say(f"{rows} The replay {exact} the snapshot's digest.")
     say("", score_table(result["scores"]), "")
     if result["task"] == "regression":
-        say(table(*weight_rows(result["weights"], _WEIGHTS)[:2]), "")
+        say(table(*weight_rows(result["weights"], result["spreads"], _WEIGHTS)[:2]), "")
     say(f"Report: {result['report']}")

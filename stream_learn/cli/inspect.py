@@ -23,10 +23,12 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Show a run's settings, position, scores, weights, drift events and snapshots."""
+    from stream_learn.pipeline.ensemble import Ensemble
     from stream_learn.pipeline.runs.find import runs_at
     from stream_learn.pipeline.runs.summary import inspect
 
-    found = inspect(run, [part.settled() for part in runs_at(run, allow_pickle=allow_pickle)], key)
+    parts = [part.settled() for part in runs_at(run, allow_pickle=allow_pickle)]
+    found = inspect(run, parts, key) | {"spreads": Ensemble([part.engine for part in parts]).spreads()}
     if as_json:
         say_json(found)
     else:
@@ -41,7 +43,7 @@ def _sections(found: dict[str, Any], top: int) -> Iterator[str]:
             ["model", "led by", "share"], ([name, it["leader"], it["share"]] for name, it in leads.items())
         )
     if found["weights"]:
-        header, rows, left_out = weight_rows(found["weights"], top)
+        header, rows, left_out = weight_rows(found["weights"], found["spreads"], top)
         yield table(header, rows) + (f"\n{left_out:,} weaker weights are in --json." if left_out else "")
     if found["drift"]:
         yield table(

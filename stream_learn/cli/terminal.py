@@ -1,4 +1,4 @@
-"""Results on standard output, and the log on standard error. A user's text is never markup or a control code."""
+"""Results on standard output, the log on standard error. A user's text is never markup or a control code."""
 
 import logging
 import re

@@ -15,7 +15,7 @@ A file or generator is partition 0, and its offsets count records from 0.
 """
 
 LABEL_PARTITIONS = 1_000_000
-"""The partitions of a topic of late labels are numbered from here, so that one position covers both topics."""
+"""A topic of late labels numbers its partitions from here, so that one position covers both topics."""
 
 
 class Reject(NamedTuple):

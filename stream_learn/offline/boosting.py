@@ -22,6 +22,8 @@ class Boosting(Method, frozen=True, kw_only=True):
     def begin(self, request: Request) -> Job:
         if not importlib.util.find_spec("sklearn"):
             raise InputError("boosting needs scikit-learn. Install it with: pip install scikit-learn")
+        import sklearn.ensemble  # noqa: F401  (now, so that the fit is neither timed with it nor threaded)
+
         return Job(self, request)
 
     def fit(self, table: Table, request: Request) -> Fit:

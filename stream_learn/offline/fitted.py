@@ -61,7 +61,7 @@ class Fitted:
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         """Plain JSON, and the numeric arrays that it names."""
         if not self.storable:
-            raise InputError(f"A {self.report['model']} model cannot be saved. It is there for compare.")
+            raise InputError(f"The model {self.report['model']} cannot be saved. It is there for compare.")
         arrays: Arrays = {}
 
         def set_aside(array: Floats) -> str:

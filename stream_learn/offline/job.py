@@ -18,6 +18,7 @@ from stream_learn.offline.models import Model
 from stream_learn.offline.probabilities import calibrate
 from stream_learn.offline.sample import Sample
 from stream_learn.offline.table import Table, targets
+from stream_learn.offline.threads import one_thread
 
 MAX_CLASSES = 256
 CALIBRATION_ROWS = 20_000
@@ -31,6 +32,7 @@ class Request:
     """What the user asked for beside the method's own options."""
 
     kind: str
+    label: str
     task: Task
     formula: str | None
     start: dict[str, float]  # the formula's parameters and their first values
@@ -85,15 +87,20 @@ class Job:
             self.classes = tuple(dict.fromkeys([*(self.classes or ()), *rows.y.text().unique().to_pylist()]))
             if len(self.classes) > MAX_CLASSES:
                 raise InputError(f"The target has over {MAX_CLASSES} classes. Check --target and --task.")
-        self._take(self._columns.admit(rows))
+        with one_thread():
+            self._take(self._columns.admit(rows))
 
     def finish(self) -> Fitted:
         """Fit the rows that were added."""
         if not self.sample.seen:
             raise InputError("There are no labelled rows to fit. Check the source and --target.")
+        with one_thread():
+            return self._finish()
+
+    def _finish(self) -> Fitted:
         began = time.perf_counter()
         fit = self._fit()
-        report = {"model": self.request.kind, "task": self.request.task, "rows": self.sample.seen}
+        report = {"model": self.request.label, "task": self.request.task, "rows": self.sample.seen}
         if fit.equation:
             report |= fit.equation.describe(self.classes, self.request.positive, self.request.derived)
         rows = self.sample.rows()

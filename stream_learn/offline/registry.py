@@ -40,5 +40,7 @@ def start(
 ) -> Job:
     """Begin a job, having checked all that can be checked without rows. `Request` explains the arguments."""
     tell = progress or (lambda _: None)
-    request = Request(spec.kind, task, formula, dict(start or {}), tell, positive, frozenset(derived))
+    request = Request(
+        spec.kind, spec.label, task, formula, dict(start or {}), tell, positive, frozenset(derived)
+    )
     return spec.build(JOBS).begin(request)

@@ -36,6 +36,12 @@ class Ensemble:
             label: self._prediction(total[self.labels.index(label)], margins.get(label)) for label in labels
         }
 
+    def spreads(self) -> dict[str, float]:
+        """Each numeric feature's deviation. Times its weight, that is how far it usually moves a score."""
+        encoder = self.engines[int(self._shares.argmax())].encoder
+        scales = zip(encoder.slots.names[1:], encoder.scales[1:], strict=False)
+        return {name: float(scale["variance"]) ** 0.5 for name, scale in scales if scale["count"]}
+
     def _prediction(self, values: Floats, margin: Floats | None) -> Prediction:
         if margin is None:
             return Prediction(values, self.classes if self.classify else None)

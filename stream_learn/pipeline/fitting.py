@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -35,12 +35,14 @@ class BatchModel:
     inputs: Inputs
     features: Features
     source: str
+    threshold: float = 0.5
 
     def save(self, path: Path) -> None:
         (model, arrays), (names, history) = self.fitted.dump(), self.features.dump()
         manifest = {
             "kind": "fitted",
             "source": self.source,
+            "threshold": self.threshold,
             "inputs": self.inputs,
             "fitted": model,
             "features": names,
@@ -53,12 +55,8 @@ class BatchModel:
         inputs = msgspec.convert(manifest["inputs"], Inputs)
         features = inputs.features()
         features.restore(manifest["features"], section(arrays, "features"))
-        return cls(
-            fitted.restore(manifest["fitted"], section(arrays, "fitted")),
-            inputs,
-            features,
-            manifest["source"],
-        )
+        model = fitted.restore(manifest["fitted"], section(arrays, "fitted"))
+        return cls(model, inputs, features, manifest["source"], manifest["threshold"])
 
 
 def begin_job(
@@ -66,7 +64,6 @@ def begin_job(
     inputs: Inputs,
     formula: str | None,
     start: Mapping[str, float] | str | None,
-    progress: Callable[[str], None],
 ) -> Job:
     schema = inputs.schema
     positive = values.level(schema.options.positive)
@@ -75,7 +72,7 @@ def begin_job(
         schema.task,
         formula=formula,
         start=_numbers(start),
-        progress=progress,
+        progress=lambda line: log.info(f"Fitting {spec.label}, {line}"),
         positive=positive,
         derived=inputs.expressions,
     )
@@ -106,7 +103,7 @@ def fit(
             raise InputError("--out names the source. Choose another file for the model.")
         head, batches = with_head(opened.batches({}))
         inputs = settle(head, asked)
-        features, job, rejected = inputs.features(), begin_job(spec, inputs, formula, start, log.info), 0
+        features, job, rejected = inputs.features(), begin_job(spec, inputs, formula, start), 0
         for batch in filter(len, batches):
             rows = inputs.schema.read(batch)
             if rows.rejects and not rejected:

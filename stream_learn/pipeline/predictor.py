@@ -77,12 +77,8 @@ class Predictor:
         from stream_learn.pipeline.fitting import BatchModel, with_keys
 
         model = BatchModel.restore(snapshot)
-        self.inputs, self._features, self._source, self._threshold = (
-            model.inputs,
-            [model.features],
-            model.source,
-            0.5,
-        )
+        self.inputs, self._source, self._threshold = model.inputs, model.source, model.threshold
+        self._features = [model.features]
         self._predict = lambda rows: model.fitted.predict(with_keys(rows, model.inputs))
         self.classes = model.fitted.classes or ()
         return [model.fitted.report["model"]]
@@ -135,7 +131,7 @@ class Predictor:
         ]
 
     def tables(self, address: str, options: Options) -> Iterator[dict[str, pa.Array]]:
-        """Columns of predictions, with a row for every record of a source. Lags are read from it as it goes."""
+        """Columns of predictions, with a row for every record of a source. Lags are read from it too."""
         spelling = {key: options.given[key] for key in _SPELLING if key in options.given}
         self.schema.options = structs.replace(self.schema.options, **spelling)
         with open_as_asked(

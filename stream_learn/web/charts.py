@@ -31,6 +31,7 @@ _STYLE: Any = {
     "lines.linewidth": 1.6,
     "legend.frameon": False,
 }
+_BLEND = {"color": "#1d232a", "lw": 0.7}  # thin, since it usually lies on the best learner's line
 _MOST_CLASSES = 15
 _LONGEST_NAME = 28
 _drawing = threading.Lock()  # matplotlib's style is global
@@ -82,7 +83,7 @@ def learning_curves(
     lines, dashes = {}, iter([(0, (1, 1.5)), (0, (4, 2))])
     for name, points in curves.items():
         style: Any = {"color": _GREY, "ls": next(dashes), "lw": 1} if name.startswith("baseline_") else {}
-        [lines[name]] = axes.plot(*_columns(points), **style)
+        [lines[name]] = axes.plot(*_columns(points), **_BLEND if name == "blend" else style)
     end = max((points[-1][0] for points in curves.values() if points), default=1)
     for name, level in (levels or {}).items():
         [lines[f"{name} (batch)"]] = axes.plot([split, end], [level, level], lw=3, solid_capstyle="butt")
@@ -101,7 +102,8 @@ def learning_curves(
     axes.set(xlabel="rows learnt", ylabel=measure, xlim=(0, end))
     axes.set_ylim(0, min(axes.get_ylim()[1], 1.6 * usual) if usual > 0 else None)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    _legend(axes, lines)
+    above = [name for name, points in curves.items() if (_columns(points)[1] > axes.get_ylim()[1]).all()]
+    _legend(axes, {name + " ↑" * (name in above): line for name, line in lines.items()})
 
 
 @_chart(3, 2.1)

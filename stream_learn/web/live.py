@@ -10,6 +10,7 @@ import msgspec
 from markupsafe import Markup
 
 from stream_learn.pipeline.daemon.status import Status
+from stream_learn.pipeline.ensemble import Ensemble
 from stream_learn.pipeline.predictor import Predictor
 from stream_learn.pipeline.runs.summary import summarise
 from stream_learn.snapshots.store import Store
@@ -17,7 +18,7 @@ from stream_learn.web.charts import learning_curves
 from stream_learn.web.pages import render
 from stream_learn.web.report import RESULT
 
-_MOST_FIELDS = 200
+_MOST_FIELDS, _DRIFTS = 200, 5
 _SILENT_SECONDS = 10.0  # after which a worker is taken to have stopped
 
 
@@ -56,12 +57,15 @@ def _of_snapshot(predictor: Predictor) -> dict[str, Any]:
     if not predictor.runs:
         return {"summary": None, "example": _example(predictor)}
     engine = max((run.engine for run in predictor.runs), key=lambda engine: engine.encoder.rows)
+    summary = summarise(predictor.runs)
     measure = "error rate" if engine.classify else "RMSE"
     chart = learning_curves(engine.board.curves(), measure, engine.board.events)
     return {
-        "summary": summarise(predictor.runs),
+        "summary": summary,
+        "spreads": Ensemble([engine]).spreads(),
         "measure": measure,
         "chart": chart,
+        "drifts": [[event["model"], event["row"]] for event in summary["drift"][::-1][:_DRIFTS]],
         "losses": _rows(engine.board.losses()),
         "example": _example(predictor),
     }

@@ -14,7 +14,9 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"charts": charts, "weight_rows": wording.weight_rows}
-_templates.filters |= {"figure": wording.figure, "size": wording.size, "zip": zip}
+_templates.filters |= {
+    it.__name__: it for it in (wording.figure, wording.gap, wording.size, wording.summands)
+}
 
 
 def render(template: str, **values: Any) -> str:

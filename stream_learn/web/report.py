@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import msgspec
 
 from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.pipeline.comparison import compare as comparison
-from stream_learn.pipeline.comparison.replay import TooFewRows
+from stream_learn.pipeline.comparison.window import TooFewRows
 from stream_learn.pipeline.settings import CompareOptions, KafkaOptions, filled, key_of
 from stream_learn.snapshots.format import write_atomically
 from stream_learn.snapshots.store import Store
@@ -28,9 +28,8 @@ def compare(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
 
     The options are that command's flags. The report and the batch models are saved in the run's folder.
     """
-    folder, options = Path(run), {key_of(key): value for key, value in options.items()}
-    kafka = filled(KafkaOptions, {"kafka_option": options.pop("kafka_option", None)}).parsed()
-    result = comparison.compare(folder, filled(CompareOptions, options), kafka)
+    folder = Path(run)
+    result = comparison.compare(folder, *_settings(options))
     result |= {
         "report": str(folder.absolute() / REPORT),
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -44,22 +43,30 @@ def compare(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
 
 
 def comparisons(run: Path, pause: float, stop: threading.Event, **options: Any) -> Iterator[dict[str, Any]]:
-    """A comparison whenever the run has a new snapshot, with a pause between. It waits for a run to begin."""
+    """A comparison whenever the run has a new snapshot, with a pause between. It waits for a run to begin.
+
+    Unusable input ends it only before the first comparison: later, it is likelier to pass.
+    """
+    comparison.batch_specs(_settings(options)[0])
     compared: list[list[Path]] | None = None
+    worked = False
     while not stop.is_set():
         newest = [store.paths()[-1:] for store in (Store(run), *Store(run).partitions().values())]
         try:
             if newest != compared and any(newest):
                 yield compare(run, **options)
+                worked = True
             elif newest != compared:
                 log.info(f"Waiting for the first snapshot in {run}.")
             compared = newest
         except StreamLearnError as error:
-            if (
-                isinstance(error, InputError)
-                and not isinstance(error, TooFewRows)
-                and not (run / RESULT).exists()
-            ):
+            if isinstance(error, InputError) and not isinstance(error, TooFewRows) and not worked:
                 raise
             log.warning(f"{error} Trying again later.")
         stop.wait(pause if any(newest) else min(pause, 1.0))
+
+
+def _settings(options: Mapping[str, Any]) -> tuple[CompareOptions, dict[str, str]]:
+    own = {key_of(key): value for key, value in options.items()}
+    kafka = filled(KafkaOptions, {"kafka_option": own.pop("kafka_option", None)})
+    return filled(CompareOptions, own), kafka.parsed()

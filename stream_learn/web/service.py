@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 MAX_BYTES = 4 << 20
 MAX_ROWS = 10_000
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
 
 
 class Question(Struct):
@@ -103,13 +104,14 @@ def application(follower: Follower, token: str | None) -> FastAPI:
     def page() -> HTMLResponse:
         """With a token, the page comes empty, and asks for the token to fetch its content."""
         nonce = secrets.token_urlsafe()
-        policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; script-src 'nonce-{nonce}'"
         html = render(
             "live.html",
             nonce=nonce,
             content=None if token else live.content(follower.path, follower.predictor),
         )
-        return HTMLResponse(html, headers={"Content-Security-Policy": policy})
+        return HTMLResponse(
+            html, headers={"Content-Security-Policy": f"{_POLICY}; script-src 'nonce-{nonce}'"}
+        )
 
     @app.get("/content", include_in_schema=False)
     def content(request: Request) -> HTMLResponse:

@@ -1,5 +1,6 @@
 """Figures and weights as people read them, in a page or a terminal."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,19 +16,44 @@ def figure(value: float | None) -> str:
     return f"{value:,.0f}" if isinstance(value, int) or 1e3 <= abs(value) < 1e10 else f"{value:.4g}"
 
 
-def size(count: float) -> str:
+def size(count: float | None) -> str:
     """
     >>> size(2_500_000), size(640)
     ('2.5 MB', '0.64 kB')
     """
+    if count is None:
+        return "-"
     return f"{count / 1e6:.3g} MB" if count >= 999_500 else f"{count / 1e3:.3g} kB"
 
 
+def gap(share: float) -> str:
+    """How far a loss lies above another.
+
+    >>> gap(-0.406), gap(3.285), gap(1e15)
+    ('-40.6%', '× 4.29', '× 1e+15')
+    """
+    return f"{share:+.1%}" if share < 2 else f"× {share + 1:.3g}"
+
+
+def summands(formula: str) -> list[str]:
+    """
+    >>> summands("-1 + 2*sin(a - b) - c")
+    ['-1', '+ 2*sin(a - b)', '- c']
+    """
+    terms: list[str] = []
+    for piece in re.split(r" (?=[+-] )", formula):
+        if terms and terms[-1].count("(") > terms[-1].count(")"):
+            piece = f"{terms.pop()} {piece}"
+        terms.append(piece)
+    return terms
+
+
 def weight_rows(
-    weights: Mapping[str, Mapping[str, Any]], most: int
+    weights: Mapping[str, Mapping[str, Any]], spreads: Mapping[str, float], most: int
 ) -> tuple[list[str], list[list[Any]], int]:
     """A header, the rows of the `most` strongest weights side by side, and how many weights are left out.
 
+    A number's weight is as strong as the effect of one deviation, and a level's as that of being present.
     Weights of one model for each of many classes have a column for each class.
     """
     columns: dict[str, Mapping[str, Any]] = {}
@@ -37,9 +63,8 @@ def weight_rows(
     strength: dict[str, float] = {}
     for unit in columns.values():
         for name, weight in unit["coefficients"].items():
-            strength[name] = max(strength.get(name, 0.0), abs(weight or 0.0))
-    # Weights of numbers are in units of their own, so they cannot be ranked against those of levels.
-    names = sorted(strength, key=lambda name: ("=" in name, -strength[name]))[:most]
+            strength[name] = max(strength.get(name, 0.0), abs(weight or 0.0) * spreads.get(name, 1.0))
+    names = sorted(strength, key=lambda name: -strength[name])[:most]
     rows = [[name, *(unit["coefficients"].get(name) for unit in columns.values())] for name in names]
     intercept = ["intercept", *(unit["intercept"] for unit in columns.values())]
     return ["weight", *columns], [intercept, *rows], len(strength) - len(names)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,11 @@ from stream_learn.data.spec import Spec
 from stream_learn.learners.encoded import ROW
 from stream_learn.learners.encoder import positive_of
 from stream_learn.offline.registry import JOBS
-from stream_learn.pipeline.comparison import contest, figures, verdict
+from stream_learn.pipeline.comparison import contest, figures, notes, verdict
 from stream_learn.pipeline.comparison.contest import FROZEN, Contest
-from stream_learn.pipeline.comparison.replay import Replay, TooFewRows, replay
-from stream_learn.pipeline.comparison.window import window_of
+from stream_learn.pipeline.comparison.replay import Replay, replay
+from stream_learn.pipeline.comparison.window import TooFewRows, window_of
+from stream_learn.pipeline.ensemble import Ensemble
 from stream_learn.pipeline.fitting import BatchModel, begin_job
 from stream_learn.pipeline.runs import find
 from stream_learn.pipeline.runs.run import Run
@@ -32,11 +33,21 @@ log = logging.getLogger(__name__)
 ALWAYS = ("ols", "gmdh")
 
 
+def batch_specs(options: CompareOptions) -> dict[str, Spec]:
+    """The batch jobs by label, checked as far as they can be without a run."""
+    asked = [Spec.parse(text) for text in options.model]
+    for spec in asked:
+        spec.build(JOBS)
+        if sum(other.label == spec.label for other in asked) > 1:
+            raise InputError(f"Two models have the label {spec.label!r}. Give one a name= option.")
+    if (options.formula or options.start) and not any(spec.kind == "curve" for spec in asked):
+        raise InputError("--formula and --start belong to --model curve. Add that, or leave them out.")
+    return {spec.label: spec for spec in (*map(Spec.parse, ALWAYS), *asked)}
+
+
 def compare(folder: Path, options: CompareOptions, kafka: Mapping[str, str]) -> dict[str, Any]:
     """The result, with what the report draws under `figures`. The batch models are saved in `RUN/batch`."""
-    specs = {spec.label: spec for spec in map(Spec.parse, (*ALWAYS, *options.model))}
-    for spec in specs.values():
-        spec.build(JOBS)
+    specs = batch_specs(options)
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name the run's folder.")
     ends = [run for run in find.runs_at(folder, allow_pickle=options.allow_pickle) if run.trail.records]
@@ -45,35 +56,36 @@ def compare(folder: Path, options: CompareOptions, kafka: Mapping[str, str]) -> 
     inputs = ends[0].engine.recipe.inputs
     if taken := [label for label in specs if label.removesuffix(FROZEN) in ends[0].engine.board.series]:
         raise InputError(f"The label {taken[0]!r} is taken. Give the model another with its name= option.")
+    curve = options.formula, options.start
     jobs = {
-        label: begin_job(
-            spec,
-            inputs,
-            *((options.formula, options.start) if spec.kind == "curve" else (None, None)),
-            log.info,
-        )
+        label: begin_job(spec, inputs, *(curve if spec.kind == "curve" else (None, None)))
         for label, spec in specs.items()
     }
     with ExitStack() as stack:
         played = _replays(ends, [stack.enter_context(_source_of(end, kafka)) for end in ends], options)
         replays = [it for it, _ in played]
         held = contest.hold(replays, [source for _, source in played], jobs)
-    saved = {}
+    saved = _save(held, replays[0], folder / "batch")
+    return strict(_result(replays, held) | {"run": str(folder), "saved": saved})
+
+
+def _save(held: Contest, replay: Replay, folder: Path) -> dict[str, str]:
+    """The window has been read again by now, so the features' lags stand at its end."""
+    end, features, saved = replay.window.end, replay.opening.engine.features, {}
+    recipe = end.engine.recipe
     for label, fitted in held.fitted.items():
         if fitted.storable:
-            saved[label] = folder / "batch" / (re.sub(r"[^\w-]", "_", label) + ".npz")
-            BatchModel(fitted, inputs, replays[0].opening.engine.features, ends[0].trail.source).save(
-                saved[label]
-            )
-    return strict(
-        _result(replays, held) | {"run": str(folder), "saved": {k: str(path) for k, path in saved.items()}}
-    )
+            path = folder / (re.sub(r"[^\w-]", "_", label) + ".npz")
+            BatchModel(fitted, recipe.inputs, features, end.trail.source, recipe.threshold).save(path)
+            saved[label] = str(path)
+    return saved
 
 
 def _source_of(end: Run, kafka: Mapping[str, str]) -> Source:
     if not end.trail.repeatable:
         raise InputError(
-            "This run read standard input or a pipe, which cannot be read again. Learn from a file or a topic to compare."
+            "This run read standard input or a pipe, which cannot be read again. "
+            "Learn from a file or a topic to compare."
         )
     return end.open(
         kafka, partitions=list(end.trail.position) if end.trail.grouped else None, allow_gaps=True
@@ -87,7 +99,9 @@ def _replays(
     played, total = [], sum(end.trail.records for end in ends)
     log.info(f"Replaying {ends[0].trail.source}.")
     for end, source in zip(ends, sources, strict=True):
-        window = window_of(end, options.window * end.trail.records // total, source.locate("earliest"))
+        window = window_of(
+            end, max(options.window * end.trail.records // total, 1), source.locate("earliest")
+        )
         try:
             played.append((replay(window, source, options.holdout), source))
         except TooFewRows:
@@ -138,26 +152,11 @@ def _result(replays: Sequence[Replay], held: Contest) -> dict[str, Any]:
         "head_start": head_start,
         "replay_exact": all(it.exact for it in replays),
         "verdict": judged,
-        "notes": list(_notes(replays, head_start)),
+        "notes": [*notes.on_replay(replays, head_start), *notes.on_scores(held, judged, online)],
         "scores": board.scores(positive),
         "weights": weights,
+        "spreads": Ensemble([it.frozen for it in replays]).spreads(),
         "batch": summaries,
-        "costs": held.costs,
+        "costs": {label: vars(cost) for label, cost in held.costs.items()},
         "figures": figures.of(replays, held, board, judged, positive),
     }
-
-
-def _notes(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
-    if head_start:
-        yield f"The online learners have a head start: they had learnt {head_start:,} rows that the batch jobs did not see."
-    if any(it.window.shortened for it in replays):
-        yield "Kafka's retention has removed part of the log, so the comparison uses what is left."
-    if not all(it.window.complete for it in replays):
-        yield "No kept snapshot falls within what is left, so the online learners were started again there."
-    elif not all(it.exact for it in replays):
-        yield (
-            "The replay did not reach the snapshot's digest. A live run takes partitions in another order "
-            "when some are idle, compaction removes rows, and another kind of processor may round differently."
-        )
-    if len(replays) > 1:
-        yield "Each partition's rows are predicted by its own learner. The frozen models and weights are the partitions' mean; the curves are the largest partition's."

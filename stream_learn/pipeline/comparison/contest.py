@@ -1,8 +1,5 @@
 """Fits the batch jobs on the first part of a window, and has every model predict the rest."""
 
-import logging
-import time
-import tracemalloc
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -14,12 +11,11 @@ from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.offline.fitted import Fitted
 from stream_learn.offline.job import Job
+from stream_learn.pipeline.comparison.cost import Cost
 from stream_learn.pipeline.comparison.replay import Replay
 from stream_learn.pipeline.ensemble import Ensemble
 from stream_learn.pipeline.fitting import with_keys
 from stream_learn.streams.source import Source
-
-log = logging.getLogger(__name__)
 
 FROZEN = "_frozen"
 
@@ -32,11 +28,11 @@ class Contest:
     y: Floats
     predictions: dict[str, Floats]
     fitted: dict[str, Fitted]
-    costs: dict[str, dict[str, float]]
+    costs: dict[str, Cost]
 
 
 def hold(replays: Sequence[Replay], sources: Sequence[Source], jobs: Mapping[str, Job]) -> Contest:
-    inputs, costs = replays[0].engine.recipe.inputs, {label: {"seconds": 0.0} for label in jobs}
+    inputs, costs = replays[0].engine.recipe.inputs, {label: Cost() for label in jobs}
     held_out: list[Iterator[tuple[bool, Rows]]] = []
     for replay, source in zip(replays, sources, strict=True):
         for is_test, rows in (rest := replay.rows(source)):
@@ -44,10 +40,9 @@ def hold(replays: Sequence[Replay], sources: Sequence[Source], jobs: Mapping[str
                 held_out.append(chain([(True, rows)], rest))
                 break
             for label, job in jobs.items():
-                began = time.perf_counter()
-                job.add(with_keys(rows, inputs))
-                costs[label]["seconds"] += time.perf_counter() - began
-    fitted = {label: _finish(label, job, costs[label]) for label, job in jobs.items()}
+                with costs[label].timing():
+                    job.add(with_keys(rows, inputs))
+    fitted = {label: _finish(job, costs[label]) for label, job in jobs.items()}
 
     classes = Ensemble([replay.engine for replay in replays]).classes
     frozen = Ensemble([replay.frozen for replay in replays])
@@ -66,30 +61,18 @@ def hold(replays: Sequence[Replay], sources: Sequence[Source], jobs: Mapping[str
     return Contest(classes, y, predictions, fitted, _online_costs(replays) | costs)
 
 
-def _finish(label: str, job: Job, cost: dict[str, float]) -> Fitted:
-    log.info(f"Fitting {label}.")
-    tracemalloc.start()
-    try:
-        began = time.perf_counter()
-        fitted = job.finish()
-        cost["seconds"] += time.perf_counter() - began
-        cost["bytes"] = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    return fitted
+def _finish(job: Job, cost: Cost) -> Fitted:
+    with cost.watching_memory(), cost.timing():
+        return job.finish()
 
 
-def _online_costs(replays: Sequence[Replay]) -> dict[str, dict[str, float]]:
-    members = {
-        label: [r.engine.model.members[label] for r in replays] for label in replays[0].engine.model.members
-    }
-    return {
-        label: {
-            "seconds": sum(member.seconds for member in each),
-            "bytes": sum(array.nbytes for member in each for array in member.dump().values()),
-        }
-        for label, each in members.items()
-    }
+def _online_costs(replays: Sequence[Replay]) -> dict[str, Cost]:
+    costs = {}
+    for label in replays[0].engine.model.members:
+        each = [replay.engine.model.members[label] for replay in replays]
+        state = sum(array.nbytes for member in each for array in member.dump().values())
+        costs[label] = Cost(sum(member.seconds for member in each), state)
+    return costs
 
 
 def _labels(replay: Replay, classes: tuple[str, ...]) -> Floats:

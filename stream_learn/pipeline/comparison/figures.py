@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_learn.pipeline.comparison.contest import Contest
 from stream_learn.pipeline.comparison.replay import Replay
+from stream_learn.pipeline.ensemble import Ensemble
 from stream_learn.pipeline.scoring import ranking
 from stream_learn.pipeline.scoring.board import Scoreboard
 
@@ -57,17 +58,12 @@ def _weight_paths(replay: Replay) -> dict[str, Any] | None:
     linear = [label for label, found in last.items() if found and "coefficients" in found]
     if not linear:
         return None
-    label, encoder = (
-        next((name for name in ("lms", "logistic") if name in linear), linear[0]),
-        replay.frozen.encoder,
-    )
-    spreads = dict(zip(encoder.slots.names, np.sqrt(encoder.scales["variance"]), strict=False))
-    final = last[label]["coefficients"]
-    strongest = sorted(final, key=lambda name: (-abs(final[name]) * spreads[name], -abs(final[name])))[
-        :_WEIGHTS
-    ]
+    label = next((name for name in ("lms", "logistic") if name in linear), linear[0])
+    spreads, final = Ensemble([replay.frozen]).spreads(), last[label]["coefficients"]
+    # Numbers come first: a level's weight has no one value to converge on.
+    ranked = sorted(final, key=lambda name: (name not in spreads, -abs(final[name]) * spreads.get(name, 1.0)))
     paths = {
         name: [(rows, found[label].get("coefficients", {}).get(name, 0.0)) for rows, found in replay.weights]
-        for name in strongest
+        for name in ranked[:_WEIGHTS]
     }
     return {"model": label, "paths": paths}

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from stream_learn.data.arrays import Floats, Ints
-from stream_learn.data.errors import InputError
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.learners.weights import weights_of
-from stream_learn.pipeline.comparison.window import Window, progress
+from stream_learn.pipeline.comparison.window import TooFewRows, Window, progress
 from stream_learn.pipeline.engine import Engine, Pass
 from stream_learn.pipeline.reading import cut
 from stream_learn.pipeline.runs.run import Run
@@ -21,10 +20,6 @@ _BATCH_ROWS = 8192
 _WEIGHT_POINTS = 40
 _MOST_WEIGHTS = 500
 _LABEL = np.dtype([("y", "f8"), ("given", "f8")])
-
-
-class TooFewRows(InputError):
-    """The run has not yet learnt enough to compare."""
 
 
 @dataclass

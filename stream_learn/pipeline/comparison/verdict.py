@@ -1,6 +1,7 @@
 """How far each online learner is from the best batch model, and whether that is more than noise."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ BLOCKS = 20  # neighbouring rows of a stream are alike, so the test compares str
 CONFIDENCE = 0.95
 RARE = 0.1  # with a class rarer than this, the share of mistakes says little
 
-NAMES = {"rmse": "RMSE", "error_rate": "error rate", "log_loss": "log loss"}
+NAMES = {"rmse": "an RMSE", "error_rate": "an error rate", "log_loss": "a log loss"}
 
 
 def measure_for(y: Floats, classes: int) -> str:
@@ -35,12 +36,13 @@ def row_losses(measure: str, y: Floats, predicted: Floats, positive: int, thresh
 def judge(
     measure: str, losses: Mapping[str, Floats], online: Sequence[str], batch: Sequence[str]
 ) -> dict[str, Any]:
-    """A `gap` is the share by which a loss exceeds the best batch model's."""
+    """A `gap` is the share by which a loss exceeds the best batch model's, which cannot win by abstaining."""
     power = 0.5 if measure == "rmse" else 1.0
     means = {
         name: float(np.nanmean(rows)) ** power for name, rows in losses.items() if not np.isnan(rows).all()
     }
-    best = min((name for name in batch if name in means), key=means.__getitem__)
+    unanswered = {name: int(np.isnan(losses[name]).sum()) for name in batch if name in means}
+    best = min(unanswered, key=lambda name: (unanswered[name], means[name]))
     gaps = {
         name: {
             "gap": means[name] / means[best] - 1 if means[best] else None,
@@ -64,18 +66,27 @@ def _differs(differences: Floats) -> bool:
 
 
 def _in_words(verdict: dict[str, Any], online: Sequence[str]) -> str:
-    losses, best = verdict["losses"], verdict["best_batch"]
-
-    def standing(name: str) -> str:
-        gap, real = verdict["gaps"][name].values()
-        if losses[name] == losses[best]:
-            return f"{name} is level with it"
-        size = "" if gap is None else f"{gap + 1:.3g} times as high" if gap > 2 else f"{abs(gap):.1%} "
-        direction = "" if size.endswith("high") else "worse" if losses[name] > losses[best] else "better"
-        return f"{name} is {size}{direction} ({'more than noise' if real else 'within noise'})"
-
-    standings = "; ".join(map(standing, sorted(online, key=losses.__getitem__)))
+    losses, best, measure = verdict["losses"], verdict["best_batch"], verdict["measure"]
+    ranked, clauses = sorted(online, key=losses.__getitem__), []
+    for real, names in groupby(ranked, lambda name: verdict["gaps"][name]["beyond_noise"]):
+        *others, last = (f"{name} {_standing(losses[name], losses[best])}" for name in names)
+        listed = f"{', '.join(others)} and {last}" if others else last
+        clauses.append(f"{listed}, which is {'more than' if real else 'within'} noise")
     return (
-        f"The best batch model is {best}, with {'a' if verdict['measure'] == 'log_loss' else 'an'} "
-        f"{NAMES[verdict['measure']]} of {losses[best]:.4g} on the held-out rows. Learning online, {standings}."
+        f"The best batch model is {best}, with {NAMES[measure]} of {losses[best]:.4g} on the held-out rows. "
+        f"Learning online, {'; '.join(clauses)}."
     )
+
+
+def _standing(loss: float, best: float) -> str:
+    """
+    >>> _standing(0.9, 1), _standing(1, 1), _standing(5, 1), _standing(1, 1e-16)
+    ('is 10.0% better', 'is level', 'errs 5 times as much', 'is far worse')
+    """
+    if loss == best:
+        return "is level"
+    if loss > 1000 * best:
+        return "is far worse"
+    if loss > 3 * best:
+        return f"errs {loss / best:.3g} times as much"
+    return f"is {abs(loss / best - 1):.1%} {'worse' if loss > best else 'better'}"

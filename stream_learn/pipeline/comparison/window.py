@@ -15,6 +15,10 @@ def progress(engine: Engine) -> int:
     return engine.counts.arrived if engine.late else engine.encoder.rows
 
 
+class TooFewRows(InputError):
+    """The run has not yet learnt enough to compare."""
+
+
 @dataclass
 class Window:
     start: Run  # the state that the replay starts from
@@ -37,8 +41,8 @@ def window_of(end: Run, rows: int, earliest: Position) -> Window:
         if any(position.get(number, (0, 0)) < earliest.get(number, (0, 0)) for number in end.trail.position):
             shortened = True
             break
-        if at < first and chosen and chosen[0] <= first + rows // 2:
-            break  # a shorter window spares replaying what may be a long way
+        if at < first - rows and chosen and chosen[0] <= first + rows // 2:
+            break  # a shorter window spares replaying a long way
         chosen = at, path, snapshot
         if at <= first:
             break
@@ -58,7 +62,7 @@ def _what_is_left(store: Store, end: Run, rows: int, earliest: Position) -> Wind
     if path != store.origin:
         raise InputError(f"{store.origin} is missing, so the run cannot be replayed.")
     if all(left[number] >= at for number, at in end.trail.position.items()):
-        raise InputError(
+        raise TooFewRows(
             f"Kafka no longer has any of the rows that {store.folder} has learnt. Let it learn some more."
         )
     start = _reading_as(Run.restore(path, origin, allow_pickle=True), end)

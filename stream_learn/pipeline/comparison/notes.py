@@ -1,0 +1,51 @@
+"""What a careful reader should know before trusting a comparison."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_learn.pipeline.comparison.contest import FROZEN, Contest
+from stream_learn.pipeline.comparison.replay import Replay
+
+
+def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
+    if head_start:
+        yield (
+            f"The online learners have a head start: they had learnt {head_start:,} rows "
+            "that the batch jobs did not see."
+        )
+    if any(it.window.shortened for it in replays):
+        yield "Kafka's retention has removed part of the log, so the comparison uses what is left."
+    if not all(it.window.complete for it in replays):
+        yield "No kept snapshot falls within what is left, so the online learners were started again there."
+    elif not all(it.exact for it in replays):
+        yield (
+            "The replay did not reach the snapshot's digest. A live run takes partitions in another order "
+            "when some are idle, compaction removes rows, and another kind of processor may round otherwise."
+        )
+    if len(replays) > 1:
+        yield (
+            "Each partition's rows are predicted by its own learner. The frozen models and weights are "
+            "the partitions' mean; the curves are the largest partition's."
+        )
+
+
+def on_scores(held: Contest, verdict: Mapping[str, Any], online: Sequence[str]) -> Iterator[str]:
+    losses, best_batch = verdict["losses"], verdict["best_batch"]
+    for label in held.fitted:
+        if silent := int(np.isnan(held.predictions[label][:, 0]).sum()):
+            yield f"{label} has no prediction for {silent:,} held-out rows, and is scored without them."
+    if not (scored := [label for label in online if label in losses]):
+        return
+    best = min(scored, key=losses.__getitem__)
+    leads = losses[best] < losses[best_batch] and verdict["gaps"][best]["beyond_noise"]
+    if leads and losses.get(best + FROZEN, 0.0) > losses[best_batch]:
+        yield (
+            f"{best} leads because it keeps learning: frozen at the split, it falls behind {best_batch}. "
+            "Expect that lead only if labels come as promptly as here; learn --delay tries later ones."
+        )
+    baseline = min((label for label in losses if label.startswith("baseline_")), key=losses.__getitem__)
+    if losses[baseline] < losses[best]:
+        hint = ' Try its last value as a feature: --feature "lag(TARGET, 1)".' * (baseline == "baseline_last")
+        yield f"No online learner beats {baseline}.{hint}"
