@@ -57,4 +57,15 @@ def _read(config: Path | None) -> dict[str, Any]:
         settings = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {config}: {getattr(error, 'strerror', error)}.") from None
-    return {key_of(key): value for key, value in settings.items()}
+    return {
+        key_of(key): _dotted(value) if isinstance(value, dict) else value for key, value in settings.items()
+    }
+
+
+def _dotted(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML takes a bare `sasl.username` for a table within a table."""
+    flat = {}
+    for key, value in table.items():
+        inner = _dotted(value) if isinstance(value, dict) else {"": value}
+        flat |= {f"{key}.{name}".rstrip("."): item for name, item in inner.items()}
+    return flat

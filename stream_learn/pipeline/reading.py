@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_learn.data import normalise
 from stream_learn.data.arrays import Bools, Floats
-from stream_learn.data.batch import Batch
+from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Position
 from stream_learn.data.concat import concat
 from stream_learn.data.errors import InputError
 from stream_learn.data.hints import hinted, hints_of
@@ -51,7 +51,8 @@ def with_head(
             break
         if idle == _QUIET_TICKS and patient:
             log.info(
-                f"Waiting for {HEAD} records to settle the task and columns: {size} so far. --task starts at once."
+                f"Waiting for {HEAD} records to settle the task and columns: {size} so far. "
+                "--task starts at once."
             )
     return concat([batch.slice(0, HEAD) for batch in taken]).slice(0, HEAD), chain(taken, batches)
 
@@ -91,6 +92,14 @@ class Skip:
         if first > last:
             raise InputError(f"--skip {text} ends before it begins.")
         return cls(int(match[1]) if match[1] else None, first, last, timed)
+
+    def begins_before(self, position: Position, record_time: float | None) -> bool:
+        if self.timed:
+            return record_time is not None and self.first <= record_time
+        numbers = (
+            [p for p in position if p < LABEL_PARTITIONS] if self.partition is None else [self.partition]
+        )
+        return any((self.first, 0) < position.get(number, (0, 0)) for number in numbers)
 
     def covers(self, batch: Batch, options: ColumnOptions) -> Bools:
         at = _times(batch, options) if self.timed else batch.places.offset

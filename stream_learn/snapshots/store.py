@@ -1,6 +1,7 @@
 """A run's folder: its origin, its snapshots and, under `--group`, a folder for each partition."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,9 +23,8 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         is_partition = folder.name.isdigit() and folder.parent.name == "partitions"
-        self.origin = (
-            folder.parent.parent if is_partition else folder
-        ) / "origin.npz"  # the state before the first record; never thinned
+        top = folder.parent.parent if is_partition else folder
+        self.origin = top / "origin.npz"  # the state before the first record; never thinned
 
     def partition(self, number: int) -> "Store":
         return Store(self.folder / "partitions" / str(number))
@@ -55,20 +55,23 @@ class Store:
         path = self.folder / "snapshots" / f"{records:015d}.npz"
         format.write(path, snapshot)
         with suppress(FileNotFoundError):  # another worker is thinning too
-            self._thin(keep)
+            self.thin(keep)
         return path
 
-    def _thin(self, keep: float) -> None:
+    def thin(self, keep: float) -> None:
         """Keep snapshots at gaps that grow with their age, so that their number is bounded."""
-        now, last_kept = time.time(), -float("inf")
-        for path in self.paths()[:-ALWAYS_KEPT]:
-            written = path.stat().st_mtime
+        now, last_kept = time.time(), -math.inf
+        for written, path in sorted((path.stat().st_mtime, path) for path in self.paths()[:-ALWAYS_KEPT]):
             if now - written <= keep and written - last_kept > max(now - written, 0) / 2:
                 last_kept = written
             else:
                 path.unlink()
+        self._sweep(now - _ABANDONED)
+
+    def _sweep(self, before: float) -> None:
+        """Remove what killed writers have left."""
         for path in self.folder.glob("snapshots/.*.partial"):
-            if now - path.stat().st_mtime > _ABANDONED:
+            if path.stat().st_mtime < before:
                 path.unlink()
 
     @contextmanager
@@ -89,4 +92,5 @@ class Store:
                 f"Cannot write to {self.folder}: {error.strerror}. Choose another --out."
             ) from None
         with lock:
+            self._sweep(math.inf)
             yield

@@ -41,9 +41,9 @@ def share(
         part = store.partition(number)
         run = start.resume(part, source, options)
         assert run
-        run.trail.narrow(number)
         log.info(f"Taking partition {number}, after {run.engine.encoder.rows:,} rows.")
         with run.open(options.kafka.parsed(), partitions=[number], **start.topic_arguments(options)) as own:
+            run.trail.narrow(number, own.locate("earliest")[number])
             Worker(run, part, own, options, member.commit, number).work(run.batches(own), revoked, observers)
 
     with (

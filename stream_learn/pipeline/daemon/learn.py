@@ -47,6 +47,8 @@ def run_daemon(
     with ExitStack() as stack:
         source = stack.enter_context(open_as_asked(address, options, **start.topic_arguments(options)))
         store = Store(Path(options.run.out or Path("runs", source.name)))
+        if not options.run.group:
+            stack.enter_context(store.locked())
         observers = [*observers, StatusFile()]
         if options.run.metrics_port:
             from stream_learn.pipeline.daemon.metrics import serving_metrics
@@ -59,7 +61,6 @@ def run_daemon(
 
             runs = share(store, source, options, stop, observers)
         else:
-            stack.enter_context(store.locked())
             runs = [_alone(store, source, options, stop, observers)]
     return summarise([run.settled() for run in runs]) | {"run": str(store.folder)}
 

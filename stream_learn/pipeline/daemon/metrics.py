@@ -48,15 +48,15 @@ class _Vitals:
 
     def __init__(self, worker: Worker) -> None:
         self.began = self.labelled = self.progressed = time.time()
+        self.position = worker.run.trail.position
         self.columns = len(worker.run.engine.schema.columns)
         self.missing: dict[str, float] = {}
         self.means: dict[str, float] = {}
 
     def add(self, worker: Worker, step: Step) -> None:
         engine, read, kept = worker.run.engine, step.prepared.read, step.prepared.kept
-        self.progressed = time.time()
         if step.taught.rows["given"].any():
-            self.labelled = self.progressed
+            self.labelled = time.time()
         if not len(kept):
             return
         share = -math.expm1(-len(kept) / _RECENT_ROWS)
@@ -90,8 +90,8 @@ class Metrics:
             vitals = self._vitals.get(worker) or self._vitals.setdefault(worker, _Vitals(worker))
         if step:
             vitals.add(worker, step)
-        elif not worker.source.lag():
-            vitals.progressed = time.time()
+        if vitals.position != worker.run.trail.position or not worker.source.lag():
+            vitals.position, vitals.progressed = worker.run.trail.position, time.time()
 
     def trouble(self) -> str | None:
         for worker, vitals in self._watched():

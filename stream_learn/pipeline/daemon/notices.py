@@ -1,10 +1,12 @@
-"""What the log should say as a run goes on."""
+"""What a user should be told as a run goes on."""
 
 import logging
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from stream_learn.data import values
+from stream_learn.data.errors import InputError
+from stream_learn.data.schema import HEAD
 from stream_learn.pipeline.engine import Engine, Step
 
 if TYPE_CHECKING:
@@ -21,22 +23,38 @@ class Notices:
 
     def __init__(self) -> None:
         self._said: set[str] = set()
+        self._first = self._last = -2  # the numbers of the records that bound the latest streak of rejects
 
     def __call__(self, worker: "Worker", step: Step | None) -> None:
         if step is None:
             return
         for drift in step.drifts:
             log.info(f"Drift at row {drift['row']:,}: the error of {drift['model']} has risen.")
-        for warning in _warnings(worker.run.engine, step) if len(self._said) < _MOST_NOTICES else ():
-            if warning not in self._said:
+        for warning in (*self._streaks(worker.run.trail.records, step), *_warnings(worker.run.engine, step)):
+            if warning not in self._said and len(self._said) < _MOST_NOTICES:
                 self._said.add(warning)
                 log.warning(warning)
+
+    def _streaks(self, records: int, step: Step) -> Iterator[str]:
+        """So many rejects in a row are no bad luck. At the start of a run they are a wrong setting."""
+        for row, reject in step.prepared.rejects.items():
+            number = records - len(step.prepared.read) + row
+            self._first, self._last = self._first if number == self._last + 1 else number, number
+            if self._last - self._first + 1 != HEAD:
+                continue
+            if self._first == 0:
+                raise InputError(
+                    f"None of the first {HEAD} records can be used: {reject.reason}. "
+                    "Check the source and the flags."
+                )
+            yield f"{HEAD} records in a row were rejected: {reject.reason}. Check their producer."
 
 
 def _warnings(engine: Engine, step: Step) -> Iterator[str]:
     encoder, classes = engine.encoder, engine.encoder.classes
     for name in step.prepared.read.strays:
-        yield f"Some cells of {name!r} are no {engine.schema.columns[name].kind}s. They are counted, and taken as missing."
+        kind = engine.schema.columns[name].kind
+        yield f"Some cells of {name!r} are no {kind}s. They are counted, and taken as missing."
     if len(engine.features.keys) == engine.recipe.inputs.max_keys and engine.schema.options.by:
         yield "--max-keys is reached. Further keys get the shared weights alone, and no lags."
     positive = values.level(engine.schema.options.positive)

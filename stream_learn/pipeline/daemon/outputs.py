@@ -33,17 +33,22 @@ class _Tape:
     """A file that is wound back to the size that the snapshot knows, so nothing is in it twice.
 
     It is written at that place and not appended to, so a stale worker only repeats the same bytes.
+    A `shared` one is never cut short, as such a worker may yet save a snapshot that covers them.
     """
 
-    def __init__(self, path: Path, size: int) -> None:
+    def __init__(self, path: Path, size: int, *, shared: bool) -> None:
         self.path, self.size = path, 0
         self._file: BinaryIO | None = None
         with self._explained():
+            self._is_pipe = path.exists() and not path.is_file()  # or a device: neither can be wound back
+            if self._is_pipe:
+                self._file = path.open("wb")
+                return
             found = path.stat().st_size if path.exists() else 0
             if found < size:
                 log.warning(f"{path} has lost rows that this run wrote to it. Going on from its end.")
             self.size = min(size, found)
-            if found > size:
+            if found > size and not shared:
                 os.truncate(path, size)
 
     def write(self, content: bytes) -> None:
@@ -58,7 +63,7 @@ class _Tape:
         self.size += len(content)
 
     def sync(self) -> None:
-        if self._file:
+        if self._file and not self._is_pipe:
             with self._explained():
                 os.fsync(self._file.fileno())
 
@@ -81,7 +86,8 @@ class _Tape:
 class PredictionsFile:
     def __init__(self, path: Path, run: Run) -> None:
         self._run, self._key = run, str(path.resolve())
-        self._tape = _Tape(path, run.trail.written.get(self._key, [0])[0])
+        written = run.trail.written.get(self._key)
+        self._tape = _Tape(path, written[0] if written else 0, shared=run.trail.grouped and bool(written))
 
     def write(self, batch: Batch, step: Step) -> None:
         columns = _predictions(self._run.engine, batch, step)
@@ -96,17 +102,18 @@ class PredictionsFile:
 
 
 class RejectsFile:
-    """`rejected.jsonl` has the latest rejects. When it is full it takes a number, and replaces the one before."""
+    """`rejected.jsonl` has the latest rejects. When full, it takes a number and replaces the one before."""
 
     def __init__(self, folder: Path, run: Run) -> None:
         self._run, self._path = run, folder / "rejected.jsonl"
         size, self._number = run.trail.written.get(self._path.name, (0, 0))
         if self._older(self._number).exists():
             self._older(self._number).replace(self._path)
-        for path in set(folder.glob("rejected.*.jsonl")) - {self._older(self._number - 1)}:
-            path.unlink()
-            size = 0 if int(path.suffixes[0][1:]) > self._number else size  # its file has been replaced since
-        self._tape = _Tape(self._path, size)
+        for path in set(folder.glob("rejected.[0-9]*.jsonl")) - {self._older(self._number - 1)}:
+            if int(path.suffixes[0][1:]) > self._number:  # the snapshot's file has been replaced since
+                self._path.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+        self._tape = _Tape(self._path, size, shared=run.trail.grouped)
 
     def write(self, batch: Batch, step: Step) -> None:
         for place, reject in _rejects(batch, step):
@@ -135,9 +142,10 @@ class RejectsFile:
     def _turn_over(self) -> None:
         self._tape.sync()
         self._tape.close()
-        self._path.replace(self._older(self._number))
+        if not self._older(self._number).exists():  # or another worker was here first
+            self._path.replace(self._older(self._number))
         self._older(self._number - 1).unlink(missing_ok=True)
-        self._tape, self._number = _Tape(self._path, 0), self._number + 1
+        self._tape, self._number = _Tape(self._path, 0, shared=self._run.trail.grouped), self._number + 1
 
 
 class _Topic:

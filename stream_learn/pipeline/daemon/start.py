@@ -9,6 +9,7 @@ from typing import Any
 from stream_learn.data.batch import Batch, Position
 from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.data.schema import HEAD
+from stream_learn.pipeline.late.task import are_classes
 from stream_learn.pipeline.reading import skipping, with_head
 from stream_learn.pipeline.runs import agreement, create, find
 from stream_learn.pipeline.runs.run import Run, Trail, recipe_in, trail_in
@@ -35,7 +36,8 @@ def resume(store: Store, source: Source, options: Options) -> Run | None:
         differences.insert(0, f"the source was {trail.source}")
     if trail.grouped != bool(options.run.group):
         differences.append(f"--group was {'given' if trail.grouped else 'not set'}")
-    if path == store.origin and not trail.grouped and (differences or not trail.start):
+    alone = not (trail.grouped or options.run.group)
+    if path == store.origin and alone and (differences or not trail.start):
         return None
     if differences:
         raise InputError(
@@ -66,15 +68,16 @@ def begin(
         grouped=grouped,
     )
     if options.start.from_:
-        run = _warm(*find.starting_point(options.start.from_), store, source, options, trail)
+        run = _warm(options.start.from_, store, source, options, trail)
     else:
-        trail.start = trail.position = _first_position(store, source, options.start.offset)
+        trail.start = trail.position = _first_position(store, source, options)
         batches = skipping(source.batches(trail.start), trail.skips, options.columns)
         patient = options.columns.task is None or options.run.until_end
         head, batches = with_head(batches, patient=patient, stop=stop)
-        if stop.is_set() and len(head) < HEAD and source.repeatable:
+        classes = are_classes(source.address, trail.start, head, options, stop)
+        if stop.is_set() and source.repeatable and (len(head) < HEAD or options.late.labels):
             head = head.slice(0, 0)  # the next start will read them again, with more to go on
-        run = create.cold(head, options, trail)
+        run = create.cold(head, options, trail, classes=classes)
         if not len(head):
             return run, None
     format.write(store.origin, run.snapshot(), overwrite=not grouped)
@@ -82,18 +85,19 @@ def begin(
     return run, batches
 
 
-def _warm(
-    path: Path, snapshot: Snapshot, store: Store, source: Source, options: Options, trail: Trail
-) -> Run:
+def _warm(named: str, store: Store, source: Source, options: Options, trail: Trail) -> Run:
+    path, snapshot = find.starting_point(named)
     parent = trail_in(snapshot)
     same = _is_same(source, parent)
     if same and "offset" not in options.given:
+        path, snapshot = find.before(options.start.skip, path, snapshot, pinned=Path(named).is_file())
+        parent = trail_in(snapshot)
         trail.start, trail.record_time = parent.position, parent.record_time
     else:
-        trail.start = _first_position(store, source, options.start.offset)
+        trail.start = _first_position(store, source, options)
     trail.position = trail.start
-    if same and not options.start.skip:
-        trail.skips = parent.skips
+    if same:
+        trail.skips = tuple(dict.fromkeys(parent.skips + trail.skips))
     run = create.warm(path, snapshot, options, trail, same_source=same)
     if same and run.engine.recipe.late.labels == recipe_in(snapshot).late.labels:
         trail.identity = parent.identity
@@ -111,12 +115,14 @@ def _is_same(source: Source, parent: Trail) -> bool:
     return True
 
 
-def _first_position(store: Store, source: Source, offset: str) -> Position:
+def _first_position(store: Store, source: Source, options: Options) -> Position:
     """Where a new run begins. `latest` is stored at once, as it would have moved on by the next start."""
-    if offset != "latest":
+    path, offset = store.folder / "start.npz", options.start.offset
+    earlier = path.exists() and format.read(path).manifest["identity"]
+    noted = earlier == source.identity()
+    if offset != "latest" and ("offset" in options.given or not noted):
         return source.locate("earliest" if offset == "earliest" else instant(offset))
-    path = store.folder / "start.npz"
-    note = {"kind": "start", "identity": source.identity(), "position": source.locate("latest")}
-    stale = path.exists() and format.read(path).manifest["identity"] != note["identity"]
-    format.write(path, Snapshot(note, {}), overwrite=stale)
+    if not noted:
+        note = {"kind": "start", "identity": source.identity(), "position": source.locate("latest")}
+        format.write(path, Snapshot(note, {}), overwrite=bool(earlier))
     return {int(number): tuple(at) for number, at in format.read(path).manifest["position"].items()}

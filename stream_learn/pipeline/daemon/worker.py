@@ -45,7 +45,7 @@ class Worker:
         )
         self.working, self.unlabelled = False, run.engine.unlabelled  # as of the last whole step
         self._outputs: list[outputs.Output] = []
-        self._saved = run.path != store.origin and (run.trail.position, run.trail.ended)
+        self._saved = run.path != store.origin and self._mark()
         self._saved_at = time.monotonic()
 
     def work(self, batches: Iterable[Batch], stop: threading.Event, observers: Iterable[Observer]) -> None:
@@ -55,6 +55,8 @@ class Worker:
             self.working = True
             stack.callback(setattr, self, "working", False)
             self._outputs = [stack.enter_context(closing(output)) for output in self._open_outputs()]
+            if run.trail.grouped:
+                self.checkpoint()  # tells the partition's next worker that the output files are the run's own
             for batch in cut(self._until_failure(batches), self._room):
                 if step := run.engine.step(batch) if len(batch) else None:
                     for output in self._outputs:
@@ -73,15 +75,20 @@ class Worker:
     def checkpoint(self) -> None:
         """Outputs first, then the snapshot that covers them, and last the offsets that lag tools see."""
         run, self._saved_at = self.run, time.monotonic()
-        if self._saved == (run.trail.position, run.trail.ended):
-            return
         for output in self._outputs:
             output.flush()
+        if self._saved == self._mark():
+            return
         run.trail.gaps += [gap for gap in self.source.gaps if gap not in run.trail.gaps]
         run.trail.identity = self.source.identity()
         run.path = self.store.save(run.snapshot(), run.trail.records, seconds(self._options.run.keep))
-        run.time, self._saved = time.time(), (run.trail.position, run.trail.ended)
+        run.time, self._saved = time.time(), self._mark()
         self._commit(run.trail.position)
+
+    def _mark(self) -> object:
+        """What differs whenever there is something new to save."""
+        trail = self.run.trail
+        return trail.position, trail.ended, set(trail.written)
 
     def _room(self) -> int:
         """The most records that the next batch may hold."""

@@ -58,7 +58,7 @@ class Held:
         return encoded
 
     def exchange(self, events: Events, name: str, forecasts: Floats, part: slice = slice(None)) -> None:
-        """Keep `forecasts[event, class, ...]` for arriving rows, and put the kept ones back for the others."""
+        """Keep `forecasts[event, class, ...]` for arriving rows, and put the kept ones back for the rest."""
         at, arrives = self._find(events.tickets[part]), events.arrives[part]
         name = _FORECASTS + name
         if name not in self._columns:

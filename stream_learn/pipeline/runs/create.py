@@ -20,12 +20,12 @@ log = logging.getLogger(__name__)
 _SPELLING = ("id", "missing", "weight", "variance")  # the column flags that may differ on another source
 
 
-def cold(head: Batch, options: Options, trail: Trail) -> Run:
+def cold(head: Batch, options: Options, trail: Trail, *, classes: bool = False) -> Run:
+    """With `classes`, labels that are not in the head are known to be classes."""
     asked = options.models
     learners = registry.build(asked.model, asked.raw)
-    inputs = settle(
-        head, options, classifier=any(it.tasks == ("classification",) for it in learners.values())
-    )
+    classes = classes or any(it.tasks == ("classification",) for it in learners.values())
+    inputs = settle(head, options, classifier=classes)
     recipe = Recipe(
         inputs=_delayed(inputs, options.late),
         late=options.late,

@@ -1,10 +1,12 @@
 """From what a user has named to the snapshots that it means."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from stream_learn.data.errors import InputError
+from stream_learn.pipeline.reading import Skip
 from stream_learn.pipeline.runs.run import Run, trail_in
 from stream_learn.pipeline.settings import instant
 from stream_learn.snapshots import format
@@ -46,6 +48,30 @@ def starting_point(text: str) -> Found:
         )
     found = of_run(*newest(path)[0])
     return found if path == Path(text) else _as_of(Store(path), instant(when))
+
+
+def before(skips: Sequence[str], path: Path, snapshot: Snapshot, *, pinned: bool) -> Found:
+    """This snapshot or, unless it is `pinned`, its run's last one from which these ranges can be left out."""
+    if not (read := _already_read(skips, snapshot)):
+        return path, snapshot
+    if not pinned and path.parent.name == "snapshots":
+        for found in Store(path.parent.parent).newest_first():
+            if not _already_read(skips, found[1]):
+                return found
+    raise InputError(
+        f"{path} has already read past the start of --skip {read[0]}. Name an earlier snapshot or run."
+    )
+
+
+def _already_read(skips: Sequence[str], snapshot: Snapshot) -> list[str]:
+    trail = trail_in(snapshot)
+    return [
+        text
+        for text in skips
+        if (trail.records or trail.parent)
+        and text not in trail.skips
+        and Skip.parse(text).begins_before(trail.position, trail.record_time)
+    ]
 
 
 def _as_of(store: Store, moment: float) -> Found:

@@ -44,10 +44,10 @@ class Trail(msgspec.Struct, kw_only=True):
             if (stamps := batch.places.timestamp) is not None:
                 self.record_time = max(self.record_time or 0.0, int(stamps.max()) / 1000)
 
-    def narrow(self, partition: int) -> None:
-        """Keep to one partition of a group's topic."""
+    def narrow(self, partition: int, earliest: tuple[int, int]) -> None:
+        """Keep to one partition of a group's topic. One that was added later starts at its `earliest`."""
         self.start, self.position = (
-            {partition: position.get(partition, (0, 0))} for position in (self.start, self.position)
+            {partition: position.get(partition, earliest)} for position in (self.start, self.position)
         )
 
 

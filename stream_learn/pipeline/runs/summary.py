@@ -155,7 +155,7 @@ def _weights(engines: Sequence[Engine], positive: str | None, key: str | None) -
 
 
 def _mean(parts: Sequence[tuple[dict[str, Any], int, int]]) -> dict[str, Any]:
-    """The mean of (weights, rows, sign) by rows. A feature that a partition has not met has weight 0 there."""
+    """The mean of (weights, rows, sign) by rows. Where a partition has not met a feature, its weight is 0."""
     units = defaultdict(list)
     for weights, rows, _ in parts:
         for name, unit in weights.get("per_class", {}).items():
