@@ -1,0 +1,65 @@
+"""Running the daemon inside the test's process, and looking at its folder."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from stream_learn import learn
+from stream_learn.pipeline.runs import find
+from stream_learn.pipeline.runs.summary import summarise
+from stream_learn.snapshots.store import Store
+from tests.broker import send_raw
+from tests.support import message, until
+
+START = 1_700_000_000_000  # 2023-11-14T22:13:20Z, in milliseconds
+
+
+def drain(source, out, **options):
+    """Learn what the source holds now."""
+    return learn(source, out=out, until_end=True, **options)
+
+
+def fill(url, rows, first=0, **how):
+    """Send rows as JSON, a second apart, with the row numbered 0 at `START`."""
+    stamps = [START + 1000 * (first + i) for i in range(len(rows))]
+    send_raw(url, map(message, rows), timestamp=stamps, **how)
+    return url
+
+
+@contextmanager
+def following(source, out, **options):
+    """Learn in a thread until the block ends. It gives `wait(condition)`, and afterwards `wait.summary`."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as thread:
+        future = thread.submit(learn, source, out=out, stop=stop, **{"snapshot_every": "0.1s"} | options)
+
+        def wait(condition):
+            return until(lambda: condition() or (future.done() and future.result() and None))
+
+        try:
+            yield wait
+        finally:
+            stop.set()
+    wait.summary = future.result()
+
+
+def saved(out):
+    """The summary of the newest snapshot."""
+    return summarise(find.runs_at(out, allow_pickle=False))
+
+
+def rows_saved(out):
+    stores = [Store(out), *Store(out).partitions().values()]
+    return saved(out)["rows"] if any(store.paths() for store in stores) else 0
+
+
+def rejected(out):
+    return [json.loads(line) for line in (out / "rejected.jsonl").read_text().splitlines()]
+
+
+def crash_back_to(out, records):
+    """Leave the folder as a kill would have: outputs are written, and the later snapshots are not."""
+    for path in Store(out).paths():
+        if int(path.stem) > records:
+            path.unlink()
