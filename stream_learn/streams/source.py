@@ -36,8 +36,8 @@ class Source(ABC):
         """Where a topic begins, ends, or first reaches a time. Any other source begins at the empty position."""
         return {}
 
-    def lag(self) -> int:
-        """How many offsets are known to lie ahead of the last batch."""
+    def lag(self, position: Position | None = None) -> int:
+        """How many offsets are known to lie ahead of a position, or of the last batch."""
         return 0
 
     def commit(self, group: str, position: Position) -> None:  # noqa: B027

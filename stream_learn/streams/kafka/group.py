@@ -120,4 +120,6 @@ class Membership(ConsumerRebalanceListener):
             if offsets:
                 self._consumer.commit(offsets, timeout_ms=COMMIT_MS)
         except errors.KafkaError as error:
-            log.info("Offsets were not committed to the group %r: %s", self._group, error)
+            log.debug("Offsets were not committed to the group %r: %s", self._group, error)
+            with self._lock:  # a rebalance refuses them, and on an idle topic no later ones would come
+                self._uncommitted = position | self._uncommitted

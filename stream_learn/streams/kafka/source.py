@@ -95,9 +95,9 @@ class KafkaSource(Source):
             offsets = {number: survey.end[number] if at < 0 else at for number, at in found.items()}
         return {number: (offset, 0) for number, offset in offsets.items()}
 
-    def lag(self) -> int:
-        """How many offsets are known to lie ahead of the last batch. Any thread may ask."""
-        survey, position = self._watch and self._watch.latest, self._position
+    def lag(self, position: Position | None = None) -> int:
+        """How many offsets are known to lie ahead of a position, or of the last batch. Any thread may ask."""
+        survey, position = self._watch and self._watch.latest, position or self._position
         if not survey:
             return 0
         return sum(max(0, end - position.get(p, (survey.first[p], 0))[0]) for p, end in survey.end.items())
