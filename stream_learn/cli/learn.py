@@ -64,7 +64,7 @@ def _read(config: Path | None) -> dict[str, Any]:
 
 def _dotted(table: dict[str, Any]) -> dict[str, Any]:
     """TOML takes a bare `sasl.username` for a table within a table."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         inner = _dotted(value) if isinstance(value, dict) else {"": value}
         flat |= {f"{key}.{name}".rstrip("."): item for name, item in inner.items()}

@@ -16,8 +16,16 @@ START = 1_700_000_000_000  # 2023-11-14T22:13:20Z, in milliseconds
 
 
 def drain(source, out, **options):
-    """Learn what the source holds now."""
-    return learn(source, out=out, until_end=True, **options)
+    """Learn what the source holds now. A run that hangs is stopped, and fails the test."""
+    stop = threading.Event()
+    watchdog = threading.Timer(120, stop.set)
+    watchdog.start()
+    try:
+        summary = learn(source, out=out, until_end=True, stop=stop, **options)
+    finally:
+        watchdog.cancel()
+    assert not stop.is_set(), "the run never reached the end"
+    return summary
 
 
 def fill(url, rows, first=0, **how):

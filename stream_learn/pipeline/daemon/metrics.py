@@ -90,12 +90,12 @@ class Metrics:
             vitals = self._vitals.get(worker) or self._vitals.setdefault(worker, _Vitals(worker))
         if step:
             vitals.add(worker, step)
-        if vitals.position != worker.run.trail.position or not worker.source.lag():
+        if vitals.position != worker.run.trail.position or not worker.lag():
             vitals.position, vitals.progressed = worker.run.trail.position, time.time()
 
     def trouble(self) -> str | None:
         for worker, vitals in self._watched():
-            if (lag := worker.source.lag()) and (idle := time.time() - vitals.progressed) > STALLED_SECONDS:
+            if (lag := worker.lag()) and (idle := time.time() - vitals.progressed) > STALLED_SECONDS:
                 return f"{lag} offsets wait, and none has been read for {idle:.0f} seconds"
         return None
 
@@ -128,7 +128,7 @@ def _samples(worker: Worker, vitals: _Vitals) -> Iterator[Sample]:
         "rejected_total": engine.counts.rejected,
         "clipped_total": engine.encoder.clipped,
         "new_columns_total": len(engine.schema.columns) - vitals.columns,
-        "consumer_lag": worker.source.lag(),
+        "consumer_lag": worker.lag(),
         "snapshot_age_seconds": now - (worker.run.time or vitals.began),
         "last_label_age_seconds": now - vitals.labelled,
     }

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from stream_learn.data import values
+from stream_learn.data.cells import present
 from stream_learn.data.errors import InputError
+from stream_learn.data.rows import Rows
 from stream_learn.data.schema import HEAD
 from stream_learn.pipeline.engine import Engine, Step
+from stream_learn.pipeline.late.join import Join
 
 if TYPE_CHECKING:
     from stream_learn.pipeline.daemon.worker import Worker
@@ -51,7 +54,7 @@ class Notices:
 
 
 def _warnings(engine: Engine, step: Step) -> Iterator[str]:
-    encoder, classes = engine.encoder, engine.encoder.classes
+    classes = engine.encoder.classes
     for name in step.prepared.read.strays:
         kind = engine.schema.columns[name].kind
         yield f"Some cells of {name!r} are no {kind}s. They are counted, and taken as missing."
@@ -60,7 +63,17 @@ def _warnings(engine: Engine, step: Step) -> Iterator[str]:
     positive = values.level(engine.schema.options.positive)
     if positive and len(classes) == 2 and positive not in classes:
         yield f"--positive {positive!r} is neither of the classes, so {classes[1]!r} is taken."
-    if encoder.rows >= _ENOUGH_ROWS and engine.recipe.late.labels and len(classes) == 1:
+    if isinstance(engine.late, Join):
+        yield from _about_labels(engine, engine.late.counts(), step.prepared.rows)
+
+
+def _about_labels(engine: Engine, counts: dict[str, int], rows: Rows) -> Iterator[str]:
+    nameless = True if rows.ids is None else ~present(rows.ids)
+    if (nameless & (rows.weight == 0)).any():
+        yield 'Some rows have neither a label nor an id, so they are never learnt. Send "id", or pass --id.'
+    if not counts["joined"] and counts["expired"] + counts["evicted"] + counts["unmatched"] >= _ENOUGH_ROWS:
+        yield "No label has met its row so far. Check that the ids agree and --label-wait is long enough."
+    if counts["joined"] >= _ENOUGH_ROWS and len(classes := engine.encoder.classes) == 1:
         yield (
             f"Only the class {classes[0]!r} has come so far. If the labels are positives alone, "
             "start a run with --label-wait and --default-label, which learns a row that gets none."

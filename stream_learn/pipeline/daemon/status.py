@@ -28,7 +28,7 @@ class Status(msgspec.Struct):
     def of(cls, worker: "Worker", rate: float) -> "Status":
         engine = worker.run.engine
         counts = engine.encoder.rows, engine.counts.rejected, engine.encoder.clipped
-        return cls(time.time(), *counts, worker.source.lag(), rate, engine.board.losses())
+        return cls(time.time(), *counts, worker.lag(), rate, engine.board.losses())
 
     @classmethod
     def read(cls, folder: Path) -> "Status | None":

@@ -24,7 +24,7 @@ from stream_learn.streams.source import Source
 log = logging.getLogger(__name__)
 
 Observer: TypeAlias = Callable[["Worker", Step | None], None]
-"""Called after each batch, and a few times a second while none comes."""
+"""Called at the start, after each batch, and a few times a second while none comes."""
 
 
 class Worker:
@@ -57,6 +57,8 @@ class Worker:
             self._outputs = [stack.enter_context(closing(output)) for output in self._open_outputs()]
             if run.trail.grouped:
                 self.checkpoint()  # tells the partition's next worker that the output files are the run's own
+            for observer in observers:
+                observer(self, None)
             for batch in cut(self._until_failure(batches), self._room):
                 if step := run.engine.step(batch) if len(batch) else None:
                     for output in self._outputs:
@@ -71,6 +73,10 @@ class Worker:
                 if stop.is_set():
                     break
             self.checkpoint()
+
+    def lag(self) -> int:
+        """How many offsets are known to be unlearnt, whether or not they have been fetched."""
+        return self.source.lag(self.run.trail.position)
 
     def checkpoint(self) -> None:
         """Outputs first, then the snapshot that covers them, and last the offsets that lag tools see."""
