@@ -7,8 +7,10 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from stream_learn import learn
+from stream_learn.streams.open import open_source
 
 
 def data_folder():
@@ -34,6 +36,12 @@ def column_flags(stream):
         "categorical": stream["categorical"],
         "task": task,
     }
+
+
+def generated(address):
+    """A generator's rows as a data frame."""
+    batches = open_source(address).batches({})
+    return pa.concat_tables(pa.table(batch.columns) for batch in batches).to_pandas()
 
 
 def predictions(source, **options):

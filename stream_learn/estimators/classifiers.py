@@ -1,6 +1,6 @@
 """The learners for classes. All take any number of them, and answer in the labels that they were given."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,7 @@ class Perceptron(_Classifier):
         *,
         l2: float = 0.0,
         raw: bool = False,
-        categorical: tuple[str, ...] = (),
+        categorical: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
         super().__init__(categorical, max_features, rate=rate, l2=l2, raw=raw)
@@ -87,7 +87,7 @@ class LogisticRegression(_Classifier):
         loss: str = "log",
         l2: float = 0.0,
         raw: bool = False,
-        categorical: tuple[str, ...] = (),
+        categorical: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
         super().__init__(categorical, max_features, rate=rate, loss=loss, l2=l2, raw=raw)
@@ -104,7 +104,7 @@ class SVM(_Classifier):
         *,
         l2: float = 0.0,
         raw: bool = False,
-        categorical: tuple[str, ...] = (),
+        categorical: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
         super().__init__(categorical, max_features, rate=rate, l2=l2, raw=raw)
@@ -126,7 +126,7 @@ class MLPClassifier(_Classifier):
         l2: float = 0.0,
         raw: bool = False,
         seed: int | None = 0,
-        categorical: tuple[str, ...] = (),
+        categorical: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
         super().__init__(

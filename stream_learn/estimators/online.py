@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -33,10 +33,11 @@ class Online(base.Estimator):
     _kind: ClassVar[str]
     _task: ClassVar[Task]
 
-    def __init__(self, categorical: tuple[str, ...], max_features: int, **options: Any) -> None:
-        vars(self).update(options, categorical=categorical, max_features=max_features)
+    def __init__(self, categorical: Sequence[str] | None, max_features: int, **options: Any) -> None:
+        names = (categorical,) if isinstance(categorical, str) else tuple(categorical or ())
+        vars(self).update(options, categorical=categorical or None, max_features=max_features)
         self._learner: Learner = convert_options(_as_spec(options), LEARNERS[self._kind], type(self).__name__)
-        self._schema = Schema(options=ColumnOptions(categorical=tuple(categorical)), task=self._task)
+        self._schema = Schema(options=ColumnOptions(categorical=names), task=self._task)
         encoder = Encoder(self._task == "classification", None, max_features, None)
         self._model = Model(encoder, {self._kind: self._learner})
         self._classes: list[Any] = []  # as the user wrote them

@@ -1,6 +1,6 @@
 """The learners for numeric labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class LMS(_Regressor):
         *,
         l2: float = 0.0,
         raw: bool = False,
-        categorical: tuple[str, ...] = (),
+        categorical: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
         super().__init__(categorical, max_features, rate=rate, l2=l2, raw=raw)
@@ -61,7 +61,7 @@ class RLS(_Regressor):
         *,
         l2: float = 0.0,
         raw: bool = False,
-        categorical: tuple[str, ...] = (),
+        categorical: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
         super().__init__(categorical, max_features, forgetting=forgetting, l2=l2, raw=raw)
@@ -83,7 +83,7 @@ class MLPRegressor(_Regressor):
         l2: float = 0.0,
         raw: bool = False,
         seed: int | None = 0,
-        categorical: tuple[str, ...] = (),
+        categorical: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
         super().__init__(

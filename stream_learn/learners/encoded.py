@@ -38,6 +38,7 @@ ROW = record(
     classes="i4",  # how many were known before this row; in regression, 1 once any label is
     wild="?",  # it holds an absurd value
     fresh="?",  # the labels' scale has started again, and so should the learners
+    moved="?",  # the labels have been wild for so long that this is their new level
 )
 
 

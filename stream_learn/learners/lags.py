@@ -154,7 +154,8 @@ def _look_back(
         if advance and roomy and longest and count >= depth and still_needed:
             return i
         for t, tap in enumerate(taps):
-            if (number := _row_for(tap, ring, count, now)) >= 0:
+            number = _row_for(tap, ring, count, now)
+            if number >= 0:
                 past = ring[number % depth]
                 held = tap.held_seconds > 0 and not past[_TIME] + tap.held_seconds <= now
                 if not held and past[_INDEX] + tap.held_rows <= seen[0]:

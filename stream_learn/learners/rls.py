@@ -18,6 +18,7 @@ _UNSEEN, _LEVEL, _NUMBER = range(3)
 _ROWS, _RESIDUAL = range(2)
 _ROUNDING = 1e-9  # what is left of a column below this share of its length is rounding error
 _FORGOTTEN = 1e-140
+_OUTDATED = 1e-8  # what forgetting leaves of the rows before a leap in the labels
 _FARTHEST = 30.0  # deviations of the label; the exact fit to a handful of rows can point anywhere
 
 
@@ -179,6 +180,8 @@ def _learn(
         x = entries[row.start : row.stop]
         farthest = np.inf if raw else _FARTHEST * row.scale
         out[i, 0] = min(max(_solve(factor, x, vector)[0], row.centre - farthest), row.centre + farthest)
+        if row.moved and forgetting < 1:
+            _forget(factor, _OUTDATED, vector)
         if row.given == 0 or row.wild:
             continue
         if forgetting < 1:

@@ -108,7 +108,7 @@ def _is_wild(scale: Record, value: float) -> bool:
 def _observe(scale: Record, value: float) -> bool:
     """Take in a value that is not wild. Return whether the scale has started again."""
     if scale.count == 0:
-        scale.mean = value
+        scale.mean = scale.low = scale.high = value
     distance = value - scale.mean
     scale.sum += distance
     scale.squares += distance * distance
@@ -155,7 +155,7 @@ def scale_rows(scales: Records, totals: Records, classify: bool, rows: Records, 
                     shunned |= scales[entry.slot].streak == 1
                 exposed |= entry.fresh
         row.centre, row.scale, row.classes = labels.mean, np.sqrt(labels.variance), total.classes
-        row.weight, row.wild, row.fresh = 0.0, False, False
+        row.weight, row.wild, row.fresh, row.moved = 0.0, False, False, False
         if not learning:
             continue
 
@@ -167,6 +167,7 @@ def scale_rows(scales: Records, totals: Records, classify: bool, rows: Records, 
             if _is_wild(labels, row.y):
                 wild = shunned = True
                 _stray(labels, row.y)
+                row.moved = labels.streak == 0
             else:
                 row.fresh = _observe(labels, row.y)
         any_fresh |= row.fresh

@@ -178,8 +178,8 @@ def mistakes(spec, rule):
     rows = truth_table(rule, 500)
     run = new_run(rows, model=spec)
     feed(run, rows)
-    decided = [run.engine.encoder.classes[k] for k in predict(run, *rows[:8]).argmax(axis=1)]
-    return sum(int(name) != row["y"] for name, row in zip(decided, rows, strict=False))
+    decided = predict(run, *rows[:8])[:, run.engine.encoder.positive] >= 0.5
+    return sum(decided != [row["y"] for row in rows[:8]])
 
 
 @pytest.mark.parametrize("spec", ["perceptron", "perceptron:raw=true"])
