@@ -30,8 +30,9 @@ _TAP = record(column="i8", rows="i8", seconds="f8", held_rows="i8", held_seconds
 class Lags:
     """A ring of recent rows for each key.
 
-    A lag by duration is the value in the key's latest row that is at least that old. A key's clock
-    never runs backwards. A label that `delay` (rows or seconds) still holds back is missing.
+    A lag by duration is the value in the key's latest row that is at least that old. Where that row had
+    no value, the last one before it stands in. A key's clock never runs backwards. A label that `delay`
+    (rows or seconds) still holds back is missing.
     """
 
     def __init__(
@@ -163,7 +164,8 @@ def _look_back(
         if advance:
             ring[count % depth, _TIME], ring[count % depth, _INDEX] = now, seen[0]
             for column in range(len(values)):
-                ring[count % depth, _VALUES + column] = values[column, i]
+                value, before = values[column, i], ring[(count - 1) % depth, _VALUES + column]
+                ring[count % depth, _VALUES + column] = before if count and np.isnan(value) else value
             counts[keys[i]] += 1
             seen[0] += 1
     return len(keys)

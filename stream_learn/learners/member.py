@@ -58,7 +58,7 @@ class Member:
     @property
     def shares(self) -> Floats:
         """Each lane's share of the prediction."""
-        return self.mix["shares"][0] / self.mix["shares"].sum()
+        return self.mix["shares"][0] / self.mix["shares"][0].sum()
 
     def lead(self) -> dict[str, Any]:
         best = int(self.shares.argmax())

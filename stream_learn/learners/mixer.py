@@ -19,12 +19,13 @@ HUGE = 1e100
 _HANDOUT = 1e-4
 _ERROR_MEMORY = 30.0  # rows
 _TAIL = 0.3
-_PACE = 0.2
+_QUICK, _SLOW = 0.2, 0.002  # paces
 _SMALLEST_PROBABILITY = 1e-3
 
 
 def init(forecasters: int) -> Arrays:
-    return {"shares": np.full((1, forecasters), 1 / forecasters), "recent_error": np.zeros(2)}
+    """The first row of `shares` is the one in use. For classes, it mixes the two below it."""
+    return {"shares": np.full((3, forecasters), 1 / forecasters), "recent": np.zeros(2)}
 
 
 def bind(state: Arrays, classify: bool, raw: bool) -> Callable[[Records, Packed, Floats], None]:
@@ -33,8 +34,8 @@ def bind(state: Arrays, classify: bool, raw: bool) -> Callable[[Records, Packed,
     Before any label there is no prediction, except that a textbook regressor gives its 0.
     """
     if classify:
-        return bound(_mix_probabilities, packed(state["shares"]))
-    return bound(_mix_numbers, packed(state["shares"]), state["recent_error"], raw)
+        return bound(_mix_probabilities, packed(state["shares"]), state["recent"])
+    return bound(_mix_numbers, packed(state["shares"]), state["recent"], raw)
 
 
 @kernel
@@ -59,9 +60,12 @@ def _mix_numbers(
 
 
 @kernel
-def _mix_probabilities(state: Packed, rows: Records, forecasts: Packed, out: Floats) -> None:
-    """Soft-Bayes (Orseau, Lattimore and Legg 2017), which seeks the best mix and not the best forecaster."""
-    shares = state[0] * 1.0
+def _mix_probabilities(state: Packed, recent: Floats, rows: Records, forecasts: Packed, out: Floats) -> None:
+    """Soft-Bayes (Orseau, Lattimore and Legg 2017), which seeks the best mix and not the best forecaster.
+
+    A quick pace follows change, and a slow one is not thrown by each rare event. Bayes' rule weighs the two.
+    """
+    shares, quick, slow, patience = state[0] * 1.0, state[1] * 1.0, state[2] * 1.0, recent[0]
     handout = _HANDOUT / (shares * 0.0 + 1.0).sum()
     for i, row in enumerate(rows):
         total = 0.0
@@ -74,6 +78,11 @@ def _mix_probabilities(state: Packed, rows: Records, forecasts: Packed, out: Flo
             out[i, k] /= total
         if row.weight > 0 and row.y < row.classes and row.classes > 1:
             right = np.fmax(forecasts[i, int(row.y)], 0.0) + _SMALLEST_PROBABILITY
-            shares = shares * (1 - _PACE + _PACE * right / (shares * right).sum()) + handout
-            shares = shares / shares.sum()
-    state[0] = shares
+            quickly, slowly = (quick * right).sum(), (slow * right).sum()
+            patience = patience * slowly / (patience * slowly + (1 - patience) * quickly)
+            patience += _HANDOUT * _SLOW * (0.5 - patience)
+            quick = (quick * (1 - _QUICK + right * (_QUICK / quickly)) + handout) * (1 / (1 + _HANDOUT))
+            slow = slow * (1 - _SLOW + right * (_SLOW / slowly))
+            slow = (slow + handout * _SLOW) * (1 / (1 + _HANDOUT * _SLOW))
+            shares = slow * patience + quick * (1 - patience)
+    state[0], state[1], state[2], recent[0] = shares, quick, slow, patience

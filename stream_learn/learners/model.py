@@ -83,7 +83,7 @@ class Model:
         """Which lane leads each learner, and which learner the blend."""
         leads = {label: member.lead() for label, member in self.members.items() if len(member.shares) > 1}
         if len(self.members) > 1:
-            shares = self.blend["shares"][0] / self.blend["shares"].sum()
+            shares = self.blend["shares"][0] / self.blend["shares"][0].sum()
             leads[BLEND] = {"leader": self.labels[shares.argmax()], "share": float(shares.max())}
         return leads
 
