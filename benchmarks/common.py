@@ -4,13 +4,16 @@ import json
 import os
 import sys
 import tempfile
+import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
-from stream_learn import learn
+from stream_learn import Producer, learn
 from stream_learn.streams.open import open_source
+from tools.local_kafka import LocalKafka
 
 
 def data_folder():
@@ -49,6 +52,18 @@ def predictions(source, **options):
     with tempfile.TemporaryDirectory() as folder:
         summary = learn(source, out=Path(folder, "run"), predictions=Path(folder, "said.csv"), **options)
         return summary, pd.read_csv(Path(folder, "said.csv")).dropna(subset="y")
+
+
+@contextmanager
+def broker():
+    """The `host:port` of a local Kafka."""
+    with LocalKafka() as kafka:
+        yield kafka.address
+
+
+def new_topic(servers):
+    with Producer(url := f"kafka://{servers}/benchmark-{uuid.uuid4().hex[:8]}", partitions=1):
+        return url
 
 
 def row(*cells):

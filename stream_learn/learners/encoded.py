@@ -11,7 +11,7 @@ Records: TypeAlias = Any  # a structured array
 
 
 def record(**fields: Any) -> np.dtype[Any]:
-    """A structured type whose fields are attributes, with the JIT on or off."""
+    """A structured type whose fields are attributes, so none may share a numpy method's name."""
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 

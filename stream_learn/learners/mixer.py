@@ -16,16 +16,16 @@ from stream_learn.learners.lanes import Packed, packed
 HUGE = 1e100
 """Stands in for a forecast that is infinite or NaN, which is then outvoted like any other bad one."""
 
-_HANDOUT = 1e-4
-_ERROR_MEMORY = 30.0  # rows
-_TAIL = 0.3
+_HANDOUT, _CLASS_HANDOUT = 1e-3, 1e-4
+_SHORT_MEMORY, _LONG_MEMORY = 30.0, 1000.0  # rows
+_TAIL = 0.1
 _QUICK, _SLOW = 0.2, 0.002  # paces
 _SMALLEST_PROBABILITY = 1e-3
 
 
 def init(forecasters: int) -> Arrays:
     """The first row of `shares` is the one in use. For classes, it mixes the two below it."""
-    return {"shares": np.full((3, forecasters), 1 / forecasters), "recent": np.zeros(2)}
+    return {"shares": np.full((3, forecasters), 1 / forecasters), "recent": np.zeros(3)}
 
 
 def bind(state: Arrays, classify: bool, raw: bool) -> Callable[[Records, Packed, Floats], None]:
@@ -42,8 +42,11 @@ def bind(state: Arrays, classify: bool, raw: bool) -> Callable[[Records, Packed,
 def _mix_numbers(
     state: Packed, recent: Floats, raw: bool, rows: Records, forecasts: Packed, out: Floats
 ) -> None:
-    """Bayes' rule, with a heavy-tailed likelihood scaled to the mix's recent squared error."""
-    shares, (count, variance) = state[0] * 1.0, recent
+    """Bayes' rule, with a heavy-tailed likelihood scaled to the mix's own squared error.
+
+    That is the larger of a short and a long average, so that a calm stretch does not make the mix jumpy.
+    """
+    shares, (count, short, long) = state[0] * 1.0, recent
     handout = _HANDOUT / (shares * 0.0 + 1.0).sum()
     for i, row in enumerate(rows):
         forecast = np.fmin(np.fmax(forecasts[i, 0], -HUGE), HUGE)
@@ -51,12 +54,14 @@ def _mix_numbers(
         mix = (shares * forecast).sum() * inverse
         out[i, 0] = mix if row.classes or raw else np.nan
         if row.weight > 0 and abs(mix) < HUGE / 2:
-            count = min(count + 1, _ERROR_MEMORY)
+            count = min(count + 1, _LONG_MEMORY)
             errors = (row.y - forecast) * (row.y - forecast)
-            surprise = np.minimum(errors * (_TAIL * row.weight / (variance + 1e-300)), 1e250)
+            surprise = np.minimum(errors * (_TAIL * row.weight / (max(short, long) + 1e-300)), 1e250)
             shares = (shares * inverse + handout) * (1.0 / (1.0 + surprise))
-            variance += (row.weight * (row.y - mix) ** 2 - variance) * (1.0 / count)
-    state[0], recent[0], recent[1] = shares, count, variance
+            error = row.weight * (row.y - mix) ** 2
+            short += (error - short) * (1.0 / min(count, _SHORT_MEMORY))
+            long += (error - long) * (1.0 / count)
+    state[0], recent[0], recent[1], recent[2] = shares, count, short, long
 
 
 @kernel
@@ -66,7 +71,7 @@ def _mix_probabilities(state: Packed, recent: Floats, rows: Records, forecasts: 
     A quick pace follows change, and a slow one is not thrown by each rare event. Bayes' rule weighs the two.
     """
     shares, quick, slow, patience = state[0] * 1.0, state[1] * 1.0, state[2] * 1.0, recent[0]
-    handout = _HANDOUT / (shares * 0.0 + 1.0).sum()
+    handout = _CLASS_HANDOUT / (shares * 0.0 + 1.0).sum()
     for i, row in enumerate(rows):
         total = 0.0
         for k in range(out.shape[1]):
@@ -80,9 +85,9 @@ def _mix_probabilities(state: Packed, recent: Floats, rows: Records, forecasts: 
             right = np.fmax(forecasts[i, int(row.y)], 0.0) + _SMALLEST_PROBABILITY
             quickly, slowly = (quick * right).sum(), (slow * right).sum()
             patience = patience * slowly / (patience * slowly + (1 - patience) * quickly)
-            patience += _HANDOUT * _SLOW * (0.5 - patience)
-            quick = (quick * (1 - _QUICK + right * (_QUICK / quickly)) + handout) * (1 / (1 + _HANDOUT))
+            patience += _CLASS_HANDOUT * _SLOW * (0.5 - patience)
+            quick = (quick * (1 - _QUICK + right * (_QUICK / quickly)) + handout) * (1 / (1 + _CLASS_HANDOUT))
             slow = slow * (1 - _SLOW + right * (_SLOW / slowly))
-            slow = (slow + handout * _SLOW) * (1 / (1 + _HANDOUT * _SLOW))
+            slow = (slow + handout * _SLOW) * (1 / (1 + _CLASS_HANDOUT * _SLOW))
             shares = slow * patience + quick * (1 - patience)
     state[0], state[1], state[2], recent[0] = shares, quick, slow, patience

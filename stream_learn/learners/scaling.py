@@ -26,11 +26,11 @@ FADE = 0.3  # what a calm window leaves of the extra tolerance
 LARGEST = 1e100  # squares of anything larger could overflow
 
 SCALE = record(
-    mean="f8",
+    average="f8",
     inverse="f8",  # of the deviation, or 0 while the column has never varied
     bound="f8",  # a value farther than this from the mean is wild
     limit="f8",  # on a standardised value
-    sum="f8",  # of the window's distances from the mean
+    total="f8",  # of the window's distances from the mean
     squares="f8",
     low="f8",
     high="f8",
@@ -56,28 +56,28 @@ def _refresh(scale: Record) -> None:
     doubt = 1.0 + 400.0 / (scale.count * scale.count) if scale.trials < PROBATION else 1.0
     scale.bound = scale.reach * TOLERANCE * (doubt + scale.slack)
     scale.limit = np.sqrt(scale.count) + 1.0  # as far out as a value can lie in a sample that includes it
-    scale.held, scale.sum, scale.squares, scale.low, scale.high = 0, 0.0, 0.0, np.inf, -np.inf
+    scale.held, scale.total, scale.squares, scale.low, scale.high = 0, 0.0, 0.0, np.inf, -np.inf
     scale.due = WINDOW if scale.count >= WINDOW else 1
 
 
 @kernel
 def _fold(scale: Record) -> bool:
     """Merge the window into the statistics. Return whether it exposed an early outlier."""
-    held, shift, span = scale.held, scale.sum / scale.held, scale.high - scale.low
+    held, shift, span = scale.held, scale.total / scale.held, scale.high - scale.low
     variance = max(scale.squares / held - shift * shift, 0.0)
     exposed = False
     if span > 0 and scale.trials < PROBATION:
         scale.trials += 1
         exposed = span * SHRINK < scale.reach
     if exposed:
-        scale.count, scale.mean, scale.variance = 2.0, scale.low + span / 2, span * span / 12
+        scale.count, scale.average, scale.variance = 2.0, scale.low + span / 2, span * span / 12
         scale.reach, scale.slack, scale.trials = span, 0.0, 0
         scale.clipped += 1
     else:
         share = held / (scale.count + held)
-        scale.reach = max(scale.reach, scale.high - scale.mean, scale.mean - scale.low)
+        scale.reach = max(scale.reach, scale.high - scale.average, scale.average - scale.low)
         scale.variance = (1 - share) * (scale.variance + share * shift * shift) + share * variance
-        scale.mean += share * shift
+        scale.average += share * shift
         scale.count += held
         scale.slack *= FADE ** (held / WINDOW) if scale.slack > 0.01 else 0.0
     _refresh(scale)
@@ -93,24 +93,24 @@ def _stray(scale: Record, value: float) -> None:
     if scale.streak == 1:
         scale.slack = 2 * scale.slack + 1
     if scale.streak == STREAK:
-        scale.mean, scale.count, scale.streak = scale.streak_sum / STREAK, STREAK, 0
-        scale.reach = max(scale.reach, abs(value - scale.mean))
-        scale.variance = max(scale.variance, (value - scale.mean) ** 2)
+        scale.average, scale.count, scale.streak = scale.streak_sum / STREAK, STREAK, 0
+        scale.reach = max(scale.reach, abs(value - scale.average))
+        scale.variance = max(scale.variance, (value - scale.average) ** 2)
         _refresh(scale)
 
 
 @inlined
 def _is_wild(scale: Record, value: float) -> bool:
-    return bool(abs(value - scale.mean) > scale.bound > 0)
+    return bool(abs(value - scale.average) > scale.bound > 0)
 
 
 @inlined
 def _observe(scale: Record, value: float) -> bool:
     """Take in a value that is not wild. Return whether the scale has started again."""
     if scale.count == 0:
-        scale.mean = scale.low = scale.high = value
-    distance = value - scale.mean
-    scale.sum += distance
+        scale.average = scale.low = scale.high = value
+    distance = value - scale.average
+    scale.total += distance
     scale.squares += distance * distance
     scale.low, scale.high = min(scale.low, value), max(scale.high, value)
     scale.held += 1
@@ -124,8 +124,8 @@ def _standardise(entry: Record, scale: Record, learning: bool) -> bool:
     """Set a number's value. Return whether it was wild."""
     raw = min(max(entry.raw, -LARGEST), LARGEST)
     wild = _is_wild(scale, raw)
-    entry.raw = scale.mean + np.copysign(scale.bound, raw - scale.mean) if wild else raw
-    entry.value = min(max((entry.raw - scale.mean) * scale.inverse, -scale.limit), scale.limit)
+    entry.raw = scale.average + np.copysign(scale.bound, raw - scale.average) if wild else raw
+    entry.value = min(max((entry.raw - scale.average) * scale.inverse, -scale.limit), scale.limit)
     if learning and wild:
         _stray(scale, raw)
     elif learning:
@@ -154,7 +154,7 @@ def scale_rows(scales: Records, totals: Records, classify: bool, rows: Records, 
                     wild = True
                     shunned |= scales[entry.slot].streak == 1
                 exposed |= entry.fresh
-        row.centre, row.scale, row.classes = labels.mean, np.sqrt(labels.variance), total.classes
+        row.centre, row.scale, row.classes = labels.average, np.sqrt(labels.variance), total.classes
         row.weight, row.wild, row.fresh, row.moved = 0.0, False, False, False
         if not learning:
             continue

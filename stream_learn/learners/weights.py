@@ -30,7 +30,7 @@ def weights_of(member: Member, encoder: Encoder, key: str | None = None) -> dict
     if member.learner.standardised:
         scales = encoder.scales[shared]
         total[1:] *= np.where(scales["count"] > 0, scales["inverse"], 1.0)[1:, None]
-        total[0] += scales["mean"][0] - scales["mean"][1:] @ total[1:]
+        total[0] += scales["average"][0] - scales["average"][1:] @ total[1:]
 
     def named(unit: Floats) -> dict[str, Any]:
         return {"intercept": float(unit[0]), "coefficients": dict(zip(names, unit[1:].tolist(), strict=True))}

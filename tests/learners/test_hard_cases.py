@@ -175,6 +175,11 @@ def test_a_steady_stream_has_no_drift(source, tmp_path):
     assert learn(f"synthetic:{source}", out=tmp_path)["drift"] == []
 
 
+def test_a_change_of_concept_is_one_drift_event(tmp_path):
+    [event] = learn("synthetic:xor?rows=8000&drift=5000", model="mlp", out=tmp_path)["drift"]
+    assert 5000 < event["row"] < 5200
+
+
 def test_classes_beyond_the_cap_are_rejected():
     run, _ = learnt("logistic", [row | {"y": f"class{i}"} for i, row in enumerate(mixed(300))])
     assert (run.engine.encoder.rows, run.engine.counts.rejected) == (256, 44)

@@ -91,15 +91,15 @@ def test_an_automatic_lane_is_a_diagonal_kalman_filter():
     w, gains = (member.state[name][:4, 0].copy() for name in ("weights", "gains"))
     drifts = np.array([[lane.intercept] + [lane.numbers] * 3 for lane in member.learner.ladder]).T
     for x, y in zip(X[64:90], Y[64:90], strict=True):  # within one window, the scales stand still
-        z = np.concatenate([[1], (x[1:] - scales["mean"][1:4]) * scales["inverse"][1:4]])[:, None]
+        z = np.concatenate([[1], (x[1:] - scales["average"][1:4]) * scales["inverse"][1:4]])[:, None]
         kalman = gains * z / (1 + (gains * z * z).sum(axis=0))
         w, gains = (
-            w + kalman * (y - scales["mean"][0] - (w * z).sum(axis=0)),
+            w + kalman * (y - scales["average"][0] - (w * z).sum(axis=0)),
             gains * (1 - kalman * z) + drifts,
         )
     feed(run, rows_of(Y)[64:90])
     np.testing.assert_allclose(member.state["weights"][:4, 0], w, rtol=1e-8)
-    np.testing.assert_allclose(scales["mean"][:4], [Y[:64].mean(), *X[:64, 1:].mean(axis=0)])
+    np.testing.assert_allclose(scales["average"][:4], [Y[:64].mean(), *X[:64, 1:].mean(axis=0)])
     np.testing.assert_allclose(scales["variance"][:4], [Y[:64].var(), *X[:64, 1:].var(axis=0)])
 
 

@@ -101,7 +101,8 @@ def add(
             else:
                 y, p = int(row.y), predictions[series, i]
                 decision = decide(p, row.classes, positive, threshold)
-                loss, error, negligible = 1.0 * (decision != y), 1 - p[y], 0.05
+                loss = error = 1.0 * (decision != y)
+                negligible = 0.01
                 second = -np.log(max(p[y], _SMALLEST_PROBABILITY))
                 tally.confusion[series, y, decision] += 1
                 if row.classes <= 2 and y < 2:

@@ -1,0 +1,202 @@
+"""Rows a second, beside the peers on the same rows. Each figure is the median of runs that take turns.
+
+python -m benchmarks.speed [memory] [file] [kafka] [produce]
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from functools import partial
+from pathlib import Path
+
+import polars
+from river import linear_model
+
+from benchmarks import peers
+from benchmarks.common import broker, generated, heading, new_topic, row, run_chosen
+from stream_learn import LMS, LogisticRegression, MLPRegressor, learn
+from stream_learn.pipeline import sending
+from stream_learn.pipeline.settings import Options
+
+RUNS = 5
+
+
+def race(contestants, *comparisons):
+    """`contestants` are {name: (rows, function)}, and each comparison is (ours, peer)."""
+    rates = {name: [] for name in contestants}
+    for _ in range(1 + RUNS):
+        for name, (rows, function) in contestants.items():
+            began = time.perf_counter()
+            function()
+            rates[name].append(rows / (time.perf_counter() - began))
+    rate = {name: statistics.median(found[1:]) for name, found in rates.items()}  # the first run warms up
+    heading("Ours", "Rows a second", "Beside", "Rows a second", "Ratio")
+    for ours, peer in comparisons:
+        row(ours, f"{rate[ours]:,.0f}", peer, f"{rate[peer]:,.0f}", f"{rate[ours] / rate[peer]:,.2f}×")
+
+
+def numeric(rows):
+    """Ten features, to six decimals as a file or a message would have them."""
+    return generated(f"synthetic:linear?rows={rows}").round(6)
+
+
+def pairs_of(frame):
+    return list(zip(frame.drop(columns="y").to_dict("records"), frame["y"].tolist(), strict=True))
+
+
+def one_by_one(model, pairs):
+    for x, y in pairs:
+        model.predict_one(x)
+        model.learn_one(x, y)
+
+
+def memory():
+    frame, clicks = numeric(1_000_000), generated("synthetic:clicks?rows=1000000")
+    X, y, pairs = frame.drop(columns="y").to_numpy(), frame["y"].to_numpy(), pairs_of(frame[:50_000])
+    classes, ids, id_pairs = (
+        [(x, label > 1) for x, label in pairs],
+        clicks.drop(columns="y"),
+        pairs_of(clicks[:50_000]),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        text = peers.vowpal_wabbit_text(frame[:100_000], Path(folder, "rows.vw"))
+        race(
+            {
+                (many := "`lms`, `learn_many`"): (len(X), lambda: LMS().learn_many(X, y)),
+                (one := "`lms`, `predict_one` and `learn_one`"): (
+                    len(pairs),
+                    lambda: one_by_one(LMS(), pairs),
+                ),
+                (mlp := "`mlp`, 32 hidden units"): (len(X), lambda: MLPRegressor().learn_many(X, y)),
+                (two := "`logistic`, two classes"): (
+                    len(X),
+                    lambda: LogisticRegression().learn_many(X, y > 1),
+                ),
+                (levels := "`logistic`, 4 categories, a million ids"): (
+                    len(ids),
+                    lambda: LogisticRegression().learn_many(ids, clicks["y"]),
+                ),
+                (river := "River, scaler and linear regression"): (len(pairs), lambda: peers.river(pairs)),
+                (logistic := "River, scaler and logistic regression"): (
+                    len(pairs),
+                    lambda: peers.river(classes, linear_model.LogisticRegression()),
+                ),
+                (one_hot := "River, one-hot logistic regression"): (
+                    len(id_pairs),
+                    lambda: peers.river_one_hot(id_pairs),
+                ),
+                (nn := "Vowpal Wabbit `--nn 32`, from its cache"): (
+                    100_000,
+                    lambda: peers.vowpal_wabbit(f"-c -d {text} --nn 32"),
+                ),
+                (single := "scikit-learn `partial_fit`, row by row"): (
+                    1000,
+                    lambda: peers.scikit_learn(X[:1000], y[:1000], 1),
+                ),
+                (blocks := "scikit-learn `partial_fit`, 1,000 rows at a time"): (
+                    len(X),
+                    lambda: peers.scikit_learn(X, y, 1000),
+                ),
+            },
+            *(
+                (many, river),
+                (many, single),
+                (many, blocks),
+                (one, river),
+                (mlp, nn),
+                (two, logistic),
+                (levels, one_hot),
+            ),
+        )
+
+
+def file():
+    frame = numeric(5_000_000)
+    with tempfile.TemporaryDirectory() as folder:
+        polars.from_pandas(frame).write_csv(table := Path(folder, "rows.csv"))
+        text = peers.vowpal_wabbit_text(frame, Path(folder, "rows.vw"))
+
+        def command():
+            arguments = ["learn", table, "--model", "lms", "--out", tempfile.mkdtemp(dir=folder)]
+            subprocess.run(
+                [sys.executable, "-m", "stream_learn", *arguments], check=True, capture_output=True
+            )
+
+        ours, peer = "`lms`, a 5-million-row CSV, whole process", "Vowpal Wabbit, its own text format"
+        race(
+            {ours: (len(frame), command), peer: (len(frame), partial(peers.vowpal_wabbit_process, text))},
+            (ours, peer),
+        )
+
+
+def consume(url, client):
+    os.environ["STREAM_LEARN_KAFKA_CLIENT"] = client
+    with tempfile.TemporaryDirectory() as folder:
+        learn(url, model="lms", until_end=True, out=folder)
+
+
+def send(source, url, format, client):
+    os.environ["STREAM_LEARN_KAFKA_CLIENT"] = client
+    sending.produce(str(source), url, Options.of({}), threading.Event(), format)
+    return url
+
+
+def saved(rows, folder):
+    numeric(rows).to_parquet(path := Path(folder, f"{rows}.parquet"))
+    return path
+
+
+def kafka():
+    few, some, many = 100_000, 500_000, 10_000_000
+    with broker() as servers, tempfile.TemporaryDirectory() as folder:
+        plain = send(saved(some, folder), new_topic(servers), "json", "confluent")
+        packed = send(saved(many, folder), new_topic(servers), "arrow", "confluent")
+        race(
+            {
+                (json := "`lms`, Kafka, JSON"): (some, partial(consume, plain, "kafka-python")),
+                (fast := "`lms`, Kafka, JSON, `fast` extra"): (some, partial(consume, plain, "confluent")),
+                (arrow := "`lms`, Kafka, Arrow"): (many, partial(consume, packed, "kafka-python")),
+                (both := "`lms`, Kafka, Arrow, `fast` extra"): (many, partial(consume, packed, "confluent")),
+                (usual := "kafka-python, `json`, River"): (
+                    few,
+                    lambda: peers.usual_loop(peers.kafka_python_values(plain, few)),
+                ),
+                (better := "confluent-kafka, `json`, River"): (
+                    few,
+                    lambda: peers.usual_loop(peers.confluent_values(plain, few)),
+                ),
+                (reading := "kafka-python, only reading"): (
+                    some,
+                    lambda: deque(peers.kafka_python_values(plain, some), 0),
+                ),
+            },
+            *((json, usual), (json, reading), (fast, usual), (fast, better), (arrow, usual), (both, usual)),
+        )
+
+
+def produce():
+    few, many = 100_000, 2_000_000
+    with broker() as servers, tempfile.TemporaryDirectory() as folder:
+        small, large, pairs = saved(few, folder), saved(many, folder), pairs_of(numeric(few))
+        ours = {
+            f"`produce`, {name}{extra}": (
+                rows,
+                partial(send, source, new_topic(servers), name.lower(), client),
+            )
+            for name, rows, source in (("JSON", few, small), ("Arrow", many, large))
+            for client, extra in (("kafka-python", ""), ("confluent", ", `fast` extra"))
+        }
+        peer, usual = (
+            "kafka-python, `json.dumps`",
+            partial(peers.kafka_python_send, new_topic(servers), pairs),
+        )
+        race(ours | {peer: (few, usual)}, *((name, peer) for name in ours))
+
+
+if __name__ == "__main__":
+    run_chosen(memory, file, kafka, produce)
