@@ -52,6 +52,8 @@ def _learn(scorer: Scorer, rule: Rule, positive: int, rows: Records, entries: Re
         score_classes(weights, x, row, scores)
         calibrate(scores, row, calibration, out[i])
         rival = _mistake(scores, row, positive, rule) if row.weight > 0 else -1
+        if rival < 0:
+            continue
         for k, sign in ((int(row.y), 1.0), (rival, -1.0)):
-            if rival >= 0 and k < taught(row):
+            if k < taught(row):
                 step(weights[:, k], gains[:, k], x, row.weight * sign, row.weight, rule)
