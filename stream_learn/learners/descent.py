@@ -19,7 +19,7 @@ from msgspec import Meta
 from stream_learn.data.arrays import Arrays, Floats
 from stream_learn.data.kernel import inlined
 from stream_learn.learners.encoded import INTERCEPT, Records
-from stream_learn.learners.lanes import Lanes, Packed, packed
+from stream_learn.learners.lanes import Lanes, Packed, aligned, packed
 from stream_learn.learners.learner import Learner, Shape
 
 Rate: TypeAlias = Annotated[float, Meta(gt=0, le=1e100)] | Literal["auto"]
@@ -71,7 +71,7 @@ class Descent(Learner, frozen=True, kw_only=True):
         return {"weights": weights, "gains": weights + first}
 
     def rule(self, shape: Shape) -> Rule:
-        return Rule(packed(self._ladder(shape)), self.adaptive, not self.raw, self.l2)
+        return Rule(packed(aligned(self._ladder(shape))), self.adaptive, not self.raw, self.l2)
 
     def _ladder(self, shape: Shape) -> Floats:
         ladder = self.class_ladder if shape.classes and self.class_ladder else self.ladder

@@ -19,7 +19,7 @@ INTERCEPT = 0
 """The slot of the constant 1, which is the first entry of every row."""
 
 ENTRY = record(
-    slot="i4",
+    slot="u4",  # unsigned, so that indexing by it needs no check for negatives
     twin="u2",  # for a key's own copy of an entry, how far back the shared one is; else 0
     level="?",  # a category's level or the intercept, so the value is 1
     fresh="?",  # the slot's scale has started again: its past values held an outlier
@@ -37,6 +37,7 @@ ROW = record(
     scale="f8",
     classes="i4",  # how many were known before this row; in regression, 1 once any label is
     wild="?",  # it holds an absurd value
+    exposed="?",  # one of its entries is fresh
     fresh="?",  # the labels' scale has started again, and so should the learners
     moved="?",  # the labels have been wild for so long that this is their new level
 )

@@ -13,7 +13,7 @@ from stream_learn.data.arrays import Arrays, Floats, Ints
 from stream_learn.data.kernel import inlined, kernel
 from stream_learn.learners.descent import Rule
 from stream_learn.learners.encoded import Records
-from stream_learn.learners.lanes import Lanes, Packed, packed
+from stream_learn.learners.lanes import Lanes, Packed, aligned, packed
 
 MAX_INPUTS = 8192
 """Slots beyond this many share the upper half of the first layer's weights."""
@@ -67,7 +67,7 @@ def bind(state: Arrays, sizes: list[int], activation: str, momentum: float, rule
         packed(state.get("deep_before", state["deep"])),
         packed(state["energy"]),
         packed(state["deep_energy"]),
-        *packed(np.zeros((2, len(sizes), max(sizes), lanes))),
+        *packed(aligned(np.zeros((2, len(sizes), max(sizes), lanes)))),
         packed(np.array([_PACES, _MEMORIES])) if rule.adaptive else rule.ladder[:2],
         np.array(sizes),
         ("relu", "tanh", "sigmoid").index(activation),

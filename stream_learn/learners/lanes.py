@@ -45,6 +45,21 @@ def packed(array: Floats) -> Packed:
     return array if config.DISABLE_JIT else array.view(_record(array.shape[-1]))[..., 0]
 
 
+def room_for(shape: tuple[int, ...]) -> Floats:
+    """An empty array that starts on a cache line, so that no vector of lanes straddles two."""
+    size = math.prod(shape)
+    spare = np.empty(size + 7)
+    start = -spare.__array_interface__["data"][0] % 64 // 8
+    return spare[start : start + size].reshape(shape)
+
+
+def aligned(array: Floats) -> Floats:
+    """A copy in such an array."""
+    copy = room_for(array.shape)
+    copy[...] = array
+    return copy
+
+
 @functools.cache
 def _record(width: int) -> np.dtype[np.void]:
     return np.dtype([("lanes", np.float64, (width,))], align=True)

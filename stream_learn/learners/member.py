@@ -10,7 +10,7 @@ import numpy as np
 from stream_learn.data.arrays import Arrays, Floats
 from stream_learn.learners import mixer
 from stream_learn.learners.encoded import Encoded
-from stream_learn.learners.lanes import packed
+from stream_learn.learners.lanes import aligned, packed, room_for
 from stream_learn.learners.learner import Learner, Shape
 
 log = logging.getLogger(__name__)
@@ -42,13 +42,16 @@ class Member:
         self._bind()
 
     def _bind(self) -> None:
+        self.state = {name: aligned(it) if it.dtype == np.float64 else it for name, it in self.state.items()}
         self.forecast = self.learner.bind(self.state, self.shape)
         self.combine = mixer.bind(self.mix, bool(self.shape.classes), self.learner.raw)
 
     def run(self, encoded: Encoded, part: slice, out: Floats, recall: Recall | None) -> None:
         """Predict, then learn, each row of a part of the batch."""
         began, rows, out = time.perf_counter(), encoded.rows[part], out[part]
-        forecasts = (np.zeros if self.shape.classes else np.empty)((*out.shape, len(self.shares)))
+        forecasts = room_for((*out.shape, self.mix["shares"].shape[1]))
+        if self.shape.classes:
+            forecasts.fill(0.0)
         self.forecast(rows, encoded.entries, packed(forecasts))
         if recall:
             recall(self.label, forecasts, part)

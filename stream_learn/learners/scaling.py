@@ -34,8 +34,8 @@ SCALE = record(
     squares="f8",
     low="f8",
     high="f8",
-    held="i4",  # values in the window
-    due="i4",
+    room="i4",  # values that the window has yet to take
+    length="i4",
     streak="i4",
     trials="i4",  # windows of probation served
     count="f8",
@@ -56,14 +56,15 @@ def _refresh(scale: Record) -> None:
     doubt = 1.0 + 400.0 / (scale.count * scale.count) if scale.trials < PROBATION else 1.0
     scale.bound = scale.reach * TOLERANCE * (doubt + scale.slack)
     scale.limit = np.sqrt(scale.count) + 1.0  # as far out as a value can lie in a sample that includes it
-    scale.held, scale.total, scale.squares, scale.low, scale.high = 0, 0.0, 0.0, np.inf, -np.inf
-    scale.due = WINDOW if scale.count >= WINDOW else 1
+    scale.total, scale.squares, scale.low, scale.high = 0.0, 0.0, np.inf, -np.inf
+    scale.room = scale.length = WINDOW if scale.count >= WINDOW else 1
 
 
 @kernel
 def _fold(scale: Record) -> bool:
     """Merge the window into the statistics. Return whether it exposed an early outlier."""
-    held, shift, span = scale.held, scale.total / scale.held, scale.high - scale.low
+    held = scale.length - scale.room
+    shift, span = scale.total / held, scale.high - scale.low
     variance = max(scale.squares / held - shift * shift, 0.0)
     exposed = False
     if span > 0 and scale.trials < PROBATION:
@@ -105,32 +106,47 @@ def _is_wild(scale: Record, value: float) -> bool:
 
 
 @inlined
+def _within(value: float, limit: float) -> float:
+    """`min` and `max` would take care over NaN, which costs three times as much."""
+    value = value if value < limit else limit
+    return value if value > -limit else -limit
+
+
+@inlined
+def _add(scale: Record, value: float, distance: float) -> None:
+    scale.total += distance
+    scale.squares += distance * distance
+    scale.low = scale.low if scale.low < value else value
+    scale.high = scale.high if scale.high > value else value
+    scale.room -= 1
+    scale.streak = 0
+
+
+@inlined
 def _observe(scale: Record, value: float) -> bool:
     """Take in a value that is not wild. Return whether the scale has started again."""
     if scale.count == 0:
         scale.average = scale.low = scale.high = value
     distance = value - scale.average
-    scale.total += distance
-    scale.squares += distance * distance
-    scale.low, scale.high = min(scale.low, value), max(scale.high, value)
-    scale.held += 1
-    scale.streak = 0
+    _add(scale, value, distance)
     varies_now = scale.bound == 0 and distance != 0
-    return _fold(scale) if scale.held >= scale.due or varies_now else False
+    return _fold(scale) if scale.room <= 0 or varies_now else False
 
 
-@inlined
-def _standardise(entry: Record, scale: Record, learning: bool) -> bool:
-    """Set a number's value. Return whether it was wild."""
-    raw = min(max(entry.raw, -LARGEST), LARGEST)
+@kernel
+def _standardise(entry: Record, scale: Record, row: Record) -> None:
+    """Set a number's value and, if the row has a label, take it in. Mark the row if the value is wild."""
+    raw = _within(entry.raw, LARGEST)
     wild = _is_wild(scale, raw)
     entry.raw = scale.average + np.copysign(scale.bound, raw - scale.average) if wild else raw
-    entry.value = min(max((entry.raw - scale.average) * scale.inverse, -scale.limit), scale.limit)
-    if learning and wild:
+    entry.value = _within((entry.raw - scale.average) * scale.inverse, scale.limit)
+    if row.given > 0 and wild:
         _stray(scale, raw)
-    elif learning:
+        row.wild = True
+        row.weight *= scale.streak != 1
+    elif row.given > 0:
         entry.fresh = _observe(scale, raw)
-    return wild
+        row.exposed |= entry.fresh
 
 
 @kernel
@@ -141,40 +157,40 @@ def scale_rows(scales: Records, totals: Records, classify: bool, rows: Records, 
     """
     labels, total, any_fresh = scales[0], totals[0], False
     for row in rows:
-        learning, wild, exposed, shunned = row.given > 0, False, False, False
-        for i in range(row.start, row.stop):
-            entry = entries[i]
+        x, learning = entries[row.start : row.stop], row.given > 0
+        row.weight, row.wild, row.exposed, row.fresh, row.moved = row.given, False, False, False, False
+        for i in range(len(x)):
+            entry = x[i]
             if entry.level:
                 entry.value = 1.0
             elif entry.twin:
-                shared = entries[i - entry.twin]
+                shared = x[i - entry.twin]
                 entry.raw, entry.value, entry.fresh = shared.raw, shared.value, shared.fresh
             else:
-                if _standardise(entry, scales[entry.slot], learning):
-                    wild = True
-                    shunned |= scales[entry.slot].streak == 1
-                exposed |= entry.fresh
+                scale, raw = scales[entry.slot], _within(entry.raw, LARGEST)
+                distance = raw - scale.average
+                if learning and scale.room > 1 and abs(distance) <= scale.bound:  # nearly always
+                    entry.value = _within(distance * scale.inverse, scale.limit)
+                    _add(scale, raw, distance)
+                else:
+                    _standardise(entry, scale, row)
         row.centre, row.scale, row.classes = labels.average, np.sqrt(labels.variance), total.classes
-        row.weight, row.wild, row.fresh, row.moved = 0.0, False, False, False
         if not learning:
             continue
 
         if classify:
             total.classes = max(total.classes, int(row.y) + 1)
         else:
-            total.classes = 1
-            row.y = min(max(row.y, -LARGEST), LARGEST)
+            total.classes, row.y = 1, _within(row.y, LARGEST)
             if _is_wild(labels, row.y):
-                wild = shunned = True
                 _stray(labels, row.y)
-                row.moved = labels.streak == 0
+                row.weight, row.wild, row.moved = 0.0, True, labels.streak == 0
             else:
                 row.fresh = _observe(labels, row.y)
         any_fresh |= row.fresh
         total.rows += 1
         total.weight += row.given
-        total.clipped += wild or exposed or row.fresh
-        row.wild = wild
+        total.clipped += row.wild or row.exposed or row.fresh
         centred = classify or (row.classes > 0 and not row.fresh)
-        row.weight = row.given * total.rows / total.weight if centred and not shunned else 0.0
+        row.weight = row.weight * total.rows / total.weight if centred else 0.0
     return any_fresh

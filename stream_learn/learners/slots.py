@@ -1,13 +1,14 @@
 """Gives every feature a slot: a place in the learners' arrays."""
 
 import logging
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_learn.data.arrays import Bools, Floats, Ints
 from stream_learn.data.kernel import inlined, kernel
-from stream_learn.data.rows import Rows
+from stream_learn.data.rows import Levels, Rows
 from stream_learn.learners import hashing
 from stream_learn.learners.encoded import ENTRY, INTERCEPT, ROW, Encoded, Records
 from stream_learn.learners.growing import capacity
@@ -92,10 +93,10 @@ class Slots:
     def _gather(self, rows: Rows) -> tuple[_Cells, list[tuple[int, str, list[str]]]]:
         """The batch in the kernel's form, and for each column its first feature, prefix and names."""
         numeric = sorted(rows.numbers)
-        columns = sorted(rows.categories.items())
+        columns = [(name, _in_use(column)) for name, column in sorted(rows.categories.items())]
         if self.by and rows.keys is not None:
-            columns.append((self.by, rows.keys))
-        levels, hashes = [(0, "", numeric)], [hashing.hash_names(numeric)]
+            columns.append((self.by, _in_use(rows.keys)))
+        levels, hashes = [(0, "", numeric)], [_hashes_of(tuple(numeric))]
         codes = np.full((len(rows.categories) + 1, len(rows)), _NONE, np.int32)
         for (name, column), features in zip(columns, codes, strict=False):
             first = levels[-1][0] + len(hashes[-1])
@@ -112,6 +113,17 @@ class Slots:
         self._table = np.zeros(2 * room, np.int32)
         hashing.fill(self._table, self.hashes)
         self._hashes = np.pad(self.hashes, (0, room - len(self.names)))
+
+
+_hashes_of = lru_cache(maxsize=16)(hashing.hash_names)
+
+
+def _in_use(column: Levels) -> Levels:
+    """A few rows cut from a long column still have all its names, which need not be hashed."""
+    if len(column.names) <= 2 * len(column):
+        return column
+    present = column.codes >= 0
+    return Levels(np.where(present, np.cumsum(present) - 1, _NONE), column.names.take(column.codes[present]))
 
 
 @kernel
@@ -142,8 +154,28 @@ def _find(key: np.uint64, grows: bool, table: Ints, hashes: Ints, used: int, cap
 
 
 @inlined
+def _look_up(
+    feature: int,
+    grows: bool,
+    features: Ints,
+    known: Ints,
+    table: Ints,
+    hashes: Ints,
+    used: int,
+    cap: int,
+    added: Ints,
+) -> int:
+    """Find the feature's slot for `known`, and return how many slots are then used."""
+    known[feature] = _find(features[feature], grows, table, hashes, used, cap)
+    if known[feature] == used < cap:
+        added[0, 0], added[0, 1] = _NONE, feature
+        return used + 1
+    return used
+
+
+@inlined
 def _put(entries: Records, at: int, slot: int, level: bool, raw: float, twin: int) -> int:
-    entry = entries[at]
+    entry = entries[np.uint64(at)]
     entry.slot, entry.level, entry.raw, entry.twin, entry.fresh = slot, level, raw, twin, False
     return at + 1
 
@@ -163,25 +195,32 @@ def _assign(
     numbers, codes, keys, features, known, present = cells
     first, end = used, 0
     for i in range(len(rows)):
-        start = end
+        start, key = end, np.int64(keys[i])
         end = _put(entries, end, INTERCEPT, True, 1.0, 0)
-        for column in range(len(numbers) + len(codes)):
-            level = column >= len(numbers)
-            feature = codes[column - len(numbers), i] if level else column
-            raw = 1.0 if level else numbers[column, i]
-            if feature < 0 or np.isnan(raw):
+        for feature in range(len(numbers)):
+            raw = numbers[feature, i]
+            if np.isnan(raw):
                 continue
             if known[feature] == _NONE:
-                known[feature] = _find(features[feature], grows[i], table, hashes, used, cap)
-                if known[feature] == _NONE:
-                    continue
-                if known[feature] == used < cap:
-                    added[used - first, 0], added[used - first, 1] = _NONE, feature
-                    used += 1
-            present[end - start] = feature
-            end = _put(entries, end, known[feature], level, raw, 0)
+                used = _look_up(
+                    feature, grows[i], features, known, table, hashes, used, cap, added[used - first :]
+                )
+            if known[feature] != _NONE:
+                if key >= 0:
+                    present[end - start] = feature
+                end = _put(entries, end, known[feature], False, raw, 0)
+        for column in range(len(codes)):
+            level = codes[column, i]
+            if level < 0:
+                continue
+            if known[level] == _NONE:
+                used = _look_up(
+                    level, grows[i], features, known, table, hashes, used, cap, added[used - first :]
+                )
+            if known[level] != _NONE:
+                present[end - start] = level
+                end = _put(entries, end, known[level], True, 1.0, 0)
 
-        key = np.int64(keys[i])
         for j in range(end - start if key >= 0 else 0):
             twin = hashing.pair(features[key], features[present[j]]) if j else features[key]
             slot = _find(twin, grows[i], table, hashes, used, cap)
