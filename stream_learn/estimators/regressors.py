@@ -51,7 +51,7 @@ class LMS(_Regressor):
 
 
 class RLS(_Regressor):
-    """Recursive least squares: the exact fit to all rows so far, with older ones discounted by `forgetting`."""
+    """Recursive least squares: the exact fit to all rows, with older ones discounted by `forgetting`."""
 
     _kind = "rls"
 

@@ -22,6 +22,7 @@ from stream_learn.learners.scaling import scale_rows
 
 _MOST_LAYOUTS = 1000
 _MOST_LEVELS = 100_000
+_LABEL_OFFSET = (ROW.fields or {})["y"][1]
 
 
 class _Layout(NamedTuple):
@@ -33,7 +34,7 @@ class _Layout(NamedTuple):
     entries: Records
     raw: Floats
     level_slots: Ints
-    label: memoryview  # the row's `y` and `given`
+    label: "memoryview[Any]"  # the row's `y` and `given`
 
 
 class Shortcut:
@@ -49,7 +50,7 @@ class Shortcut:
         self._said = self._out[0].data
 
     def run(self, x: Mapping[Any, Any], y: float, weight: float) -> memoryview | None:
-        """Predict the row, and learn it if it has a weight. None, and nothing done, if it needs the long way."""
+        """Predict the row, and learn it if it has a weight. None if it must go the long way."""
         keys = tuple(x)
         if not (layout := self._layouts.get(keys) or self._lay_out(keys)):
             return None
@@ -95,7 +96,7 @@ class Shortcut:
         rows["stop"], entries["level"], entries["raw"] = len(entries), True, 1.0
         entries["level"][among_numbers], entries["slot"][among_numbers] = False, slots
         numbers = itemgetter(*numeric) if len(numeric) > 1 else lambda x: [x[key] for key in numeric]
-        label = np.ndarray(2, np.float64, rows, offset=ROW["y"].itemsize * ROW.names.index("y")).data
+        label = np.ndarray(2, np.float64, rows, offset=_LABEL_OFFSET).data
         if len(self._layouts) >= _MOST_LAYOUTS:
             self._layouts.clear()
         views = entries["raw"][among_numbers], entries["slot"][among_numbers.stop :], label

@@ -90,9 +90,7 @@ def checked(texts: Sequence[str], schema: Schema) -> list[str]:
         return Column(resolve(node.name)) if isinstance(node, Column) else node
 
     def resolve(name: str) -> str:
-        known = (
-            name in categories or name in done or "=" in name
-        )  # a calendar part, a feature or an indicator
+        known = name in categories or name in done or "=" in name  # the last is one level's indicator
         name = name if known else schema.resolve(name)
         if name in schema.columns and schema.columns[name].kind == "time":
             raise InputError(f'{name!r} holds times. In a feature, use a part such as col["{name}.hour"].')
@@ -105,7 +103,7 @@ def checked(texts: Sequence[str], schema: Schema) -> list[str]:
             if not crossed and (mixed := sorted(expression.columns & categories)):
                 raise InputError(
                     f"In the feature {text!r}, {mixed[0]!r} is a category, which can only be crossed with "
-                    f'another. Use one level, as col["{mixed[0]}=LEVEL"], or give each its own weights with --by.'
+                    f'another. Use one level, as col["{mixed[0]}=LEVEL"], or give each its weights with --by.'
                 )
             if not isinstance(expression, Column) and str(expression) not in done:
                 done.append(str(expression))

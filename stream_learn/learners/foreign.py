@@ -42,7 +42,7 @@ class Foreign(Learner, frozen=True, kw_only=True):
         return state
 
     def bind(self, state: Arrays, shape: Shape) -> Pass:
-        return partial(_learn, *state["live"], shape)
+        return partial(_learn, state["live"][0], state["live"][1], shape)
 
     def store(self, state: Arrays) -> Arrays:
         return {"pickle": np.frombuffer(pickle.dumps(tuple(state["live"])), np.uint8)}
@@ -85,7 +85,7 @@ def _literal(text: str) -> Any:
 
 
 def _learn(model: Any, levels: set[str], shape: Shape, rows: Records, entries: Records, out: Packed) -> None:
-    """Categories go in one-hot. Absent levels are explicit zeros while they are few, since trees need them."""
+    """Categories go in one-hot. While levels are few, absent ones are explicit zeros, which trees need."""
     forecasts = out.view(np.float64).reshape(len(rows), -1)
     binary = bool(shape.classes) and not model._multiclass
     labels = [k == shape.positive for k in range(2)] if binary else range(shape.classes)

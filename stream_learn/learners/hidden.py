@@ -18,7 +18,7 @@ from stream_learn.learners.lanes import Lanes, Packed, aligned, packed
 MAX_INPUTS = 8192
 """Slots beyond this many share the upper half of the first layer's weights."""
 
-# For each lane: the pace, what a row leaves of the energy, and the deviations of the first weights and biases.
+# For each lane: the pace, what a row leaves of the energy, and the size of the first weights and biases.
 # The second lane starts with sharp units, which suit intricate boundaries in few dimensions.
 _PACES, _MEMORIES = (1.0, 2.0, 1.0, 1.0), (0.9999, 0.9999, 0.999, 0.999)
 _WEIGHT_SIZES, _BIAS_SIZES = (0.2, 1.5, 0.3, 0.3), (1.0, 2.0, 1.0, 1.0)
@@ -59,7 +59,7 @@ def init(sizes: list[int], slots: int, lanes: int, seed: int) -> Arrays:
 
 
 def bind(state: Arrays, sizes: list[int], activation: str, momentum: float, rule: Rule) -> Hidden:
-    lanes = state["first"].shape[-1]
+    units, blame = packed(aligned(np.zeros((2, len(sizes), max(sizes), state["first"].shape[-1]))))
     return Hidden(
         packed(state["first"]),
         packed(state.get("first_before", state["first"])),
@@ -67,7 +67,8 @@ def bind(state: Arrays, sizes: list[int], activation: str, momentum: float, rule
         packed(state.get("deep_before", state["deep"])),
         packed(state["energy"]),
         packed(state["deep_energy"]),
-        *packed(aligned(np.zeros((2, len(sizes), max(sizes), lanes)))),
+        units,
+        blame,
         packed(np.array([_PACES, _MEMORIES])) if rule.adaptive else rule.ladder[:2],
         np.array(sizes),
         ("relu", "tanh", "sigmoid").index(activation),

@@ -35,7 +35,7 @@ Lanes: TypeAlias = Any  # one number for each lane, or one for them all
 Packed: TypeAlias = Any  # an array of `Lanes`
 
 _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
-_INLINE = {"forceinline": True, "_nrt": False}
+_INLINE: Any = {"forceinline": True, "_nrt": False}
 _LN2 = math.log(2)
 
 
@@ -183,13 +183,13 @@ def _store(_: Any, record: Any, lanes: Any) -> Any:
     return types.none(record, lanes), generate
 
 
-@overload_method(_Vector, "sum", jit_options=_INLINE)
+@overload_method(_Vector, "sum", jit_options=_INLINE)  # type: ignore[call-arg]
 def _overload_sum(lanes):  # type: ignore[no-untyped-def]
-    return lambda lanes: _sum(lanes)
+    return lambda lanes: _sum(lanes)  # type: ignore[call-arg]
 
 
 @overload(operator.setitem, jit_options=_INLINE)
 def _overload_setitem(array, index, lanes):  # type: ignore[no-untyped-def]
     if isinstance(array, types.Array) and _width(array.dtype) and isinstance(lanes, _Vector | types.Number):
-        return lambda array, index, lanes: _store(array[index], lanes)
+        return lambda array, index, lanes: _store(array[index], lanes)  # type: ignore[call-arg]
     return None

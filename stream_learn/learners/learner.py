@@ -12,7 +12,7 @@ from stream_learn.learners.encoded import Encoded, Records
 from stream_learn.learners.lanes import Packed
 
 Pass: TypeAlias = Callable[[Records, Records, Packed], None]
-"""Takes rows and their entries. For each row in turn it writes `forecasts[row, class]`, then learns the row."""
+"""Takes rows and their entries. For each row in turn it writes `forecasts[row, class]`, then learns."""
 
 
 class Shape(NamedTuple):

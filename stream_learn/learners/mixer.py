@@ -18,6 +18,7 @@ HUGE = 1e100
 
 _HANDOUT, _CLASS_HANDOUT = 1e-3, 1e-4
 _SHORT_MEMORY, _LONG_MEMORY = 30.0, 1000.0  # rows
+_CALMEST = 10.0
 _TAIL = 0.1
 _QUICK, _SLOW = 0.2, 0.002  # paces
 _SMALLEST_PROBABILITY = 1e-3
@@ -44,7 +45,7 @@ def _mix_numbers(
 ) -> None:
     """Bayes' rule, with a heavy-tailed likelihood scaled to the mix's own squared error.
 
-    That is the larger of a short and a long average, so that a calm stretch does not make the mix jumpy.
+    That is a short average, raised some way towards a long one, or a calm stretch would make the mix jumpy.
     """
     shares, (count, short, long) = state[0] * 1.0, recent
     handout = _HANDOUT / (shares * 0.0 + 1.0).sum()
@@ -55,8 +56,9 @@ def _mix_numbers(
         out[i, 0] = mix if row.classes or raw else np.nan
         if row.weight > 0 and abs(mix) < HUGE / 2:
             count = min(count + 1, _LONG_MEMORY)
+            variance = min(max(short, long), _CALMEST * short)
             errors = (row.y - forecast) * (row.y - forecast)
-            surprise = np.minimum(errors * (_TAIL * row.weight / (max(short, long) + 1e-300)), 1e250)
+            surprise = np.minimum(errors * (_TAIL * row.weight / (variance + 1e-300)), 1e250)
             shares = (shares * inverse + handout) * (1.0 / (1.0 + surprise))
             error = row.weight * (row.y - mix) ** 2
             short += (error - short) * (1.0 / min(count, _SHORT_MEMORY))

@@ -68,9 +68,7 @@ class Mlp(Descent, frozen=True, kw_only=True):
             "jump_gains": linear["gains"],
         }
         if not self.adaptive:  # with small steps, silent outputs would leave the hidden layers untaught
-            state["top"][:, 0] = hidden.draw(self.seed, "top", (self.sizes[-1],), self.sizes[-1] ** -0.5)[
-                :, None
-            ]
+            state["top"][:, 0] = hidden.draw(self.seed, "top", (self.sizes[-1], 1), self.sizes[-1] ** -0.5)
         moving = ("first", "deep", "top", "jumps") if self.momentum else ()
         return state | {f"{name}_before": state[name].copy() for name in moving}
 

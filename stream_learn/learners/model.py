@@ -55,7 +55,7 @@ class Model:
         self.make_room()
         rows, members = encoded.rows, list(self.members.values())
         given = encoded.entries.copy() if any(member.learner.raw for member in members) else None
-        restarts = np.flatnonzero(rows["fresh"]) + 1 if self.encoder.scale(encoded) else []
+        restarts = (np.flatnonzero(rows["fresh"]) + 1).tolist() if self.encoder.scale(encoded) else []
         for member, predictions in zip(members, out, strict=False):
             if given is not None and member.learner.raw:
                 member.run(_unscaled(rows, given), slice(None), predictions, recall)
@@ -72,7 +72,7 @@ class Model:
             self._combine(rows, packed(forecasts), out[len(members)])
 
     def predict(self, rows: Rows) -> tuple[Floats, Encoded]:
-        """`[label, row, class]` for rows whose labels, if they have any, go unseen; and the rows as encoded."""
+        """`[label, row, class]` for rows whose labels go unseen, and the rows as encoded."""
         blind = replace(rows, weight=np.zeros(len(rows)))
         encoded = self.encoder.lay_out(blind, np.full(len(rows), np.nan), np.zeros(len(rows), np.bool_))
         out = np.empty((len(self.labels), len(rows), self.outputs))
@@ -93,7 +93,7 @@ class Model:
         return nested(**learners, **{BLEND: self.blend})
 
     def restore(self, labels: list[str], stored: Arrays) -> None:
-        """Take up the `dump` of learners with these labels, once the encoder is restored. Others start cold."""
+        """Once the encoder is restored, take up the `dump` of these labels' learners. Others start cold."""
         self._shape = _shape_of(self.encoder)
         for label, member in self.members.items():
             own = section(stored, f"learner{labels.index(label)}") if label in labels else None
@@ -105,7 +105,7 @@ class Model:
         self.blend, self._combine = state, mixer.bind(state, self.encoder.classify, raw=False)
 
     def digest(self, more: Arrays | None = None) -> str:
-        """A hash of the learnt state, and of `more`. It leaves out a pickled model, and then the blend too."""
+        """A hash of the learnt state and `more`. It leaves out a pickled model, and then the blend too."""
         self.make_room()
         names, arrays = self.encoder.dump()
         parts = [

@@ -35,15 +35,7 @@ BLEND = "blend"
 RIVER = "river"
 MAX_MODELS = 16
 
-_RESERVED = (
-    BLEND,
-    "prediction",
-    "y",
-    "id",
-    "partition",
-    "offset",
-    "row",
-)  # the other columns of a predictions file
+_RESERVED = (BLEND, "prediction", "y", "id", "partition", "offset", "row")  # columns of a predictions file
 
 
 def build(models: Iterable[Any], raw: bool = False) -> dict[str, Learner]:

@@ -16,7 +16,7 @@ from stream_learn.learners.growing import capacity
 log = logging.getLogger(__name__)
 
 SPREAD = 4
-"""Once `cap` slots are named, the table grows to this many times `cap`, and hashed features share the rest."""
+"""Once `cap` slots are named, the table grows to this many times `cap`. Hashed features share the rest."""
 
 _NONE = -1
 

@@ -14,7 +14,7 @@ from stream_learn.learners.margin import Margin, Scorer, calibrate
 
 
 class Svm(Margin, frozen=True, kw_only=True):
-    """`w += rate * y * x` while `y * w·x < 1`, with `y` +1 or -1. Beyond two classes, one against the rest."""
+    """`w += rate * y * x` while `y * w·x < 1`, with `y` +1 or -1. Of more classes, one against the rest."""
 
     tasks = ("classification",)
     ladder = Lms.ladder

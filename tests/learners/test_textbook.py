@@ -229,8 +229,9 @@ def test_the_kernels_do_the_same_with_the_jit_off(tmp_path):
     script = """if True:
         import sys, numpy
         from tests.support import feed, mixed, new_run
-        runs = [(0, ["lms", "rls", "mlp:hidden=3x2"]), (3, ["lms", "perceptron", "logistic", "svm", "mlp:hidden=3"])]
-        found = [feed(new_run(mixed(120, n), model=models, feature="lag(a, 2)"), mixed(120, n)) for n, models in runs]
+        runs = {0: "lms rls mlp:hidden=3x2", 3: "lms perceptron logistic svm mlp:hidden=3"}
+        runs = [(mixed(120, classes), models.split()) for classes, models in runs.items()]
+        found = [feed(new_run(rows, model=models, feature="lag(a, 2)"), rows) for rows, models in runs]
         numpy.save(sys.argv[1], numpy.concatenate([part.ravel() for part in found]))"""
     for off in "01":
         subprocess.run(

@@ -20,7 +20,7 @@ class Drift(TypedDict):
 
 
 class Scoreboard:
-    """Scores each series of predictions. A row without a prediction is not scored, and weights are ignored."""
+    """Scores each series of predictions. A row without one is not scored, and weights are ignored."""
 
     def __init__(self, series: Sequence[str], classify: bool, threshold: float) -> None:
         self.series, self.classify, self.threshold = list(series), classify, threshold
@@ -49,7 +49,7 @@ class Scoreboard:
         return events
 
     def absorb(self, other: "Scoreboard", places: Sequence[int], flipped: bool) -> None:
-        """Add the sums of a board whose classes are at `places` here, and whose positive may be our negative."""
+        """Add a board whose classes are at `places` here. If `flipped`, its positive is our negative."""
         self._widen(max(places, default=0) + 1)
         ours, theirs, known = self.tally, other.tally, len(places)
         for name in ("rows", "loss", "second"):
