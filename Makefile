@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test lint kafka bench
+
+demo: .venv/base
+	@$(BIN)/stream-learn demo
+
+test: .venv/dev
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: .venv/base
+	$(BIN)/python -m tools.local_kafka
+
+bench: .venv/bench
+	$(BIN)/python -m benchmarks.speed
+
+# Each of these files records that the package is installed with those extras.
+.venv/base .venv/dev .venv/bench: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".$(filter-out [base],[$(@F)])"
+	@touch $@ .venv/base
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,69 @@
+# `docker compose up --build`, then open http://localhost:8080 for the live page.
+# A consumer that starts before its topic exists stops with a message, and is restarted.
+name: stream-learn
+
+x-app: &app
+  build: .
+  init: true
+  restart: on-failure
+  depends_on:
+    kafka: { condition: service_healthy }
+  volumes: ["runs:/app/runs"]
+
+services:
+  kafka:
+    image: apache/kafka:4.3.1
+    ports: ["127.0.0.1:9092:9092"]
+    volumes: ["kafka:/var/lib/kafka/data"]
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_LISTENERS: INSIDE://:19092,HOST://:9092,CONTROLLER://:9093
+      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,HOST://localhost:9092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+    healthcheck:
+      test: /opt/kafka/bin/kafka-topics.sh --bootstrap-server localhost:9092 --list
+      interval: 10s
+      retries: 12
+
+  sensor-producer:
+    <<: *app
+    command: python producers/sensor.py kafka://kafka:19092/sensor
+  phishing-producer:
+    <<: *app
+    command: python producers/replay.py kafka://kafka:19092/phishing
+  clicks-producer:
+    <<: *app
+    command: python producers/clicks.py kafka://kafka:19092/views kafka://kafka:19092/clicks
+
+  lms:
+    <<: *app
+    command: stream-learn learn kafka://kafka:19092/sensor --config consumers/lms.toml
+  mlp:
+    <<: *app
+    command: stream-learn learn kafka://kafka:19092/sensor --config consumers/mlp.toml
+  perceptron:
+    <<: *app
+    command: stream-learn learn kafka://kafka:19092/phishing --config consumers/perceptron.toml
+  clicks:
+    <<: *app
+    command: stream-learn learn kafka://kafka:19092/views --labels kafka://kafka:19092/clicks --config consumers/clicks.toml
+
+  compare:
+    <<: *app
+    command: stream-learn compare runs/lms --every 5m
+  serve:
+    <<: *app
+    command: stream-learn serve runs/lms --host 0.0.0.0 --port 8080
+    ports: ["127.0.0.1:8080:8080"]
+
+volumes:
+  kafka:
+  runs:

@@ -1,0 +1,37 @@
+"""Shows ads on one topic, and reports the rare clicks on another, up to two seconds later.
+
+python producers/clicks.py kafka://localhost:9092/views kafka://localhost:9092/clicks
+"""
+
+import heapq
+import itertools
+import random
+import time
+import uuid
+
+import typer
+
+from stream_learn import Producer
+
+
+def main(views_url: str, clicks_url: str, rate: float = 1000, rows: int | None = None) -> None:
+    draw = random.Random(0)
+    coming: list[tuple[float, str]] = []
+    with Producer(views_url) as views, Producer(clicks_url) as clicks:
+        for _ in itertools.islice(itertools.count(), rows):
+            view, ad, slot = (
+                uuid.uuid4().hex,
+                int(1_000_000 ** draw.random() ** 2),
+                draw.choice(["top", "side"]),
+            )
+            views.send({"ad": f"ad{ad}", "slot": slot}, id=view)
+            appeal = random.Random(ad).lognormvariate(0, 1) * (3 if slot == "top" else 1)
+            if draw.random() < 0.002 * appeal:
+                heapq.heappush(coming, (time.monotonic() + draw.uniform(0, 2), view))
+            while coming and coming[0][0] < time.monotonic():
+                clicks.send_label(heapq.heappop(coming)[1], 1)
+            time.sleep(1 / rate)
+
+
+if __name__ == "__main__":
+    typer.run(main)

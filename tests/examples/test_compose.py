@@ -1,0 +1,71 @@
+"""The Compose file: valid, and its services' commands work together against a real broker."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support import free_port, until
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def services():
+    if not (compose := shutil.which("docker-compose")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("docker-compose is not installed")
+    config = subprocess.run(
+        [compose, "config", "--format", "json"], cwd=ROOT, capture_output=True, check=True
+    )
+    return json.loads(config.stdout)["services"]
+
+
+def test_the_services_work_together(services, broker, tmp_path):
+    port, prefix, running = str(free_port()), uuid.uuid4().hex[:8], {}
+    for folder in ("producers", "consumers"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+
+    def keep_up(name):
+        """Start a service, or start it again if it has failed, as Compose would."""
+        if name not in running or running[name].poll():
+            program, *arguments = services[name]["command"]
+            local = {"8080": port, "0.0.0.0": "127.0.0.1", "5m": "2s"}
+            arguments = [local.get(it, it).replace("kafka:19092/", f"{broker}/{prefix}-") for it in arguments]
+            arguments += ["--rate", "100"] if name == "phishing-producer" else []
+            running[name] = subprocess.Popen(
+                [Path(sys.executable).with_name(program), *arguments], cwd=tmp_path
+            )
+
+    def up_until(names, condition):
+        until(lambda: [keep_up(name) for name in names] and condition(), 240)
+
+    def answer():
+        try:
+            return httpx.post(
+                f"http://127.0.0.1:{port}/predict", json={"x": {"volts": 2, "celsius": 20}}, trust_env=False
+            )
+        except httpx.TransportError:
+            return None
+
+    learners = ["lms", "mlp", "perceptron", "clicks"]
+    try:
+        up_until(
+            [*(name for name in services if name.endswith("-producer")), *learners],
+            lambda: all(any(tmp_path.glob(f"runs/{name}/snapshots/*.npz")) for name in learners),
+        )
+        up_until(["compare", "serve"], lambda: (tmp_path / "runs/lms/report.html").exists() and answer())
+        assert answer().json()["prediction"] == pytest.approx(4.8, abs=0.4)
+        assert {*running, "kafka"} == set(services)
+        for name in [*learners, "compare", "serve"]:
+            running[name].terminate()
+            assert running[name].wait(60) == 0, name
+    finally:
+        for process in running.values():
+            process.kill()
+            process.wait()

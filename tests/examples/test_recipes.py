@@ -1,0 +1,58 @@
+"""Each recipe's producer and consumer, through a real broker."""
+
+import runpy
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from stream_learn import learn
+from stream_learn.pipeline.runs.find import runs_at
+from stream_learn.pipeline.runs.summary import inspect
+from tests.broker import fresh_url
+
+ROOT = Path(__file__).parents[2]
+
+
+def program(path):
+    return runpy.run_path(str(ROOT / path))["main"]
+
+
+def consume(name, url, folder, **more):
+    settings = tomllib.loads((ROOT / "consumers" / f"{name}.toml").read_text())
+    del settings["source"]
+    return learn(url, **settings | {"out": folder, "until_end": True} | more)
+
+
+def test_forecasting(topic, tmp_path):
+    program("producers/demand.py")(topic, rate=1e9, rows=5000)
+    scores = consume("forecast", topic, tmp_path)["scores"]
+    assert (
+        7 < scores["blend"]["rmse"] < 0.3 * scores["baseline_last"]["rmse"]
+    )  # six hours of swing alone are 7
+
+
+def test_rare_events(broker, topic, tmp_path):
+    program("producers/clicks.py")(topic, clicks := fresh_url(broker), rate=5000, rows=30_000)
+    found = consume("clicks", topic, tmp_path, labels=clicks)
+    assert found["labels"]["joined"] > 50
+    assert found["rows"] == found["labels"]["joined"] + found["labels"]["expired"] > 5000
+    assert found["positive"] == "1"
+    assert found["scores"]["logistic"]["roc_auc"] > 0.55
+
+
+def test_a_fleet(topic, tmp_path):
+    program("producers/fleet.py")(topic, rate=1e9, rows=20_000)
+    assert consume("fleet", topic, tmp_path)["scores"]["lms"]["rmse"] < 0.15
+    runs = runs_at(tmp_path, allow_pickle=False)
+    gains = [
+        inspect(tmp_path, runs, f"sensor-{k}")["weights"]["lms"]["coefficients"]["volts"] for k in range(2)
+    ]
+    assert gains == pytest.approx([2.188, 1.864], abs=0.02)  # as the producer drew them
+
+
+def test_the_python_consumer(topic, tmp_path, capsys):
+    program("producers/sensor.py")(topic, rate=1e9, rows=2000)
+    program("consumers/challenger.py")(topic, str(tmp_path), until_end=True)
+    losses = {line.split()[0]: float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()}
+    assert max(losses[name] for name in ("lms", "mlp", "tree", "blend")) < losses["baseline_mean"] / 2
