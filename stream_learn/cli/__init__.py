@@ -11,11 +11,13 @@ import typer
 from stream_learn.cli import compare, demo, fit, inspect, learn, predict, preview, produce, serve, terminal
 from stream_learn.data.errors import StreamLearnError
 
+log = logging.getLogger(__name__)
+
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 for module in (demo, produce, learn, compare, fit, predict, inspect, preview, serve):
-    app.command(module.__name__.rpartition(".")[2])(module.command)
+    app.command(module.__name__.rpartition(".")[2], short_help=module.command.__doc__)(module.command)
 
 
 def _show_version(asked: bool) -> None:
@@ -32,13 +34,18 @@ def _root(
 
 
 def main() -> None:
-    terminal.show_log()
+    terminal.prepare()
     try:
         app(prog_name="stream-learn")
     except StreamLearnError as error:
-        logging.getLogger(__name__).error(error)
+        log.error(error)
         sys.exit(error.exit_status)
     except OSError as error:
-        logging.getLogger(__name__).error(f"{error.filename or 'The output'}: {error.strerror or error}.")
+        log.error(f"{error.filename or 'The output'}: {error.strerror or error}.")
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or a last flush fails again
+        sys.exit(1)
+    except Exception as error:
+        if os.environ.get("STREAM_LEARN_DEBUG"):
+            raise
+        log.error(f"Unexpected {error!r:.300}. Set STREAM_LEARN_DEBUG=1 to see where, and please report it.")
         sys.exit(1)

@@ -6,18 +6,20 @@ import typer
 
 from stream_learn.cli.flags import Json, SourceArgument, with_flags
 from stream_learn.cli.terminal import say, say_json, table
+from stream_learn.data.errors import InputError
 from stream_learn.data.options import ColumnOptions, FileOptions
 from stream_learn.pipeline.settings import FeatureOptions, KafkaOptions
 from stream_learn.web.wording import figure
 
-_MODELS = "ols, gmdh, curve, descent, rbf, additive, pursuit or cascade, with any options: ols:degree=2."
+_MODELS = "ols (the default), gmdh, curve, descent, rbf, additive, pursuit or cascade, as in ols:degree=2."
+_SHOWN_BELOW = ("intercept", "formula", "short_formula")
 _LONGEST_FORMULA = 2000
 
 
 @with_flags(ColumnOptions, FeatureOptions, FileOptions, KafkaOptions)
 def command(
     source: SourceArgument,
-    model: Annotated[str, typer.Option(metavar="SPEC", help=_MODELS)] = "ols",
+    model: Annotated[list[str] | None, typer.Option(metavar="SPEC", help=_MODELS)] = None,
     out: Annotated[str | None, typer.Option(metavar="FILE.npz", help="Save the model.")] = None,
     formula: Annotated[
         str | None, typer.Option(metavar="EXPRESSION", help="The formula of --model curve.")
@@ -31,24 +33,21 @@ def command(
     """Run one batch job on all the rows of a source."""
     from stream_learn.pipeline.fitting import fit
 
-    summary = fit(source, model, out=out, formula=formula, start=start, **flags)
+    spec, *others = model or ["ols"]
+    if others:
+        raise InputError("fit takes one --model. Run it once for each, or let compare score several.")
+    summary = fit(source, spec, out=out, formula=formula, start=start, **flags)
     if as_json:
         return say_json(summary)
-    shown = ("intercept", "formula", "short_formula")
-    facts = {
-        name: fact
+    facts = (
+        [
+            name,
+            str(fact).lower() if isinstance(fact, bool) else fact if isinstance(fact, str) else figure(fact),
+        ]
         for name, fact in summary.items()
-        if name not in shown and isinstance(fact, str | int | float)
-    }
-    say(
-        table(
-            ["fit", ""],
-            (
-                [name, str(fact) if isinstance(fact, str | bool) else figure(fact)]
-                for name, fact in facts.items()
-            ),
-        )
+        if name not in _SHOWN_BELOW and isinstance(fact, str | int | float)
     )
+    say(table(["fit", ""], facts))
     for name, unit in summary.get("per_class", {"": summary}).items():
         if "coefficients" in unit:
             say("", _coefficients(name, unit))

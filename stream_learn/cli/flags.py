@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 import msgspec
 import typer
 
+from stream_learn.data.spec import choices
 from stream_learn.pipeline.settings import flag_of
 
 F = TypeVar("F", bound=Callable[..., None])
@@ -43,13 +44,10 @@ def with_flags(*groups: type[msgspec.Struct]) -> Callable[[F], F]:
 def _parameters(group: type[msgspec.Struct]) -> Iterator[inspect.Parameter]:
     for field in msgspec.structs.fields(group):
         kind, *_, about = get_args(field.type)
-        choices = "|".join(
-            choice for option in get_args(kind) for choice in get_args(option) if isinstance(choice, str)
-        )
         default = f" Default: {field.default}." if field.default else ""
         option = typer.Option(
             flag_of(field.name),
-            metavar=about.extra["metavar"] or choices or None,
+            metavar=about.extra["metavar"] or "|".join(choices(kind)) or None,
             help=about.description + default,
         )
         typed: Any = list[str] if get_origin(kind) is tuple else bool if kind is bool else str

@@ -1,9 +1,9 @@
 """`stream-learn predict`."""
 
-import sys
 from typing import Any
 
 from stream_learn.cli.flags import AllowPickle, Label, ModelArgument, SourceArgument, Threshold, with_flags
+from stream_learn.cli.terminal import say_csv
 from stream_learn.data.options import ColumnOptions, FileOptions
 from stream_learn.pipeline.settings import KafkaOptions, Options
 
@@ -23,5 +23,4 @@ def command(
 
     predictor = load(model, label, threshold=threshold, allow_pickle=allow_pickle)
     for number, columns in enumerate(predictor.tables(source, Options.of(flags))):
-        sys.stdout.buffer.write(to_csv(columns, header=number == 0))
-        sys.stdout.buffer.flush()
+        say_csv(to_csv(columns, header=number == 0))

@@ -12,11 +12,17 @@ from stream_learn.pipeline.signals import stop_on_signals
 def command(
     model: ModelArgument,
     label: Label = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="PORT")] = 8080,
-    host: Annotated[str, typer.Option(metavar="HOST", help="The address to bind to.")] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="0 takes any free one.")
+    ] = 8080,
+    host: Annotated[
+        str, typer.Option("--host", metavar="HOST", help="The address to bind to.")
+    ] = "127.0.0.1",
     token: Annotated[
         str | None,
-        typer.Option(envvar="STREAM_LEARN_TOKEN", metavar="TOKEN", help="Require this bearer token."),
+        typer.Option(
+            "--token", envvar="STREAM_LEARN_TOKEN", metavar="TOKEN", help="Require this bearer token."
+        ),
     ] = None,
     threshold: Threshold = None,
     allow_pickle: AllowPickle = False,

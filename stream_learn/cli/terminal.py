@@ -1,5 +1,6 @@
 """Results on standard output, the log on standard error. A user's text is never markup or a control code."""
 
+import io
 import logging
 import re
 import sys
@@ -27,7 +28,10 @@ class _Handler(logging.Handler):
         print(prefix + harmless(record.getMessage()), file=sys.stderr, flush=True)
 
 
-def show_log() -> None:
+def prepare() -> None:
+    """Show the log, and let no name fail for being outside the terminal's character set."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("stream_learn")
     log.handlers, log.propagate = [_Handler()], False
     log.setLevel(logging.INFO)
@@ -42,6 +46,12 @@ def say_json(result: Mapping[str, Any]) -> None:
     sys.stdout.buffer.flush()
 
 
+def say_csv(lines: bytes) -> None:
+    """A file or a pipe gets the text exactly."""
+    sys.stdout.buffer.write(harmless(lines.decode()).encode() if sys.stdout.isatty() else lines)
+    sys.stdout.buffer.flush()
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Aligned columns, with numbers to the right.
 
@@ -51,9 +61,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     baseline      -
     """
     rows = list(rows)
-    texts = [
-        [harmless(cell) if isinstance(cell, str) else figure(cell) for cell in row] for row in (header, *rows)
-    ]
+    texts = [list(map(_cell, row)) for row in (header, *rows)]
     columns = [
         (max(len(row[i]) for row in texts), any(isinstance(row[i], str) for row in rows))
         for i in range(len(header))
@@ -64,6 +72,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
             for cell, (width, words) in zip(row, columns, strict=True)
         ).rstrip()
         for row in texts
+    )
+
+
+def _cell(value: str | float | None) -> str:
+    return (
+        harmless(value).replace("\n", r"\n").replace("\t", r"\t") if isinstance(value, str) else figure(value)
     )
 
 

@@ -1,8 +1,9 @@
 """Model specs: `name[:key=value,...]`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 import msgspec
 
@@ -49,4 +50,17 @@ def convert_options(options: Mapping[str, object], struct: type[S], owner: str) 
     try:
         return msgspec.convert(options, struct, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise InputError(f"Bad option for {owner}: {str(error).replace('`$.', '`')}.") from None
+        raise InputError(f"Bad option for {owner}: {_explained(str(error), struct)}.") from None
+
+
+def _explained(complaint: str, struct: type[msgspec.Struct]) -> str:
+    """msgspec names a wrong choice, but not the right ones."""
+    if wrong := re.fullmatch(r"Invalid enum value (.*) - at `\$\.(\w+)`", complaint, re.DOTALL):
+        [field] = (it for it in msgspec.structs.fields(struct) if it.encode_name == wrong[2])
+        complaint = f"{wrong[1]} is none of {', '.join(map(repr, choices(field.type)))} - at `{wrong[2]}`"
+    return complaint.replace("`$.", "`")
+
+
+def choices(kind: object) -> list[str]:
+    """The texts that a type's literals allow."""
+    return [kind] if isinstance(kind, str) else [text for part in get_args(kind) for text in choices(part)]

@@ -101,6 +101,8 @@ def fit(
     with open_as_asked(os.fspath(source), asked, until_end=True) as opened:
         if out and Path(out).resolve() == Path(opened.address):
             raise InputError("--out names the source. Choose another file for the model.")
+        if out and Path(out).is_dir():
+            raise InputError(f"--out names the folder {out}. Name a file, such as {Path(out, 'model.npz')}.")
         head, batches = with_head(opened.batches({}))
         inputs = settle(head, asked)
         features, job, rejected = inputs.features(), begin_job(spec, inputs, formula, start), 0

@@ -17,11 +17,11 @@ from stream_learn.data.errors import InputError
 from stream_learn.data.frames import from_frame, from_records
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
-from stream_learn.data.schema import names
+from stream_learn.data.schema import foreign, names
 from stream_learn.learners.encoder import positive_of
 from stream_learn.pipeline import tables
 from stream_learn.pipeline.ensemble import Ensemble
-from stream_learn.pipeline.reading import open_as_asked
+from stream_learn.pipeline.reading import open_as_asked, with_head
 from stream_learn.pipeline.runs import find
 from stream_learn.pipeline.runs.run import Run
 from stream_learn.pipeline.settings import Options
@@ -30,7 +30,7 @@ from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
 
-_SPELLING = ("id", "missing")  # the column flags that may differ from the model's
+_MOST_WARNINGS = 10
 
 
 def load(
@@ -70,8 +70,21 @@ class Predictor:
             )
         self.label = label or labels[-1]
         if self.label not in labels:
-            raise InputError(f"There is no model {label!r} here. Choose from {', '.join(labels)}.")
+            batch = " The batch models of compare are files in the run's folder, under batch." * bool(
+                self.runs
+            )
+            raise InputError(f"There is no model {label!r} here. Choose from {', '.join(labels)}.{batch}")
+        if threshold and self.inputs.schema.task == "regression":
+            raise InputError("--threshold chooses between two classes, and this model is a regression.")
         self.schema, self._threshold = self.inputs.schema, threshold or self._threshold
+        self._warned: set[str] = set()
+        options, lags = self.schema.options, self._features[0].lags
+        self.lags = [str(lag) for lag in lags.lags] if lags else []  # a row may bring these itself
+        if options.columns:
+            self.schema.options = structs.replace(options, columns=(*options.columns, *self.lags))
+        parts = (options.target, options.id, options.weight, options.variance, options.time, options.by)
+        known = (*self.schema.columns, *self.lags, *options.ignore, *filter(None, parts))
+        self._known = set(map(names.fold, known))
 
     def _from_fitted(self, snapshot: Snapshot) -> list[str]:
         from stream_learn.pipeline.fitting import BatchModel, with_keys
@@ -116,8 +129,10 @@ class Predictor:
         rows = self._read(batch)
         for row, reject in rows.rejects.items():
             raise InputError(f"Row {row} cannot be used: {reject.reason}.")
-        if strict and (stray := next(iter(rows.strays), None)) is not None:
-            raise InputError(f"The field {stray!r} must be a {self.schema.columns[stray].kind}, or null.")
+        if strict:
+            flattened = (name.partition(".")[0] for name in self.unknown(batch))
+            for name in (*rows.strays, *filter(self.schema.columns.__contains__, flattened)):
+                raise InputError(f"The field {name!r} must be a {self.schema.columns[name].kind}, or null.")
         prediction = self._predict(self._derive(rows))
         cells = {name: column.to_pylist() for name, column in self._columns(prediction).items()}
         if prediction.classes is None:
@@ -130,39 +145,48 @@ class Predictor:
             for name, row in zip(cells["prediction"], prediction.values.tolist(), strict=True)
         ]
 
+    def unknown(self, batch: Batch) -> list[str]:
+        """The columns that the model has never met, which may be misspelt."""
+        unmet = [name for name in batch.columns if names.fold(name) not in self._known]
+        return [name for name in unmet if self.schema.is_feature(name)]
+
     def tables(self, address: str, options: Options) -> Iterator[dict[str, pa.Array]]:
         """Columns of predictions, with a row for every record of a source. Lags are read from it too."""
-        spelling = {key: options.given[key] for key in _SPELLING if key in options.given}
-        self.schema.options = structs.replace(self.schema.options, **spelling)
-        with open_as_asked(
-            address, options, until_end=True, keys=self.schema.options.by == names.KAFKA_KEY
-        ) as source:
-            yield from self._tables(source)
+        keys = self.schema.options.by == names.KAFKA_KEY
+        with open_as_asked(address, options, until_end=True, keys=keys) as source:
+            head, batches = with_head(source.batches({}))
+            self.schema.options = foreign.options_for(self.schema, head, options.given)
+            if not len(head):
+                yield self._table(head, identified=False)
+                return
+            rows, lags = self._read(foreign.as_told(head, options.columns)), self._features[0].lags
+            self._check_columns(rows, source)
+            if lags and (source.address == self._source or lags.overlaps(rows)):
+                lags.clear()
+            for batch in filter(len, batches):
+                yield self._table(foreign.as_told(batch, options.columns), identified=rows.ids is not None)
 
-    def _tables(self, source: Source) -> Iterator[dict[str, pa.Array]]:
-        features, first, identified = self._features[0], True, False
-        for batch in filter(len, source.batches({})):
-            rows = self._read(batch)
-            if first:
-                self._check_columns(rows, source)
-                first, identified = False, rows.ids is not None
-                if features.lags and (source.address == self._source or features.lags.overlaps(rows)):
-                    features.lags.clear()
-            for row, reject in rows.rejects.items():
-                log.warning(
-                    f"No prediction for the record at offset {batch.places.offset[row]}: {reject.reason}."
-                )
-            columns = self._columns(
-                self._predict(features.derive(rows[rows.usable()] if rows.rejects else rows))
+    def _table(self, batch: Batch, *, identified: bool) -> dict[str, pa.Array]:
+        rows = self._read(batch)
+        for row, reject in rows.rejects.items():
+            self._warn(f"No prediction for the record at offset {batch.places.offset[row]}: {reject.reason}.")
+        for name in rows.strays:
+            self._warn(
+                f"Some cells of {name!r} hold no {self.schema.columns[name].kind}, and count as missing."
             )
-            if rows.rejects:
-                places = np.full(len(rows), -1)
-                places[rows.usable()] = np.arange(len(rows) - len(rows.rejects))
-                columns = {
-                    name: cells.take(pa.array(places, mask=places < 0)) for name, cells in columns.items()
-                }
-            ids = pa.nulls(len(rows), pa.string()) if rows.ids is None else rows.ids
-            yield {"id": ids} | columns if identified else columns
+        usable = rows[rows.usable()] if rows.rejects else rows
+        columns = self._columns(self._predict(self._features[0].derive(usable)))
+        if rows.rejects:
+            places = np.full(len(rows), -1)
+            places[rows.usable()] = np.arange(len(usable))
+            columns = {name: cells.take(pa.array(places, mask=places < 0)) for name, cells in columns.items()}
+        ids = pa.nulls(len(rows), pa.string()) if rows.ids is None else rows.ids
+        return {"id": ids} | columns if identified else columns
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned and len(self._warned) < _MOST_WARNINGS:
+            self._warned.add(text)
+            log.warning(text + " Further warnings are left out." * (len(self._warned) == _MOST_WARNINGS))
 
     def _read(self, batch: Batch) -> Rows:
         """Away from Kafka, a row gives its key in a column `@key`."""
@@ -208,7 +232,7 @@ class Predictor:
         wanted, present = self.schema.kinds(), {*rows.numbers, *rows.categories}
         parts = {name: (f"{name}.{part}" for part in self.schema.columns[name].parts) for name in wanted}
         absent = [name for name in wanted if present.isdisjoint([name, *parts[name]])]
-        if absent and len(absent) == len(wanted) and not self.inputs.expressions:
+        if absent and len(absent) == len(wanted) and not self.lags:
             raise InputError(f"{source.address} has none of the model's columns: {names.listed(absent)}.")
         if absent:
             log.warning(f"The first rows lack {names.listed(absent)}, which count as missing.")

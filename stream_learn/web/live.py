@@ -42,11 +42,13 @@ def _rows(losses: dict[str, tuple[float, float]]) -> list[list[Any]]:
 def _example(predictor: Predictor) -> dict[str, str]:
     """For each field of the form, a typical value or nothing."""
     options = predictor.schema.options
-    fields = dict.fromkeys([*predictor.schema.kinds(), *filter(None, (options.by, options.time))], "")
+    fields = dict.fromkeys(
+        [*predictor.schema.kinds(), *filter(None, (options.by, options.time)), *predictor.lags], ""
+    )
     for encoder in (run.engine.encoder for run in predictor.runs[:1]):
-        for name, mean in list(zip(encoder.slots.names, encoder.scales["mean"], strict=False))[:0:-1]:
-            column, _, level = (name, "", f"{mean:.4g}") if name in fields else name.partition("=")
-            if column in fields and "*" not in level:
+        for name, mean in list(zip(encoder.slots.names, encoder.scales["average"], strict=False))[:0:-1]:
+            column, _, level = (name, "", f"{mean:.6g}") if name in fields else name.partition("=")
+            if column in fields and column not in predictor.lags and "*" not in level:
                 fields[column] = level
     return dict(list(fields.items())[:_MOST_FIELDS])
 

@@ -5,69 +5,37 @@ import secrets
 import socket
 import threading
 from importlib.metadata import version
-from typing import Annotated, Any
+from ipaddress import ip_address
+from typing import Any
 
 import msgspec
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import FileResponse, HTMLResponse, Response
-from msgspec import Meta, Struct
+from starlette.requests import ClientDisconnect
 
 from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.data.frames import from_records
 from stream_learn.data.limits import MESSAGE_CELLS
-from stream_learn.web import live
+from stream_learn.pipeline.predictor import Predictor
+from stream_learn.web import live, openapi
 from stream_learn.web.following import Follower
+from stream_learn.web.openapi import Question, Questions
 from stream_learn.web.pages import render
 from stream_learn.web.report import REPORT
 
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 4 << 20
-MAX_ROWS = 10_000
+_MOST_UNKNOWN = 10
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
-
-
-class Question(Struct):
-    """A row's features, by name or as a list."""
-
-    x: dict[str, Any] | list[Any]
-
-
-class Answer(Struct):
-    """A number or a class; null before the model has seen a label. The bounds are a 90% interval."""
-
-    prediction: float | str | bool | None
-    snapshot: str
-    model: str
-    probabilities: dict[str, float] = {}
-    lower: float | None = None
-    upper: float | None = None
-
-
-Questions = Question | Annotated[list[Question], Meta(max_length=MAX_ROWS)]
 
 
 def application(follower: Follower, token: str | None) -> FastAPI:
     app = FastAPI(
         title="stream-learn", version=version("stream-learn-pipeline"), docs_url=None, redoc_url=None
     )
-    (questions, answers), schemas = msgspec.json.schema_components(
-        [Questions, Answer | list[Answer]], ref_template="#/components/schemas/{name}"
-    )
-    described = {
-        "requestBody": {"required": True, "content": {"application/json": {"schema": questions}}},
-        "responses": {
-            "200": {
-                "description": "An answer for each row",
-                "content": {"application/json": {"schema": answers}},
-            },
-            "401": {"description": "The bearer token is missing or wrong"},
-            "413": {"description": f"The body is over {MAX_BYTES} bytes"},
-            "422": {"description": "The body cannot be used; `detail` names the field"},
-        },
-        "security": [{"token": []}] if token else [],
-    }
+    described, components = openapi.describe(MAX_BYTES, guarded=bool(token))
 
     def admit(request: Request) -> None:
         scheme, _, shown = request.headers.get("authorization", "").partition(" ")
@@ -83,17 +51,9 @@ def application(follower: Follower, token: str | None) -> FastAPI:
         """Predict one row, or a list of them."""
         admit(request)
         asked, predictor = _parsed(await _body(request)), follower.predictor
-        rows = asked if isinstance(asked, list) else [asked]
-        try:
-            found = (
-                predictor.answers(from_records([{"x": row.x} for row in rows]), strict=True) if rows else []
-            )
-        except StreamLearnError as error:
-            raise HTTPException(422, str(error)) from None
-        found = [answer | {"snapshot": predictor.snapshot, "model": predictor.label} for answer in found]
-        return Response(
-            msgspec.json.encode(found if rows is asked else found[0]), media_type="application/json"
-        )
+        answers = _answers(predictor, asked if isinstance(asked, list) else [asked])
+        content = msgspec.json.encode(answers if isinstance(asked, list) else answers[0])
+        return Response(content, media_type="application/json")
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -125,17 +85,31 @@ def application(follower: Follower, token: str | None) -> FastAPI:
             raise HTTPException(404, "There is no report yet. `stream-learn compare` writes one.")
         return FileResponse(follower.path / REPORT)
 
-    schemes = {"token": {"type": "http", "scheme": "bearer"}}
-    app.openapi()["components"] = {"schemas": schemas, "securitySchemes": schemes}
+    app.openapi()["components"] = components
     return app
+
+
+def _answers(predictor: Predictor, rows: list[Question]) -> list[dict[str, Any]]:
+    try:
+        batch = from_records([{"x": row.x} for row in rows])
+        found = predictor.answers(batch, strict=True) if rows else []
+    except StreamLearnError as error:
+        raise HTTPException(422, str(error)) from None
+    common: dict[str, Any] = {"snapshot": predictor.snapshot, "model": predictor.label}
+    if unknown := predictor.unknown(batch)[:_MOST_UNKNOWN]:
+        common["unknown_fields"] = unknown
+    return [answer | common for answer in found]
 
 
 async def _body(request: Request) -> bytearray:
     body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > MAX_BYTES:
-            raise HTTPException(413, f"The body is over {MAX_BYTES:,} bytes. Send fewer rows at once.")
+    try:
+        async for piece in request.stream():
+            body += piece
+            if len(body) > MAX_BYTES:
+                raise HTTPException(413, f"The body is over {MAX_BYTES:,} bytes. Send fewer rows at once.")
+    except ClientDisconnect:
+        raise HTTPException(400, "The request was cut short.") from None
     return body
 
 
@@ -144,11 +118,8 @@ def _parsed(body: bytearray) -> Question | list[Question]:
         asked: Question | list[Question] = msgspec.json.decode(body, type=Questions)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise HTTPException(422, f'{error}. Send {{"x": {{...}}}}, or a list of them.') from None
-    if (
-        isinstance(asked, list)
-        and len(asked) * len({key for row in asked if isinstance(row.x, dict) for key in row.x})
-        > MESSAGE_CELLS
-    ):
+    rows = asked if isinstance(asked, list) else []
+    if len(rows) * len({key for row in rows if isinstance(row.x, dict) for key in row.x}) > MESSAGE_CELLS:
         raise HTTPException(413, f"The rows make more than {MESSAGE_CELLS:,} cells. Send fewer at once.")
     return asked
 
@@ -170,9 +141,11 @@ def serve(follower: Follower, host: str, port: int, token: str | None, stop: thr
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="http")
     thread.start()
-    log.info(
-        f"Serving {follower.predictor.label} from {follower.path} at http://{host}:{listener.getsockname()[1]}/"
-    )
+    address, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+    log.info(f"Serving {follower.predictor.label} from {follower.path} at {url}")
+    if not token and not ip_address(address).is_loopback:
+        log.warning("Anyone who can reach this address can use the model and see its weights. Set a --token.")
     try:
         follower.follow(stop)
         stop.wait()

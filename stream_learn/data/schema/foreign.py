@@ -1,18 +1,42 @@
 """Predicting for a source that spells its names, numbers or dates unlike the one that was learnt."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
 from stream_learn.data import styles
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import either
-from stream_learn.data.hints import hints_of
+from stream_learn.data.hints import hinted, hints_of
+from stream_learn.data.options import ColumnOptions
 from stream_learn.data.schema import names
 
 if TYPE_CHECKING:
     from stream_learn.data.schema.schema import Schema
+
+
+def options_for(schema: "Schema", head: Batch, given: Mapping[str, Any]) -> ColumnOptions:
+    """The model's column flags, but for those that say where this source keeps its ids, labels and gaps."""
+    changed = {"missing": given["missing"]} if "missing" in given else {}
+    if "id" in given:
+        if len(head) and not names.find(given["id"], [*head.columns, *head.envelope], numbered=True):
+            raise names.unknown(given["id"], head.columns, "--id")
+        changed["id"] = None  # `as_told` copies it, since it may be a feature as well
+    if "target" in given and (name := names.find(given["target"], head.columns, numbered=True)):
+        changed["target"] = name
+    return structs.replace(schema.options, **changed)
+
+
+def as_told(batch: Batch, options: ColumnOptions) -> Batch:
+    """The batch with its `--id`, and with `--decimal` and `--dates` in place of what its file shows."""
+    hints = hints_of(batch)
+    if options.id and (name := names.find(options.id, batch.columns, numbered=True)):
+        batch = replace(batch, envelope=batch.envelope | {"id": batch.columns[name]})
+    marks = dict.fromkeys(batch.columns, options.decimal) if options.decimal else hints.marks
+    orders = dict.fromkeys(batch.columns, options.dates) if options.dates else hints.orders
+    return hinted(batch, replace(hints, marks=marks, orders=orders))
 
 
 def respelt(schema: "Schema", batch: Batch) -> Batch:

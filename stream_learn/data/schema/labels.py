@@ -38,13 +38,13 @@ class Refusals:
             self.rejects[row] = reject(reason, self._record(row))
         self.usable[rows] = False
 
-    def add_long_text(self, cells: pa.Array) -> None:
+    def add_long_text(self, name: str, cells: pa.Array) -> None:
         """Refuse the records in which this column's text is over the limit."""
         if cells.type == pa.string() and cells.get_total_buffer_size() > limits.TEXT_BYTES:
             lengths = pc.binary_length(cells)
             if (pc.max(lengths).as_py() or 0) > limits.TEXT_BYTES:
                 rows = np.flatnonzero(flags(pc.greater(lengths, limits.TEXT_BYTES)))
-                self.add(rows, f"a text is longer than {limits.TEXT_BYTES:,} bytes")
+                self.add(rows, f"the text in {name!r} is longer than {limits.TEXT_BYTES:,} bytes")
 
     def _record(self, row: int) -> bytes:
         """The record as JSON, the same whichever reader brought it."""

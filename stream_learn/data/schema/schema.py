@@ -95,9 +95,10 @@ class Schema(Struct, kw_only=True):
         features = self.feature_cells(batch)
         label, ids = labels.label_cells(batch, self.target), labels.id_cells(batch, options)
         keys = self._key_cells(batch)
-        for cells in (*features.values(), label, ids, keys):
+        parts = (self.target, label), (options.id or "id", ids), (options.by or "key", keys)
+        for name, cells in (*sorted(features.items()), *parts):
             if cells is not None:
-                refusals.add_long_text(cells)
+                refusals.add_long_text(name, cells)
         ids = None if ids is None else normalise.names(ids)
         y, weight = labels.read(self, label, ids, refusals, learning=learning)
         kept = refusals.usable & ~late
