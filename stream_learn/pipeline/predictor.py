@@ -19,6 +19,7 @@ from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import foreign, names
 from stream_learn.learners.encoder import positive_of
+from stream_learn.learners.features import Features
 from stream_learn.pipeline import tables
 from stream_learn.pipeline.ensemble import Ensemble
 from stream_learn.pipeline.reading import open_as_asked, with_head
@@ -50,6 +51,9 @@ def load(
 
 class Predictor:
     """A model that no longer learns. With lags, each row is taken as the next after the model's last."""
+
+    _threshold: float
+    _features: list[Features]  # of each partition
 
     def __init__(
         self,

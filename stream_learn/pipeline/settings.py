@@ -147,7 +147,7 @@ class Options:
         """Sort loosely typed values into the allowed groups, and check them."""
         left = {key_of(key): value for key, value in values.items() if value is not None}
         groups: dict[str, Any] = {}
-        given = {}
+        given: dict[str, Any] = {}
         for name, group in GROUPS.items():
             keys = [key for key in group.__struct_fields__ if key in left and name in allowed]
             groups[name] = filled(group, {key: left.pop(key) for key in keys})

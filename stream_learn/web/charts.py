@@ -12,6 +12,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import EngFormatter
 
 P = ParamSpec("P")
@@ -26,7 +27,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": _GREY,
-    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=_COLOURS),
     "axes.formatter.useoffset": False,
     "lines.linewidth": 1.6,
     "legend.frameon": False,
@@ -80,7 +81,8 @@ def learning_curves(
     levels: Mapping[str, float] | None = None,
     split: int = 0,
 ) -> None:
-    lines, dashes = {}, iter([(0, (1, 1.5)), (0, (4, 2))])
+    lines: dict[str, Any] = {}
+    dashes = iter([(0, (1, 1.5)), (0, (4, 2))])
     for name, points in curves.items():
         style: Any = {"color": _GREY, "ls": next(dashes), "lw": 1} if name.startswith("baseline_") else {}
         [lines[name]] = axes.plot(*_columns(points), **_BLEND if name == "blend" else style)

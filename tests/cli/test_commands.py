@@ -28,7 +28,8 @@ def test_the_demo_removes_no_folder_that_it_did_not_make(run):
 def test_a_config_file_stands_for_flags_and_flags_win(run):
     write_csv(Path("rows.csv"), [row | {"n": i} for i, row in enumerate(plane(200))])
     Path("a.toml").write_text(
-        'source = "rows.csv"\nmodel = ["lms:rate=0.1", "rls"]\nignore = ["n"]\nuntil-rows = 150\njson = true\n'
+        'source = "rows.csv"\nmodel = ["lms:rate=0.1", "rls"]\nignore = ["n"]\nuntil-rows = 150\n'
+        "json = true\n"
     )
     flags = ["--model", "lms:rate=0.1", "--model", "rls", "--ignore", "n", "--until-rows", 150, "--json"]
     assert (

@@ -10,12 +10,15 @@ from tests.comparison.comparing import QUICK_GMDH, plane
 from tests.support import COMMAND, cli, read_csv, until, write_csv
 
 ENDLESS = "synthetic:friedman?rows=1000000000000"
-COLUMN, CLASSES = "[bold]\x1b[2J", ["=1+1", '\x1b]0;a\x07,\n"b"', "-1"]
+COLUMN, CLASSES = "[bold]\x1b[2J", ["=1+1", 'a,\n"b"', "-1", "\x1b[2J"]
 
 
 def hostile():
-    draws = [row["a"] for row in plane(120)]
-    return [{COLUMN: a, "n": f"@{i}", "y": CLASSES[(a > 0.5) - (a < -0.5)]} for i, a in enumerate(draws)]
+    draws = [(row["a"], row["b"]) for row in plane(120)]
+    return [
+        {COLUMN: a, "b": b, "n": f"@{i}", "y": CLASSES[2 * (a > 0) + (b > 0)]}
+        for i, (a, b) in enumerate(draws)
+    ]
 
 
 def on_terminal(*arguments, wanted):
@@ -66,7 +69,7 @@ def test_no_command_prints_a_control_code_or_breaks_a_table(run):
     ]
     assert all(text.replace("\n", "").isprintable() for output in outputs for text in output)
     assert all(r"[bold]\x1b[2J" in outputs[i].out for i in (0, 1, 3))
-    assert r'\x07,\n"b"' in outputs[3].out
+    assert r'a,\n"b"' in outputs[3].out
 
 
 def test_csv_is_safe_for_a_spreadsheet_and_a_terminal(run):

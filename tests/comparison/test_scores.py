@@ -126,7 +126,8 @@ def test_lags_are_those_that_the_learners_saw(tmp_path, delay):
     rows = [{"c": i % 2, "y": it} for i, it in enumerate(y)]
     options = {"feature": "lag(y, 1..4)", "delay": delay, "predictions": tmp_path / "said.csv"}
     result = compared(learnt(tmp_path, rows, model="lms", **options))
-    assert (result["train_rows"], result["test_rows"], result["replay_exact"]) == (1200, 300, True)
+    known = 1200 - (delay or 0)  # at the split, the last labels have not come yet
+    assert (result["train_rows"], result["test_rows"], result["replay_exact"]) == (known, 300, True)
     said = [it["lms"] for it in read_csv((tmp_path / "said.csv").read_text())]
     assert result["scores"]["lms"]["rmse"] == pytest.approx(rmse(said[1200:], rows[1200:]))
     floor = sum(0.95 ** (2 * k) for k in range(delay or 1)) ** 0.5  # what is unknown that far ahead

@@ -50,12 +50,17 @@ def test_drift_events_are_drawn(page, tmp_path):
     assert "drift" in page.locator("svg text").all_text_contents()
 
 
-@pytest.mark.parametrize(
-    "rows",
-    [line(5), line(200), [{"a": i, "y": 7} for i in range(30)], [{"a": i, "y": "on"} for i in range(30)]]
-    + [[{"y": i % 7 / 2} for i in range(30)], [{"a": i % 40, "y": f"c{i % 40}"} for i in range(200)]],
-    ids=["five rows", "exact", "constant", "one class", "no features", "many classes"],
-)
+DEGENERATE = {
+    "five rows": line(5),
+    "exact": line(200),
+    "constant": [{"a": i, "y": 7} for i in range(30)],
+    "one class": [{"a": i, "y": "on"} for i in range(30)],
+    "no features": [{"y": i % 7 / 2} for i in range(30)],
+    "many classes": [{"a": i % 40, "y": f"c{i % 40}"} for i in range(200)],
+}
+
+
+@pytest.mark.parametrize("rows", DEGENERATE.values(), ids=DEGENERATE)
 def test_degenerate_streams_get_a_readable_report(page, tmp_path, rows):
     opened(page, learnt(tmp_path, rows))
     words = page.locator("body").inner_text().replace(",", " ").split()
