@@ -35,18 +35,22 @@ def open_as_asked(address: str, options: Options, **topic: Any) -> Source:
 
 
 def with_head(
-    batches: Iterator[Batch], *, patient: bool = True, stop: threading.Event | None = None
+    batches: Iterator[Batch],
+    *,
+    patient: bool = True,
+    stop: threading.Event | None = None,
+    lag: Callable[[], int] = lambda: 0,
 ) -> tuple[Batch, Iterator[Batch]]:
     """The first records, and the batches as if these had not been read.
 
-    Unless `patient`, fewer than `HEAD` will do once the source falls idle.
+    Unless `patient`, fewer than `HEAD` will do once the source falls idle, with no `lag`.
     """
     taken: list[Batch] = []
     size = idle = 0
     for batch in batches:
         if len(batch) or batch.passed:
             taken.append(batch)
-        size, idle = size + len(batch), 0 if len(batch) else idle + 1
+        size, idle = size + len(batch), 0 if len(batch) or batch.passed or lag() else idle + 1
         if size >= HEAD or (stop and stop.is_set()) or (size and idle and not patient):
             break
         if idle == _QUIET_TICKS and patient:

@@ -27,7 +27,8 @@ def produce(
     """Send every usable record, and return once Kafka has confirmed them all."""
     kafka, rejected = options.kafka.parsed(), 0
     with open_as_asked(address, options, until_end=True, keys=True) as source:
-        head, batches = with_head(source.batches({}), patient=options.columns.task is None, stop=stop)
+        patient = options.columns.task is None
+        head, batches = with_head(source.batches({}), patient=patient, stop=stop, lag=source.lag)
         schema = infer(head, options.columns)
         schema.guessed = False  # the labels are only passed on
         pairs = map(schema.pairs, batches)

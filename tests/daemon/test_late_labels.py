@@ -8,7 +8,7 @@ import pytest
 from stream_learn import InputError, compare
 from tests.broker import create_topic, fresh_url, send_raw
 from tests.daemon.running import START, crash_back_to, drain, fill, following, rejected, rows_saved
-from tests.support import line, message, read_csv
+from tests.support import line, message, read_csv, write_csv
 
 
 @pytest.fixture
@@ -77,6 +77,21 @@ def test_crashes_change_nothing_and_compare_replays_it(topic, labels, tmp_path):
     assert (tmp_path / "said.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
     result = compare(out)
     assert result["replay_exact"] and result["scores"]["ols"]["rmse"] < 1e-6
+
+
+def test_a_rollback_keeps_the_rows_that_were_waiting(topic, labels, tmp_path):
+    send_line(topic, labels, 400, (5, 60))
+    drain(topic, tmp_path / "old", labels=labels, snapshot_every=200)
+    back = drain(topic, tmp_path / "new", from_=tmp_path / "old", skip="250..299")
+    clean = drain(topic, tmp_path / "clean", labels=labels, skip="250..299")
+    assert (back["rows"], back["digest"], back["labels"]) == (350, clean["digest"], clean["labels"])
+
+
+def test_a_model_from_a_history_file_goes_on_with_late_labels(topic, labels, tmp_path):
+    drain(write_csv(tmp_path / "history.csv", line(200)), tmp_path / "history")
+    send_line(topic, labels, 50, (5, 60))
+    summary = drain(topic, tmp_path / "live", from_=tmp_path / "history", labels=labels)
+    assert (summary["rows"], tally(summary)) == (250, {"joined": 50})
 
 
 def send_clicks(topic, labels, positive, lateness):

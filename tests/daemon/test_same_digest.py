@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_learn.data.frames import from_records
+from stream_learn.pipeline.reading import with_head
 from stream_learn.pipeline.sending import produce
 from stream_learn.pipeline.settings import Options
 from tests.broker import fresh_url, read_raw
@@ -64,6 +66,13 @@ def test_stopping_at_any_row_with_any_batch_size_changes_nothing(whole, tmp_path
         drain(path, out, until_rows=row, batch_size=size, **options)
     assert outcome(drain(path, out, **options)) == expected
     assert (out / "said.csv").read_text() == said
+
+
+@pytest.mark.parametrize(("lag", "size"), [(0, 10), (390, 100)])
+def test_a_slow_fetch_is_not_taken_for_an_idle_topic(lag, size):
+    first, rest = (from_records(mixed(count)) for count in (10, 390))
+    head, _ = with_head(iter([first, first.slice(0, 0), rest]), patient=False, lag=lambda: lag)
+    assert len(head) == size
 
 
 def test_a_stop_inside_a_packed_message_resumes_at_its_next_row(topic, tmp_path):

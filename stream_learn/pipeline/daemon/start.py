@@ -73,7 +73,7 @@ def begin(
         trail.start = trail.position = _first_position(store, source, options)
         batches = skipping(source.batches(trail.start), trail.skips, options.columns)
         patient = options.columns.task is None or options.run.until_end
-        head, batches = with_head(batches, patient=patient, stop=stop)
+        head, batches = with_head(batches, patient=patient, stop=stop, lag=source.lag)
         classes = are_classes(source.address, trail.start, head, options, stop)
         if stop.is_set() and source.repeatable and (len(head) < HEAD or options.late.labels):
             head = head.slice(0, 0)  # the next start will read them again, with more to go on
