@@ -14,6 +14,11 @@ import pytest
 from tests.support import free_port, until
 
 ROOT = Path(__file__).parents[2]
+SOONER = {
+    "sensor-producer": ["--rate", "1e9", "--rows", "2000"],
+    "phishing-producer": ["--rate", "1e9"],
+    "clicks-producer": ["--rate", "1e9", "--rows", "2000"],
+}
 
 
 @pytest.fixture
@@ -37,7 +42,7 @@ def test_the_services_work_together(services, broker, tmp_path):
             program, *arguments = services[name]["command"]
             local = {"8080": port, "0.0.0.0": "127.0.0.1", "5m": "2s"}
             arguments = [local.get(it, it).replace("kafka:19092/", f"{broker}/{prefix}-") for it in arguments]
-            arguments += ["--rate", "100"] if name == "phishing-producer" else []
+            arguments += SOONER.get(name, ["--snapshot-every", "1s"] * (arguments[0] == "learn"))
             running[name] = subprocess.Popen(
                 [Path(sys.executable).with_name(program), *arguments], cwd=tmp_path
             )
@@ -55,12 +60,13 @@ def test_the_services_work_together(services, broker, tmp_path):
 
     learners = ["lms", "mlp", "perceptron", "clicks"]
     try:
+        producers = [name for name in services if name.endswith("-producer")]
+        up_until(producers, lambda: all(running[name].poll() == 0 for name in producers))
         up_until(
-            [*(name for name in services if name.endswith("-producer")), *learners],
-            lambda: all(any(tmp_path.glob(f"runs/{name}/snapshots/*.npz")) for name in learners),
+            learners, lambda: all(any(tmp_path.glob(f"runs/{name}/snapshots/*.npz")) for name in learners)
         )
         up_until(["compare", "serve"], lambda: (tmp_path / "runs/lms/report.html").exists() and answer())
-        assert answer().json()["prediction"] == pytest.approx(4.8, abs=0.4)
+        assert answer().json()["prediction"] == pytest.approx(4.9, abs=0.2)
         assert {*running, "kafka"} == set(services)
         for name in [*learners, "compare", "serve"]:
             running[name].terminate()

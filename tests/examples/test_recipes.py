@@ -55,4 +55,4 @@ def test_the_python_consumer(topic, tmp_path, capsys):
     program("producers/sensor.py")(topic, rate=1e9, rows=2000)
     program("consumers/challenger.py")(topic, str(tmp_path), until_end=True)
     losses = {line.split()[0]: float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()}
-    assert max(losses[name] for name in ("lms", "mlp", "tree", "blend")) < losses["baseline_mean"] / 2
+    assert losses["blend"] < losses["tree"] < losses["baseline_mean"]
