@@ -117,6 +117,16 @@ def test_the_first_workers_settings_hold_for_all(topic, group, tmp_path):
         drain(topic, tmp_path)
 
 
+def test_a_new_group_starts_from_one_partition_and_leaves_out_a_stretch(topic, group, tmp_path):
+    drain(deal(create_topic(topic, 2), line(400), 2), tmp_path / "old", group=group, snapshot_every=50)
+    options = {"group": f"{group}-new", "skip": "0:120..129"}
+    with pytest.raises(InputError, match="Name one"):
+        drain(topic, tmp_path / "new", from_=tmp_path / "old", **options)
+    assert (
+        drain(topic, tmp_path / "new", from_=tmp_path / "old" / "partitions" / "0", **options)["rows"] == 390
+    )
+
+
 def test_a_group_starts_warm_and_takes_up_an_added_partition(topic, group, tmp_path):
     drain(deal(create_topic(topic, 2), line(200), 2), tmp_path / "single")
     deal(topic, line(40), 2)

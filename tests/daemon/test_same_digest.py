@@ -18,7 +18,7 @@ ROWS = 400
 SETTINGS = {
     "regression": (0, {}),
     "three classes": (3, {}),
-    "delayed": (0, {"delay": "7"}),
+    "delayed": (0, {"delay": "7", "feature": "lag(y, 8)"}),
     "by key": (2, {"by": "city"}),
 }
 

@@ -52,7 +52,7 @@ def test_a_model_is_put_to_work(broker, tmp_path, spawn):
 
     errors = [abs((prediction or 0) - truth[i]) for i, prediction in sorted(predictions().items())]
     assert len(errors) == len(rows) < len(read_raw(said))
-    assert sum(errors[-ROUND:]) < sum(errors[:ROUND]) / 20
+    assert sum(errors[-ROUND:]) < sum(errors[:ROUND]) / 100
 
     snapshot = Store(out).paths()[-1]
     until(lambda: (answered := answers()) and answered[0]["snapshot"].endswith(snapshot.name))

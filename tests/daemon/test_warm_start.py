@@ -84,12 +84,12 @@ def test_history_from_a_file_and_then_a_topic_are_one_stream(topic, tmp_path, cl
 
 def test_a_challenger_starts_cold_and_leaves_the_champion_as_it_was(topic, tmp_path):
     drain(fill(topic, ROWS), tmp_path / "old", model="lms", until_rows=300)
-    both = drain(topic, tmp_path / "new", from_=tmp_path / "old", model=["lms", "mlp"])
+    both = drain(topic, tmp_path / "new", from_=tmp_path / "old", model=["lms", "mlp:hidden=64,name=wide"])
     alone = drain(topic, tmp_path / "old")
     assert (both["weights"]["lms"], both["scores"]["lms"]) == (
         alone["weights"]["lms"],
         alone["scores"]["lms"],
     )
-    assert both["scores"]["mlp"]["rmse"] < both["scores"]["baseline_last"]["rmse"]
+    assert both["scores"]["wide"]["rmse"] < both["scores"]["baseline_last"]["rmse"]
     with pytest.raises(InputError, match="lms had rate=auto"):
         drain(topic, tmp_path / "third", from_=tmp_path / "old", model="lms:rate=0.1")
