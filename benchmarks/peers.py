@@ -73,14 +73,14 @@ def kafka_python_values(url, count):
                 count -= len(records)
 
 
-def confluent_values(url, count):
+def confluent_values(url, count, most=10_000):
     address = Address.parse(url)
     consumer = confluent_kafka.Consumer(
         {"bootstrap.servers": address.servers, "group.id": "peer", "fetch.queue.backoff.ms": 10}
     )
     consumer.assign([confluent_kafka.TopicPartition(address.topic, 0, 0)])
     while count > 0:
-        messages = consumer.consume(min(count, 10_000), 1)
+        messages = consumer.consume(min(count, most), 1)
         yield from (message.value() for message in messages)
         count -= len(messages)
     consumer.close()
