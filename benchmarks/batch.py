@@ -1,6 +1,6 @@
 """The batch jobs' accuracy and speed, as the tables of docs/batch.md.
 
-    STREAM_LEARN_DATA=FOLDER python -m benchmarks.batch [TABLE...]
+    STREAM_LEARN_DATA=FOLDER OMP_NUM_THREADS=1 python -m benchmarks.batch [TABLE...]
 
 The tables are linear, nonlinear, laws, noise, real and scale. Times are CPU seconds, after imports.
 """

@@ -4,7 +4,6 @@ import logging
 import threading
 from pathlib import Path
 
-from stream_learn.data.errors import StreamLearnError
 from stream_learn.data.frames import from_records
 from stream_learn.pipeline.predictor import Predictor, load
 from stream_learn.snapshots.store import Store
@@ -29,8 +28,8 @@ class Follower:
                 if (files := self._files()) != self._seen:
                     self._seen = files
                     self._take(self._load())
-            except (StreamLearnError, OSError) as error:
-                log.warning(f"{error} Still answering from {self.predictor.snapshot}.")
+            except Exception as error:  # whatever is wrong with a new file, the old model is good
+                log.warning(f"{str(error).rstrip('.')}. Still answering from {self.predictor.snapshot}.")
 
     def _take(self, new: Predictor) -> None:
         """Falling back past a damaged file must not replace a model with an older one."""

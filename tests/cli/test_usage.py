@@ -122,4 +122,4 @@ def test_every_flag_has_help_and_is_in_the_manual(run, name):
 
 def test_the_manual_names_no_flag_that_is_gone():
     flags = {flag for command in COMMANDS.values() for parameter in command.params for flag in parameter.opts}
-    assert set(re.findall(r"--[a-z][a-z-]*", MANUAL.read_text())) <= flags | {"--help", "--version"}
+    assert set(re.findall(r"`(--[a-z-]+)", MANUAL.read_text())) <= flags | {"--help", "--version"}

@@ -1,6 +1,7 @@
 """Every figure of a comparison, against the same figure reached another way."""
 
 import json
+import math
 
 import numpy as np
 import pytest
@@ -73,10 +74,11 @@ def test_held_out_labels_reach_no_batch_or_frozen_model(tmp_path):
 
 
 def test_a_lead_that_comes_from_following_a_change_is_explained(tmp_path):
-    rows = [row | {"y": row["y"] + i / 100} for i, row in enumerate(plane(1000))]
+    rows = [row | {"y": row["y"] + 3 * math.sin(i / 40)} for i, row in enumerate(plane(1000))]
     result = compared(learnt(tmp_path, rows, model="lms"))
     assert result["verdict"]["gaps"]["lms"]["gap"] < -0.5
-    assert "better, which is more than noise" in result["verdict"]["text"]
+    assert "better (more than noise)" in result["verdict"]["text"]
+    assert "lms leads because it keeps learning" in result["notes"][0]
 
 
 def test_every_batch_method_competes_and_is_saved_for_predict(tmp_path):

@@ -71,7 +71,8 @@ def _in_words(verdict: dict[str, Any], online: Sequence[str]) -> str:
     for real, names in groupby(ranked, lambda name: verdict["gaps"][name]["beyond_noise"]):
         *others, last = (f"{name} {_standing(losses[name], losses[best])}" for name in names)
         listed = f"{', '.join(others)} and {last}" if others else last
-        clauses.append(f"{listed}, which is {'more than' if real else 'within'} noise")
+        each = ("", "both ", "all ")[min(len(others), 2)]
+        clauses.append(f"{listed} ({each}{'more than' if real else 'within'} noise)")
     return (
         f"The best batch model is {best}, with {NAMES[measure]} of {losses[best]:.4g} on the held-out rows. "
         f"Learning online, {'; '.join(clauses)}."
