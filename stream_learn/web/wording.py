@@ -54,17 +54,20 @@ def weight_rows(
     """A header, the rows of the `most` strongest weights side by side, and how many weights are left out.
 
     A number's weight is as strong as the effect of one deviation, and a level's as that of being present.
+    Models differ in scale, so the first that has a weight ranks it.
     Weights of one model for each of many classes have a column for each class.
     """
     columns: dict[str, Mapping[str, Any]] = {}
     for label, found in weights.items():
         each = found.get("per_class", {})
         columns |= {f"{label}: {name}": unit for name, unit in each.items()} if each else {label: found}
-    strength: dict[str, float] = {}
-    for unit in columns.values():
-        for name, weight in unit["coefficients"].items():
-            strength[name] = max(strength.get(name, 0.0), abs(weight or 0.0) * spreads.get(name, 1.0))
-    names = sorted(strength, key=lambda name: -strength[name])[:most]
+    strength: dict[str, tuple[int, float]] = {}
+    for place, found in enumerate(weights.values()):
+        for unit in found.get("per_class", {"": found}).values():
+            for name, weight in unit["coefficients"].items():
+                rank = place, -abs(weight or 0.0) * spreads.get(name, 1.0)
+                strength[name] = min(strength.get(name, rank), rank)
+    names = sorted(strength, key=strength.__getitem__)[:most]
     rows = [[name, *(unit["coefficients"].get(name) for unit in columns.values())] for name in names]
     intercept = ["intercept", *(unit["intercept"] for unit in columns.values())]
     return ["weight", *columns], [intercept, *rows], len(strength) - len(names)

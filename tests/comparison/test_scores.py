@@ -153,6 +153,11 @@ def test_a_batch_job_takes_the_key_for_a_category(tmp_path):
     assert said == pytest.approx(4, abs=0.05)
 
 
+def test_levels_that_the_batch_jobs_cannot_tell_apart_are_pointed_out(tmp_path):
+    rows = [row | {"user": f"u{i % 300}"} for i, row in enumerate(plane(400))]
+    assert "only 256 levels of user" in compared(learnt(tmp_path, rows, model="lms"))["notes"][0]
+
+
 @pytest.mark.parametrize(
     ("models", "options", "message"),
     [

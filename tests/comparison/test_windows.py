@@ -1,5 +1,6 @@
 """Which rows a comparison covers, and when they cannot be read again."""
 
+import json
 import threading
 
 import pytest
@@ -113,6 +114,17 @@ def test_retention_leaves_less_and_less_to_compare(tmp_path, topic):
     forget(topic, 1000)
     with pytest.raises(InputError, match="no longer has any of the rows"):
         compared(run)
+
+
+def test_late_labels_reach_the_batch_jobs_with_their_own_rows(tmp_path, topic):
+    rows, labels, times = plane(500), topic + "-labels", [10**12 + 10 * i for i in range(500)]
+    send_raw(topic, (message(row | {"y": None}, id=i) for i, row in enumerate(rows)), timestamp=times)
+    late = (json.dumps({"id": i, "y": row["y"]}).encode() for i, row in enumerate(rows))
+    send_raw(labels, late, timestamp=[time + 205 for time in times])
+    learn(topic, labels=labels, out=tmp_path / "run", until_end=True, task="regression")
+    result = compared(tmp_path / "run")
+    assert (result["train_rows"], result["test_rows"], result["replay_exact"]) == (379, 100, True)
+    assert result["weights"]["ols"]["coefficients"] == closed_form(tmp_path, rows[:379])
 
 
 @pytest.mark.parametrize("grouped", [False, True])

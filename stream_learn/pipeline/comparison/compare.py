@@ -152,7 +152,11 @@ def _result(replays: Sequence[Replay], held: Contest) -> dict[str, Any]:
         "head_start": head_start,
         "replay_exact": all(it.exact for it in replays),
         "verdict": judged,
-        "notes": [*notes.on_replay(replays, head_start), *notes.on_scores(held, judged, online)],
+        "notes": [
+            *notes.on_replay(replays, head_start),
+            *notes.on_levels(replays[0]),
+            *notes.on_scores(held, judged, online),
+        ],
         "scores": board.scores(positive),
         "weights": weights,
         "spreads": Ensemble([it.frozen for it in replays]).spreads(),

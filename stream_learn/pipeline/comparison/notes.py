@@ -1,10 +1,13 @@
 """What a careful reader should know before trusting a comparison."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from stream_learn.data.schema.names import listed
+from stream_learn.offline.inputs import MAX_LEVELS
 from stream_learn.pipeline.comparison.contest import FROZEN, Contest
 from stream_learn.pipeline.comparison.replay import Replay
 
@@ -29,6 +32,13 @@ def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
             "Each partition's rows are predicted by its own learner. The frozen models and weights are "
             "the partitions' mean; the curves are the largest partition's."
         )
+
+
+def on_levels(replay: Replay) -> Iterator[str]:
+    slots = replay.frozen.encoder.slots.names
+    levels = Counter(name.partition("=")[0] for name in slots if "=" in name and "*" not in name)
+    if crowded := [name for name, count in levels.items() if count > MAX_LEVELS]:
+        yield f"Unlike the learners, the batch jobs tell apart only {MAX_LEVELS} levels of {listed(crowded)}."
 
 
 def on_scores(held: Contest, verdict: Mapping[str, Any], online: Sequence[str]) -> Iterator[str]:
