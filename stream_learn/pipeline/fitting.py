@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from stream_learn.data import values
 from stream_learn.data.arrays import nested, section
 from stream_learn.data.errors import InputError
 from stream_learn.data.rows import Rows
+from stream_learn.data.schema import names
 from stream_learn.data.spec import Spec
 from stream_learn.learners.features import Features
 from stream_learn.offline import fitted, registry
@@ -106,17 +108,23 @@ def fit(
         head, batches = with_head(opened.batches({}))
         inputs = settle(head, asked)
         features, job, rejected = inputs.features(), begin_job(spec, inputs, formula, start), 0
+        strays = Counter[str]()
         for batch in filter(len, batches):
             rows = inputs.schema.read(batch)
             if rows.rejects and not rejected:
                 at, reject = next(iter(rows.rejects.items()))
                 log.warning(f"Rejected the record at offset {batch.places.offset[at]}: {reject.reason}.")
             rejected += len(rows.rejects)
+            strays.update(rows.strays)
             job.add(with_keys(features.derive(rows[rows.usable()] if rows.rejects else rows), inputs))
+    if strays:
+        counted = names.listed([f"{name} ({count:,})" for name, count in strays.most_common()])
+        log.warning(f"Cells that are not of their column's kind count as missing: {counted}.")
     result = BatchModel(job.finish(), inputs, features, opened.address)
     if out:
         result.save(Path(out))
-    return result.fitted.summary() | {"rejected": rejected} | ({"out": os.fspath(out)} if out else {})
+    counts = {"rejected": rejected, "strays": dict(strays)}
+    return result.fitted.summary() | counts | ({"out": os.fspath(out)} if out else {})
 
 
 def _numbers(start: Mapping[str, float] | str | None) -> dict[str, float]:

@@ -57,6 +57,15 @@ def test_a_polynomial_is_named_as_promised(run):
     assert "Formula: 10 + 1*x + 0.5*x**2" in run("fit", source, "--model", "ols:degree=2").out
 
 
+def test_a_stray_word_costs_a_cell_or_a_row_and_is_counted(run):
+    rows = line(300)
+    rows[1]["a"], rows[250]["y"] = "oops", "oops"
+    output = run("fit", write_csv(Path("a.csv"), rows), "--json")
+    assert (output.json["rows"], output.json["rejected"], output.json["strays"]) == (299, 1, {"a": 1})
+    assert output.json["coefficients"]["a"] == pytest.approx(2)
+    assert "count as missing: a (1)" in output.err
+
+
 def test_known_variances_give_the_worked_value(run):
     rows = zip([0.5, 1, 2, 2, 3], [0.5, 1, 1, 3, 2], [4, 1, 0.25, 4, 0.25], strict=True)
     found = run(
