@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from stream_learn.data.errors import InputError
 from stream_learn.data.spec import Spec
@@ -122,6 +123,17 @@ def test_width_is_bounded(spec, caplog, monkeypatch):
     fitted = fit(spec, *(rows_of([i], **{f"f{i}": [1.0]}) for i in range(400)))
     assert not any("f399" in name for name in fitted.summary()["coefficients"])
     assert caplog.text.count("Only the first 300 columns") == 1
+
+
+def test_a_fit_keeps_to_one_thread_and_gives_the_others_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    rows, during = rows_of([1, 2, 4], a=[1, 2, 3]), set()
+    fit("ols", rows)  # which loads every library
+    with threadpool_limits(2):
+        fit("gmdh", rows, progress=lambda _: during.update(threads()))
+        assert (during, threads()) == ({1}, {2})
 
 
 def test_the_sample_is_drawn_from_the_whole_stream():

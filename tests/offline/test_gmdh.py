@@ -6,10 +6,12 @@ from tests.offline.public import CENTRED, LAWS, REAL, as_simple_as, held_out, la
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
+SLOW = ("a*b/(4 + b)", "10*sin(pi*a*b)", "sin(a)*sin(b)")  # laws that are left to the benchmark
 
-@pytest.mark.parametrize(("law", "ranges"), LAWS.items())
-def test_a_law_is_recovered_with_no_needless_term(law, ranges):
-    fitted, fresh = fit("gmdh", law_rows(law, ranges)), law_rows(law, ranges, seed=1, noise=0)
+
+@pytest.mark.parametrize("law", [law for law in LAWS if not law.startswith(SLOW)])
+def test_a_law_is_recovered_with_no_needless_term(law):
+    fitted, fresh = fit("gmdh", law_rows(law, LAWS[law])), law_rows(law, LAWS[law], seed=1, noise=0)
     assert as_simple_as(law, fitted)
     assert rmse(fitted, fresh) < 0.001 * fresh.y.std()
     assert fitted.predict(fresh).values[:, 0] == pytest.approx(
