@@ -45,6 +45,14 @@ def test_no_snapshot_covers_a_prediction_that_was_not_delivered(topic, broker, c
     assert rows_saved(tmp_path) == 0
 
 
+def test_a_batch_that_is_sent_again_in_halves_is_waited_for(topic, broker, tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAM_LEARN_KAFKA_CLIENT", "kafka-python")
+    send_raw(topic, map(message, line(500)))
+    said = create_topic(fresh_url(broker), 1, {"max.message.bytes": "2000"})
+    assert drain(topic, tmp_path, predictions=said, kafka_option="linger.ms=500")["rows"] == 500
+    assert [json.loads(record.value)["offset"] for record in read_raw(said)] == list(range(500))
+
+
 @pytest.mark.parametrize("flag", ["predictions", "dead_letters"])
 def test_a_run_does_not_feed_on_its_own_output(topic, tmp_path, flag):
     with pytest.raises(InputError, match="names what this run reads"):

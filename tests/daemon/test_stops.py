@@ -10,7 +10,7 @@ from stream_learn import InputError, StreamLearnError
 from stream_learn.snapshots.store import Store
 from tests.broker import create_topic
 from tests.daemon.running import drain, fill, following, rows_saved, saved
-from tests.support import cli, free_port, line, mixed, until, write_csv
+from tests.support import cli, free_port, line, mixed, read_csv, until, write_csv
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -68,10 +68,7 @@ def test_a_full_disk_leaves_the_last_snapshot_whole(tmp_path, culprit):
 def test_predictions_may_go_down_a_pipe(tmp_path):
     source = write_csv(tmp_path / "rows.csv", line(20))
     done = cli("learn", source, "--out", tmp_path / "run", "--predictions", "/dev/stdout")
-    assert [text.split(",")[0] for text in done.stdout.splitlines()[:21]] == [
-        '"offset"',
-        *map(str, range(20)),
-    ]
+    assert [row["offset"] for row in read_csv(done.stdout)[:20]] == list(map(str, range(20)))
 
 
 def test_an_unreachable_broker_and_an_unknown_topic_each_give_one_message(topic, tmp_path):

@@ -12,6 +12,9 @@ from stream_learn.streams.kafka.client import Fetched, Outgoing, Polled
 from stream_learn.streams.kafka.connection import python_config
 from stream_learn.streams.kafka.options import Options
 
+# A flush ends with the second if the broker finds a batch too large, and it is being sent again in halves.
+UNFINISHED = (errors.KafkaTimeoutError, errors.UnknownError)
+
 
 class Reader:
     def __init__(self, servers: str, options: Options, topics: Sequence[str], keys: bool) -> None:
@@ -93,12 +96,15 @@ class Writer:
     def flush(self, seconds: float) -> bool:
         try:
             self._producer.flush(seconds)
-        except errors.KafkaTimeoutError:
+        except UNFINISHED:
             return False
         return True
 
     def close(self) -> None:
-        self._producer.close(timeout=1)
+        try:
+            self._producer.close(timeout=1)
+        except UNFINISHED:  # it would leave its thread sending
+            self._producer._sender.force_close()
 
     def _fail(self, error: Exception) -> None:
         self.failure = self.failure or str(error)
