@@ -101,7 +101,7 @@ def test_inspect_predict_and_compare_see_one_model(topic, group, tmp_path):
     weights = inspected["weights"]["lms"]
     together = load(tmp_path).predict_one({"a": 0.5})
     assert together == pytest.approx(np.average(each, weights=[600, 200])) == pytest.approx(3, abs=0.05)
-    assert together == pytest.approx(weights["intercept"] + 0.5 * weights["coefficients"]["a"], abs=0.01)
+    assert together == pytest.approx(weights["intercept"] + 0.5 * weights["coefficients"]["a"])
 
     result = compare(tmp_path)
     assert (result["replay_exact"], result["train_rows"], result["test_rows"]) == (True, 640, 160)

@@ -25,7 +25,8 @@ from stream_learn.snapshots.store import Store
 def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
     """With a `--by` key, the weights are that key's."""
     engines, trail = [run.engine for run in runs], runs[0].trail
-    first, classes = engines[0], Ensemble(engines).classes
+    first, ensemble = engines[0], Ensemble(engines)
+    classes = ensemble.classes
     positive = positive_of(classes, values.level(first.schema.options.positive))
     digests = [engine.digest() for engine in engines]
     summary = {
@@ -41,7 +42,7 @@ def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
         if len(runs) == 1
         else hashlib.sha256("".join(digests).encode()).hexdigest()[:32],
         "scores": _board(engines, classes, positive).scores(positive),
-        "weights": _weights(engines, classes[positive] if len(classes) == 2 else None, key),
+        "weights": _weights(ensemble.engines, classes[positive] if len(classes) == 2 else None, key),
         "leads": max(engines, key=lambda engine: engine.encoder.rows).model.leads(),
         "drift": sorted(
             (event for it in engines for event in it.board.events), key=lambda event: event["row"]
@@ -145,7 +146,7 @@ def _weights(engines: Sequence[Engine], positive: str | None, key: str | None) -
     found = {}
     for label in engines[0].model.members:
         parts = [
-            (weights, max(engine.encoder.rows, 1), -1 if _disagrees(engine, positive) else 1)
+            (weights, engine.encoder.rows, -1 if _disagrees(engine, positive) else 1)
             for engine in engines
             if (weights := weights_of(engine.model.members[label], engine.encoder, key))
         ]
