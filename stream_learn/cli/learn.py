@@ -8,6 +8,7 @@ import typer
 
 from stream_learn.cli.flags import Json, with_flags
 from stream_learn.cli.progress import showing_progress
+from stream_learn.cli.startup import importing_quickly
 from stream_learn.cli.terminal import say, say_json, score_table
 from stream_learn.data.errors import InputError
 from stream_learn.pipeline.settings import GROUPS, Options, key_of
@@ -33,7 +34,8 @@ def command(
         raise InputError("Name a SOURCE: a file, -, kafka://host:port/topic or synthetic:NAME.")
     options = Options.of(settings)
     with stop_on_signals() as stop, showing_progress() as progress:
-        from stream_learn.pipeline.daemon.learn import run_daemon
+        with importing_quickly():
+            from stream_learn.pipeline.daemon.learn import run_daemon
 
         summary = run_daemon(address, options, stop, [progress])
     if as_json:

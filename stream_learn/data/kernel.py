@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,7 +27,15 @@ def kernel(function: F) -> F:
 
     A kernel allocates no array. So it needs no reference counts, which would cost more than its arithmetic.
     """
-    return _compile(function, cache=True)
+    compiled: Any = _compile(function)
+    config: Any = numba.config
+    if not config.DISABLE_JIT:
+        usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)).parent)
+        try:
+            compiled._cache = _Cache(function)
+        finally:
+            config.CACHE_DIR = usual
+    return cast(F, compiled)
 
 
 def inlined(function: F) -> F:
@@ -52,14 +60,17 @@ def bound(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:
     return call
 
 
-def _compile(function: F, **options: bool) -> F:
-    config: Any = numba.config
-    usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)).parent)
-    try:
-        always = {"nopython": True, "nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
-        return cast(F, numba.jit(error_model="numpy", **always, **options)(function))
-    finally:
-        config.CACHE_DIR = usual
+def _compile(function: F, **more: Any) -> F:
+    options: Any = {"nopython": True, "nogil": True, "_nrt": False, "no_cfunc_wrapper": True, **more}
+    return cast(F, numba.jit(error_model="numpy", **options)(function))
+
+
+class _Cache(caching.FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole library and SciPy's BLAS, which only compiling needs."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
 
 
 @functools.cache
