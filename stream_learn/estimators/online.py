@@ -2,7 +2,8 @@
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,16 +16,17 @@ from stream_learn.data.batch import Batch
 from stream_learn.data.errors import InputError
 from stream_learn.data.frames import from_frame, from_records
 from stream_learn.data.options import ColumnOptions, Task
+from stream_learn.data.rows import Rows
 from stream_learn.data.schema import Schema
 from stream_learn.data.spec import convert_options
 from stream_learn.estimators.shortcut import Shortcut
 from stream_learn.learners.encoder import MAX_CLASSES, Encoder
 from stream_learn.learners.learner import Learner
-from stream_learn.learners.model import Model
+from stream_learn.learners.model import Model, Scaled
 from stream_learn.learners.registry import LEARNERS
 from stream_learn.learners.weights import weights_of
 
-_CHUNK = 2048  # rows that stay in the processor's cache between the passes
+_CHUNK = 8192
 
 
 class Online(base.Estimator):
@@ -86,12 +88,28 @@ class Online(base.Estimator):
             first = np.asarray(y, object).reshape(-1)[np.argmax((labels == index) & (rows.weight > 0))]
             self._classes.append(first.item() if isinstance(first, np.generic) else first)
             vars(self).pop("_shortcut", None)
-        for start in range(0, len(rows), _CHUNK):
-            part = rows[start : start + _CHUNK]
-            encoded = encoder.lay_out(part, labels[start : start + _CHUNK], part.weight > 0)
-            self._model.run(encoded, np.empty((1, len(part), self._model.outputs)))
+        for scaled in self._scaled(rows, labels):
+            self._model.teach(scaled, np.empty((1, len(scaled.encoded.rows), self._model.outputs)))
         if encoder.scales is not scales:
             vars(self).pop("_shortcut", None)
+
+    def _scaled(self, rows: Rows, labels: Floats) -> Iterator[Scaled]:
+        """The rows in chunks, each encoded on another thread while the one before is learnt."""
+
+        def scale(start: int) -> Scaled:
+            part = rows[start : start + _CHUNK]
+            return self._model.scale(
+                self._model.encoder.lay_out(part, labels[start : start + _CHUNK], part.weight > 0)
+            )
+
+        ready = scale(0)
+        if len(rows) > _CHUNK:
+            with ThreadPoolExecutor(1) as thread:
+                for start in range(_CHUNK, len(rows), _CHUNK):
+                    coming = thread.submit(scale, start)
+                    yield ready
+                    ready = coming.result()
+        yield ready
 
     def _predict_one(self, x: Mapping[Any, Any]) -> Any:
         return self._shortcut.run(x, math.nan, 0.0) or self._predict(from_records([{"x": x}]))[0].tolist()

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from stream_learn.data.arrays import Arrays, Floats, nested, section
 from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.data.rows import Rows
 from stream_learn.learners import mixer
-from stream_learn.learners.encoded import Encoded
+from stream_learn.learners.encoded import Encoded, Records
 from stream_learn.learners.encoder import Encoder
 from stream_learn.learners.growing import capacity
 from stream_learn.learners.lanes import packed
@@ -22,6 +22,12 @@ from stream_learn.learners.member import Member, Recall
 from stream_learn.learners.registry import BLEND
 
 _DIVERGED = 1e12  # times the labels' own size
+
+
+class Scaled(NamedTuple):
+    encoded: Encoded
+    given: Records | None  # the entries before scaling, for raw learners
+    restarts: list[int]  # the rows before which the learners start again
 
 
 class Model:
@@ -52,10 +58,19 @@ class Model:
 
     def run(self, encoded: Encoded, out: Floats, recall: Recall | None = None) -> None:
         """Predict each row into `out[label, row, class]`, then learn it if it has a weight."""
+        self.teach(self.scale(encoded), out, recall)
+
+    def scale(self, encoded: Encoded) -> Scaled:
+        """The encoder's half of `run`. Another thread may do this for the next rows during `teach`."""
+        raw = any(member.learner.raw for member in self.members.values())
+        given = encoded.entries.copy() if raw else None
+        restarts = (np.flatnonzero(encoded.rows["fresh"]) + 1).tolist() if self.encoder.scale(encoded) else []
+        return Scaled(encoded, given, restarts)
+
+    def teach(self, scaled: Scaled, out: Floats, recall: Recall | None = None) -> None:
         self.make_room()
+        encoded, given, restarts = scaled
         rows, members = encoded.rows, list(self.members.values())
-        given = encoded.entries.copy() if any(member.learner.raw for member in members) else None
-        restarts = (np.flatnonzero(rows["fresh"]) + 1).tolist() if self.encoder.scale(encoded) else []
         for member, predictions in zip(members, out, strict=False):
             if given is not None and member.learner.raw:
                 member.run(_unscaled(rows, given), slice(None), predictions, recall)

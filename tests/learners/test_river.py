@@ -50,6 +50,14 @@ def test_one_by_one_and_at_once_and_the_daemon_agree(kind, spec, classes, tmp_pa
     assert [one.predict_one(x) for x, _ in pairs(rows)] == many.predict_many(frame.drop(columns="y")).tolist()
 
 
+def test_a_long_frame_with_ever_more_levels_is_learnt_as_its_pieces_are():
+    frame, whole, pieces = pd.DataFrame(mixed(30_000)), LMS(), LMS()
+    whole.learn_many(frame.drop(columns="y"), frame["y"])
+    for start in range(0, len(frame), 5000):
+        pieces.learn_many(frame.drop(columns="y")[start : start + 5000], frame["y"][start : start + 5000])
+    assert whole.digest == pieces.digest
+
+
 def test_arrays_and_weights_in_the_datas_units():
     X, model = np.random.default_rng(0).normal(50, 10, size=(3000, 2)), LMS()
     model.learn_many(X, X @ [2, -3] + 7)

@@ -14,7 +14,7 @@ _PATIENCE = 0.2  # seconds
 
 def ahead(items: Iterable[T], idle: T | None = None) -> Generator[T, None, None]:
     """The same items, each made while the one before is used. `idle`, if given, comes while there is none."""
-    ready: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(maxsize=1)
+    ready: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(maxsize=2)
     stopping = threading.Event()
 
     def work() -> None:
@@ -30,7 +30,8 @@ def ahead(items: Iterable[T], idle: T | None = None) -> Generator[T, None, None]
     def stop() -> None:
         stopping.set()
         with contextlib.suppress(queue.Empty):
-            ready.get_nowait()
+            while True:
+                ready.get_nowait()
         worker.join(_PATIENCE if idle is not None else 10 * _PATIENCE)  # it may be waiting on a pipe for ever
 
     worker = threading.Thread(target=work, name="read-ahead", daemon=True)

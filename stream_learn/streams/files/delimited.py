@@ -15,7 +15,7 @@ from stream_learn.data.records import reject
 from stream_learn.streams.files.typed import Types, number_types, parse_typed
 
 SPACES = " "
-_LONG = 24 * 2**20  # bytes, after which a second parser is worth its import
+_LONG = 16 * 2**20  # bytes, after which a second parser is worth its import
 _MOST_LINES = 100  # in one record; a quote that is open for longer is a mistake
 
 
