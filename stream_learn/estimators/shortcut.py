@@ -22,7 +22,7 @@ from stream_learn.learners.scaling import scale_rows
 
 _MOST_LAYOUTS = 1000
 _MOST_LEVELS = 100_000
-_LABEL_OFFSET = (ROW.fields or {})["y"][1]
+_LABEL_OFFSET = dict(ROW.fields or ())["y"][1]
 
 
 class _Layout(NamedTuple):

@@ -1,6 +1,5 @@
 """Lagged values: the only past that a run keeps, and only as deep as its lags reach."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,8 +15,6 @@ from stream_learn.data.rows import Levels, Rows
 from stream_learn.learners.encoded import Record, Records, record
 from stream_learn.learners.growing import capacity, grown
 from stream_learn.learners.vocabulary import Vocabulary
-
-log = logging.getLogger(__name__)
 
 MAX_CELLS = 1 << 27
 """Values kept over all keys. Past it, a lag by duration is missing where its row has been overwritten."""
@@ -43,6 +40,7 @@ class Lags:
         self.levels = {name: Vocabulary(_MAX_LEVELS) for name in self._columns if name in categories}
         held = (delay, 0.0) if isinstance(delay, int) else (0, delay)
         self._taps = np.zeros(len(lags), _TAP)
+        self.too_short: list[Lag] = []  # those that reach for a label which is still held back
         for i, lag in enumerate(lags):
             reach = (lag.by, 0.0) if isinstance(lag.by, int) else (0, seconds(lag.by))
             self._taps[i] = (
@@ -51,7 +49,7 @@ class Lags:
                 *(held if lag.column == target else (0, 0)),
             )
             if 0 < reach[0] < self._taps[i]["held_rows"] or 0 < reach[1] < self._taps[i]["held_seconds"]:
-                log.warning(f"{lag} is shorter than --delay, so it is missing while that label is held back.")
+                self.too_short.append(lag)
         depth = int(self._taps["rows"].max(initial=1))
         if depth * capacity(max_keys) * (_VALUES + len(self._columns)) > MAX_CELLS:
             raise InputError(

@@ -33,7 +33,7 @@ class Source(ABC):
         """Raise unless the records that were here when `identity` was taken are still the same."""
 
     def locate(self, when: Literal["earliest", "latest"] | float) -> Position:
-        """Where a topic begins, ends, or first reaches a time. Any other source begins at the empty position."""
+        """Where a topic begins, ends, or first reaches a time. Other sources have no offsets."""
         return {}
 
     def lag(self, position: Position | None = None) -> int:

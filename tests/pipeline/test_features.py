@@ -65,9 +65,8 @@ def test_a_lag_reaches_over_a_gap():
 
 def test_a_lag_never_sees_a_label_that_is_held_back():
     found = derived(series(50, a=range(50)), feature=["lag(y, 1..4)", "lag(a, 1)"], delay=3)
-    assert found.notna().any().to_dict() == {
-        "a": True, "lag(a, 1)": True, "lag(y, 1)": False, "lag(y, 2)": False, "lag(y, 3)": True, "lag(y, 4)": True
-    }  # fmt: skip
+    assert list(found.columns[found.isna().all()]) == ["lag(y, 1)", "lag(y, 2)"]
+    assert len(found.columns) == 6
 
 
 def test_a_tap_line_finds_a_filter(tmp_path):

@@ -8,6 +8,7 @@ from msgspec import structs
 from stream_learn.data.batch import Batch
 from stream_learn.data.errors import InputError
 from stream_learn.learners import registry
+from stream_learn.learners.learner import Learner
 from stream_learn.pipeline.engine import Counts, Engine, Recipe
 from stream_learn.pipeline.inputs import Inputs, settle
 from stream_learn.pipeline.runs import agreement
@@ -33,7 +34,7 @@ def cold(head: Batch, options: Options, trail: Trail, *, classes: bool = False) 
         threshold=asked.threshold,
     )
     learners = learners or registry.build(registry.DEFAULTS[inputs.schema.task], asked.raw)
-    return Run(Engine(recipe, learners), trail, agreement.lasting(options))
+    return Run(_engine(recipe, learners), trail, agreement.lasting(options))
 
 
 def warm(path: Path, snapshot: Snapshot, options: Options, trail: Trail, *, same_source: bool) -> Run:
@@ -60,7 +61,7 @@ def warm(path: Path, snapshot: Snapshot, options: Options, trail: Trail, *, same
     state, arrays = parent.engine.dump()
     if not goes_on_waiting:
         state.pop("late", None)
-    engine, rows = Engine(recipe, learners), parent.engine.encoder.rows
+    engine, rows = _engine(recipe, learners), parent.engine.encoder.rows
     engine.restore(
         {name: part for name, part in state.items() if name != "scores" or not trail.grouped}, arrays
     )
@@ -70,6 +71,13 @@ def warm(path: Path, snapshot: Snapshot, options: Options, trail: Trail, *, same
     log.info(f"Starting from {path}, after {rows:,} rows. {engine.schema.describe()}")
     inherited = {key: value for key, value in parent.options.items() if key not in renewed}
     return Run(engine, trail, inherited | agreement.lasting(options))
+
+
+def _engine(recipe: Recipe, learners: dict[str, Learner]) -> Engine:
+    engine = Engine(recipe, learners)
+    for lag in engine.features.lags.too_short if engine.features.lags else ():
+        log.warning(f"{lag} is shorter than --delay, so it is missing while that label is held back.")
+    return engine
 
 
 def _inherited(parent: Recipe, options: Options, spelling: tuple[str, ...], same_source: bool) -> Recipe:
