@@ -2,6 +2,8 @@
 
 import logging
 import socket
+import ssl
+import time
 import traceback
 
 import pytest
@@ -65,6 +67,14 @@ def test_a_wrong_setting_gives_one_clear_message(own_broker, listener, changes, 
         KafkaSource(fresh_url(own_broker.addresses[listener]), options)
     assert options["sasl.password"] not in "".join(traceback.format_exception(caught.value))
     assert capfd.readouterr().err == ""
+
+
+def test_a_refusal_is_heard_though_the_broker_has_hung_up_since(own_broker, monkeypatch):
+    receive = ssl.SSLSocket.recv
+    monkeypatch.setattr(ssl.SSLSocket, "recv", lambda *arguments: time.sleep(0.15) or receive(*arguments))
+    options = login(own_broker, "SASL_SSL") | {"sasl.password": SECRET}
+    with pytest.raises(InputError, match="refused the login"):
+        KafkaSource(fresh_url(own_broker.addresses["SASL_SSL"]), options)
 
 
 @pytest.mark.parametrize("connect", [KafkaSource, TopicSink])

@@ -2,8 +2,9 @@
 
 import logging
 import socket
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
@@ -12,6 +13,8 @@ from kafka.net.selector import NetworkSelector
 
 from stream_learn.streams.kafka.diagnosis import tls_context
 from stream_learn.streams.kafka.options import Options, Role
+
+Received: TypeAlias = tuple[bytes, Exception | None]
 
 REFUSALS = (
     errors.SaslAuthenticationFailedError,
@@ -50,9 +53,10 @@ class _Manager(KafkaConnectionManager):
             raise
 
     async def _build_transport(self, *arguments: Any, **named: Any) -> Any:
-        """It reads 4 KiB a call, and has to win back the GIL after each."""
         transport = await super()._build_transport(*arguments, **named)
-        if not self.ssl_enabled:
+        if self.ssl_enabled:
+            transport._sock_recv = partial(_last_words_first, transport._sock_recv)
+        else:
             transport._sock_recv = partial(_receive, transport._sock)
         return transport
 
@@ -63,7 +67,14 @@ class _Manager(KafkaConnectionManager):
             self._auth_failures[node.node_id] = error
 
 
-def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
+def _last_words_first(receive: Callable[[], Received]) -> Received:
+    """It drops what came just before a connection closed, such as the refusal of a login."""
+    received, error = receive()
+    return received, None if received else error
+
+
+def _receive(connection: socket.socket) -> Received:
+    """It reads 4 KiB a call, and has to win back the GIL after each."""
     try:
         received = connection.recv(1 << 20)
     except BlockingIOError:
