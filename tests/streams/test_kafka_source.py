@@ -124,6 +124,21 @@ def test_every_codec_is_read(topic):
     assert read(topic)[0] == sorted([0, 1, 2, 3] * 5)
 
 
+@pytest.mark.parametrize("clock", ["CreateTime", "LogAppendTime"])
+def test_keys_and_times_are_those_that_a_plain_consumer_sees(topic, clock):
+    create_topic(topic, configs={"message.timestamp.type": clock})
+    keys, times = [None, b"", b"k" * 300, b"a"], [5000, 1000, 10**12, 5000]
+    send_raw(topic, pairs(range(4)), key=keys, timestamp=times, linger_ms=200)
+    with KafkaSource(topic, until_end=True, keys=True) as source:
+        found = [
+            (key, time)
+            for batch in source.batches({0: (1, 0)})
+            if len(batch)
+            for key, time in zip(batch.envelope["key"].to_pylist(), batch.places.timestamp, strict=True)
+        ]
+    assert found == [(record.key.decode(), record.timestamp) for record in read_raw(topic)[1:]]
+
+
 def test_a_live_topic_ticks_and_brings_new_rows_and_partitions(topic):
     create_topic(topic)
     with KafkaSource(topic) as source:

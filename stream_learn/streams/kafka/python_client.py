@@ -11,6 +11,7 @@ from stream_learn.streams.kafka.address import named, numbered
 from stream_learn.streams.kafka.client import Fetched, Outgoing, Polled
 from stream_learn.streams.kafka.connection import python_config
 from stream_learn.streams.kafka.options import Options
+from stream_learn.streams.kafka.whole_batches import fields_of, keep_batches_whole
 
 # A flush ends with the second if the broker finds a batch too large, and it is being sent again in halves.
 UNFINISHED = (errors.KafkaTimeoutError, errors.UnknownError)
@@ -31,6 +32,7 @@ class Reader:
             )
         except errors.KafkaError as error:
             raise StreamLearnError(f"Cannot read from Kafka at {servers}: {error}") from None
+        keep_batches_whole(self._consumer)
 
     def seek(self, partition: int, offset: int) -> None:
         self._partitions[partition] = TopicPartition(*named(self._topics, partition))
@@ -48,12 +50,11 @@ class Reader:
         polled = Polled()
         try:
             for partition, records in self._consumer.poll(seconds * 1000).items():
-                polled.messages[numbered(self._topics, *partition)] = Fetched(
-                    np.array([record.offset for record in records]),
-                    np.array([record.timestamp for record in records]),
-                    [record.value for record in records],
-                    [record.key for record in records] if self._keys else None,
-                )
+                if fields := fields_of(records):
+                    offsets, times, keys, values = zip(*fields, strict=True)
+                    polled.messages[numbered(self._topics, *partition)] = Fetched(
+                        np.array(offsets), np.array(times), list(values), list(keys) if self._keys else None
+                    )
             for number, partition in self._partitions.items():
                 if number not in polled.messages and (offset := self._consumer.position(partition, 0)):
                     polled.reached[number] = offset

@@ -1,0 +1,82 @@
+"""Makes kafka-python hand over a record batch whole.
+
+It builds three objects for every record, which takes longer than decoding and learning it. Here a batch
+passes through it as one record, whose value lists the real ones. Checksums, decompression, transactions and
+positions stay its work. This rests on its private names, so pyproject.toml pins its minor version.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+from kafka import KafkaConsumer
+from kafka.consumer.fetcher import ConsumerRecord, Fetcher
+from kafka.errors import CorruptRecordError
+from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
+from kafka.record.util import decode_varint
+
+Fields: TypeAlias = tuple[int, int, bytes | None, bytes | None]  # offset, timestamp, key, value
+
+
+def keep_batches_whole(consumer: KafkaConsumer) -> None:
+    consumer._fetcher.PartitionRecords = _PartitionRecords
+
+
+def fields_of(polled: Iterable[ConsumerRecord]) -> list[Fields]:
+    """The real records in what such a consumer has polled. They may begin before the offset it sought."""
+    found: list[Fields] = []
+    for record in polled:
+        whole = isinstance(record.value, list)  # logs from before Kafka 0.11 have no such batches
+        found += record.value if whole else [(record.offset, record.timestamp, record.key, record.value)]
+    return found
+
+
+class _PartitionRecords(Fetcher.PartitionRecords):
+    def _unpack_records(self, partition: Any, records: Any, *deserializers: Any) -> Any:
+        return super()._unpack_records(partition, _Batches(records), *deserializers)
+
+
+class _Batches:
+    def __init__(self, records: Any) -> None:
+        self._records = records
+
+    def next_batch(self) -> Any:
+        batch = self._records.next_batch()
+        if isinstance(batch, DefaultRecordBatch):
+            batch.__class__ = _WholeBatch
+        return batch
+
+
+class _WholeBatch(DefaultRecordBatch):
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[DefaultRecord]:
+        self._maybe_uncompress()
+        try:
+            fields = self._fields()
+        except (IndexError, ValueError) as error:
+            raise CorruptRecordError(
+                f"The batch at offset {self.base_offset} is malformed: {error}"
+            ) from None
+        yield DefaultRecord(self.size_in_bytes, self.last_offset, self.max_timestamp, 0, None, fields, [])
+
+    def _fields(self) -> list[Fields]:
+        """A record is its length, a byte of flags, two deltas, a key, a value, and headers."""
+        data, at, fields = bytes(self._buffer), self._pos, []
+        base_offset, base_time = self.base_offset, self.first_timestamp
+        appended = self.max_timestamp if self.timestamp_type == self.LOG_APPEND_TIME else None
+        for _ in range(self.records_count):
+            length, at = decode_varint(data, at)
+            end = at + length
+            time, at = decode_varint(data, at + 1)
+            offset, at = decode_varint(data, at)
+            size, at = decode_varint(data, at)
+            key = None if size < 0 else data[at : (at := at + size)]
+            size, at = decode_varint(data, at)
+            value = None if size < 0 else data[at : (at := at + size)]
+            if at >= end:
+                raise ValueError("a record is longer than it says")
+            fields.append((base_offset + offset, appended or base_time + time, key, value))
+            at = end
+        if at != len(data):
+            raise ValueError("its records do not fill it")
+        return fields
