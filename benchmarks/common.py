@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 
 from stream_learn import Producer, learn
 from stream_learn.streams.open import open_source
@@ -45,6 +46,12 @@ def generated(address):
     """A generator's rows as a data frame."""
     batches = open_source(address).batches({})
     return pa.concat_tables(pa.table(batch.columns) for batch in batches).to_pandas()
+
+
+def write_csv(frame, path):
+    options = pyarrow.csv.WriteOptions(quoting_style="none")
+    pyarrow.csv.write_csv(pa.Table.from_pandas(frame), path, options)
+    return path
 
 
 def predictions(source, **options):

@@ -14,9 +14,9 @@ from benchmarks.common import broker, heading, new_topic, row, run_chosen
 
 COMMAND = [sys.executable, "-m", "stream_learn"]
 WRITE = """if True:
-    import sys, polars
-    from benchmarks.common import generated
-    polars.from_pandas(generated(sys.argv[1]).round(6)).write_csv(sys.argv[2])"""
+    import sys
+    from benchmarks.common import generated, write_csv
+    write_csv(generated(sys.argv[1]).round(6), sys.argv[2])"""
 
 
 def measured(source):

@@ -14,11 +14,10 @@ from collections import deque
 from functools import partial
 from pathlib import Path
 
-import polars
 from river import linear_model
 
 from benchmarks import peers
-from benchmarks.common import broker, generated, heading, new_topic, row, run_chosen
+from benchmarks.common import broker, generated, heading, new_topic, row, run_chosen, write_csv
 from stream_learn import LMS, LogisticRegression, MLPRegressor, learn
 from stream_learn.pipeline import sending
 from stream_learn.pipeline.settings import Options
@@ -118,7 +117,7 @@ def memory():
 def file():
     frame = numeric(5_000_000)
     with tempfile.TemporaryDirectory() as folder:
-        polars.from_pandas(frame).write_csv(table := Path(folder, "rows.csv"))
+        table = write_csv(frame, Path(folder, "rows.csv"))
         text = peers.vowpal_wabbit_text(frame, Path(folder, "rows.vw"))
 
         def command():

@@ -10,6 +10,7 @@ import hashlib
 import inspect
 import logging
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -21,6 +22,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)
 
+_choosing_folder = threading.Lock()  # numba has one setting for all threads
+
 
 def kernel(function: F) -> F:
     """Compile without fast-math, so that results are exact and repeatable, and release the GIL.
@@ -30,11 +33,12 @@ def kernel(function: F) -> F:
     compiled: Any = _compile(function)
     config: Any = numba.config
     if not config.DISABLE_JIT:
-        usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)).parent)
-        try:
-            compiled._cache = _Cache(function)
-        finally:
-            config.CACHE_DIR = usual
+        with _choosing_folder:
+            usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)).parent)
+            try:
+                compiled._cache = _Cache(function)
+            finally:
+                config.CACHE_DIR = usual
     return cast(F, compiled)
 
 

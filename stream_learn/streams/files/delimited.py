@@ -2,8 +2,9 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,10 +13,9 @@ import pyarrow.csv
 from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.frames import whole
 from stream_learn.data.records import reject
-from stream_learn.streams.files.typed import Types, number_types, parse_typed
 
 SPACES = " "
-_LONG = 16 * 2**20  # bytes, after which a second parser is worth its import
+_LONG = 2 * 2**20  # bytes, after which a second parser is worth its import
 _MOST_LINES = 100  # in one record; a quote that is open for longer is a mistake
 
 
@@ -48,7 +48,7 @@ class TableParser:
     def __init__(self, dialect: Dialect, names: list[str]) -> None:
         self.dialect, self.names = dialect, names
         self.delimiter, self.quote = dialect.delimiter.encode(), dialect.quote.encode()
-        self.types: Types = {}  # of the columns that have held only plain numbers
+        self._typed: Callable[[bytes], Batch | None] | None = None
         self.comment = dialect.comment.encode()
         self.padded_quote = re.compile(b"(?:^|[\n%b]) +%b" % (re.escape(self.delimiter), self.quote))
 
@@ -60,10 +60,13 @@ class TableParser:
             batch = self._clean(block)
             if batch is None:
                 batch, rest = self._sorted(block, last=False)
-            if size < _LONG <= size + len(block) and not self.dialect.escape:
-                self.types = number_types(batch.columns)
-            size += len(block)
             yield batch
+            if size < _LONG <= size + len(block) and not self.dialect.escape:
+                from stream_learn.streams.files import typed
+
+                kinds = {name: typed.kind_of(cells) for name, cells in batch.columns.items()}
+                self._typed = partial(typed.parse_typed, delimiter=self.dialect.delimiter, expected=kinds)
+            size += len(block)
         if rest:
             yield self._sorted(rest, last=True)[0]
 
@@ -78,15 +81,12 @@ class TableParser:
             block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
         elif quoted and b" " + self.quote in block and self.padded_quote.search(block):
             return None
-        typed = self.types and not quoted
-        if typed and (batch := parse_typed(block, self.dialect.delimiter, self.names, self.types)):
-            return batch
         try:
+            if self._typed and not quoted and (batch := self._typed(block)):
+                return batch
             batch = self._parse(block, multiline=False)
         except pa.ArrowInvalid:
             return None
-        if typed:  # a column with a word such as NA would fail again, so it stays text from here on
-            self.types = number_types({name: batch.columns[name] for name in self.types})
         # An open quote takes in the lines after it, or the last line feed.
         closed = not quoted or (
             len(batch) == block.count(b"\n") and "\n" not in (batch.columns[self.names[-1]][-1].as_py() or "")
