@@ -3,6 +3,7 @@
 python -m benchmarks.speed [memory] [file] [kafka] [produce]
 """
 
+import gc
 import os
 import statistics
 import subprocess
@@ -27,6 +28,7 @@ RUNS = 5
 
 def race(contestants, *comparisons):
     """`contestants` are {name: (rows, function)}, and each comparison is (ours, peer)."""
+    gc.freeze()  # or the peers' loops would pay for collecting the benchmark's own data
     rates = {name: [] for name in contestants}
     for _ in range(1 + RUNS):
         for name, (rows, function) in contestants.items():

@@ -5,25 +5,25 @@ from collections.abc import Sequence
 from types import NoneType
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_learn.data.arrays import Bools
+from stream_learn.data.arrays import Bools, Floats
 from stream_learn.data.values import spell
 
 _TYPES = {float: pa.float64(), int: pa.int64(), str: pa.string(), bool: pa.bool_()}
 _PLAIN = {kind.id for kind in (pa.null(), *_TYPES.values())}
+_PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
 _NUMERIC = {pa.int64(), pa.float64()}
 
 
 def array_of(values: Sequence[Any]) -> pa.Array:
     """A column of Python values. Where no one type holds them all exactly, it holds their spellings."""
-    types = set(map(type, values))
-    if types == {float}:  # the usual column, without the fixed cost of `pa.array`
-        floats = np.fromiter(values, np.float64, len(values))
+    if (floats := _all_floats(values)) is not None:  # the usual column, without the fixed cost of `pa.array`
         return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(floats)])
-    types.discard(NoneType)
+    types = set(map(type, values)) - {NoneType}
     if not types:
         return pa.nulls(len(values))
     if types == {int, float}:
@@ -33,6 +33,21 @@ def array_of(values: Sequence[Any]) -> pa.Array:
             return pa.array(values, common)
     spelt = (spell(value) for value in values)
     return pa.array([text and text.encode(errors="replace") for text in spelt], pa.string())
+
+
+def _all_floats(values: Sequence[Any]) -> Floats | None:
+    """The values if all are floats. MessagePack checks and copies many seven times as fast as numpy does."""
+    if len(values) < 100 or type(values[0]) is not float:
+        return np.fromiter(values, np.float64, len(values)) if set(map(type, values)) == {float} else None
+    try:
+        packed = msgspec.msgpack.encode(values)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    header = 3 if len(values) < 2**16 else 5
+    if len(packed) != header + len(values) * _PACKED_FLOAT.itemsize:
+        return None
+    items = np.frombuffer(packed, _PACKED_FLOAT, len(values), header)
+    return items["value"].astype(np.float64) if (items["tag"] == 0xCB).all() else None
 
 
 def plain(cells: pa.Array) -> pa.Array:

@@ -117,3 +117,11 @@ def test_the_calendar_agrees_with_pythons(moments):
 def test_an_impossible_date_costs_only_its_cell():
     found, strays = normalise.seconds(pa.array(["1970-01-02", "2023-02-30", "soon", "n/a"]))
     assert (listed(found), strays.tolist()) == ([86400, None, None, None], [1, 2])
+
+
+@pytest.mark.parametrize("size", [99, 100, 2**16])
+@pytest.mark.parametrize("odd", [2.5, None, 3, "8 letter", True, 2**63, 10**30, "\ud800", np.float64(2.5)])
+def test_one_odd_value_among_floats_means_the_same_in_a_column_of_any_length(size, odd):
+    found = array_of([0.25] * (size - 1) + [odd])
+    assert len(found) == size
+    assert found[-2:] == array_of([0.25, odd])

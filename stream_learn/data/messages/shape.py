@@ -1,14 +1,16 @@
 """The fast path for JSON: messages shaped like a sample are decoded straight into structs."""
 
 import functools
-from collections.abc import Iterator, Sequence
-from operator import attrgetter, itemgetter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
 from types import GenericAlias
 from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import astuple
 
 from stream_learn.data.batch import Batch, Places
 from stream_learn.data.cells import array_of
@@ -45,9 +47,13 @@ class Shape:
         """The structs in columns."""
         places = Places.counted(0, len(structs))
         if self.envelope is None:
-            return Batch(places, _columns(self.names, structs))
-        columns = _columns(self.names, list(map(attrgetter("x"), structs)), listed=self.listed)
-        return Batch(places, columns, _columns(self.envelope, structs), np.ones(len(structs), np.bool_))
+            return Batch(places, _columns(self.names, map(astuple, structs)))
+        x = map(attrgetter("x"), structs)
+        columns = _columns(self.names, x if self.listed else map(astuple, x))
+        envelope = {
+            role: array_of(list(map(attrgetter(f"f{i}"), structs))) for i, role in enumerate(self.envelope)
+        }
+        return Batch(places, columns, envelope, np.ones(len(structs), np.bool_))
 
 
 _shape = functools.lru_cache(maxsize=16)(Shape)
@@ -75,6 +81,7 @@ def _struct(names: Names, *required: tuple[str, Any]) -> Any:
     return msgspec.defstruct("Shape", fields, rename=rename, forbid_unknown_fields=True, gc=False)
 
 
-def _columns(names: Names, structs: Sequence[Any], *, listed: bool = False) -> dict[str, pa.Array]:
-    getters = (itemgetter(i) if listed else attrgetter(f"f{i}") for i in range(len(names)))
-    return {name: array_of(list(map(get, structs))) for name, get in zip(names, getters, strict=True)}
+def _columns(names: Names, rows: Iterable[tuple[Any, ...]]) -> dict[str, pa.Array]:
+    """Each row holds a cell for each name."""
+    cells = list(chain.from_iterable(rows))
+    return {name: array_of(cells[i :: len(names)]) for i, name in enumerate(names)}

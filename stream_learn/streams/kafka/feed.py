@@ -1,9 +1,11 @@
 """One pass over some partitions: from a position, in canonical order, with bounded buffers."""
 
+import gc
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from stream_learn.data.batch import Position
 from stream_learn.data.errors import StreamLearnError
@@ -77,7 +79,8 @@ class Feed:
         if self.finished:
             return
         self._throttle()
-        polled = self._reader.poll(seconds)
+        with _collector_paused():
+            polled = self._reader.poll(seconds)
         for number, fetched in polled.messages.items():
             self._queues[number].receive(fetched)
         for number, offset in polled.reached.items():
@@ -131,3 +134,15 @@ class Feed:
             if full != paused:
                 (self._reader.pause if full else self._reader.resume)(number)
                 self._paused ^= {number}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A poll makes and frees thousands of objects. Collecting in between would halve the speed of reading."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

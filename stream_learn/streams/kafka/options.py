@@ -107,7 +107,7 @@ class Options:
 
     def for_partitions(self, count: int) -> "Options":
         """These options, with each fetch shared out so that one round brings records of every partition."""
-        share = min(self._values["fetch.max.bytes"] // max(count, 1), 2 << 20)
+        share = min(self._values["fetch.max.bytes"] // max(count, 1), 4 << 20)
         options = copy(self)
         options._values = {"max.partition.fetch.bytes": max(share, 1)} | self._values
         return options

@@ -33,6 +33,7 @@ class Reader:
         except errors.KafkaError as error:
             raise StreamLearnError(f"Cannot read from Kafka at {servers}: {error}") from None
         keep_batches_whole(self._consumer)
+        bytes(30 << 20)  # once glibc has freed this much, it reuses the memory of each fetch's many copies
 
     def seek(self, partition: int, offset: int) -> None:
         self._partitions[partition] = TopicPartition(*named(self._topics, partition))
