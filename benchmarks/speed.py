@@ -4,6 +4,7 @@ python -m benchmarks.speed [memory] [file] [kafka] [produce]
 """
 
 import gc
+import logging
 import os
 import statistics
 import subprocess
@@ -23,7 +24,7 @@ from stream_learn import LMS, LogisticRegression, MLPRegressor, learn
 from stream_learn.pipeline import sending
 from stream_learn.pipeline.settings import Options
 
-RUNS = 5
+RUNS = 7
 
 
 def race(contestants, *comparisons):
@@ -200,4 +201,5 @@ def produce():
 
 
 if __name__ == "__main__":
+    logging.getLogger("stream_learn").setLevel(logging.ERROR)
     run_chosen(memory, file, kafka, produce)

@@ -2,8 +2,9 @@
 
 import math
 import sys
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -26,7 +27,7 @@ from stream_learn.learners.model import Model, Scaled
 from stream_learn.learners.registry import LEARNERS
 from stream_learn.learners.weights import weights_of
 
-_CHUNK = 8192
+_CHUNK, _AHEAD = 8192, 3
 
 
 class Online(base.Estimator):
@@ -94,7 +95,7 @@ class Online(base.Estimator):
             vars(self).pop("_shortcut", None)
 
     def _scaled(self, rows: Rows, labels: Floats) -> Iterator[Scaled]:
-        """The rows in chunks, each encoded on another thread while the one before is learnt."""
+        """The rows in chunks, each encoded on another thread while those before are learnt."""
 
         def scale(start: int) -> Scaled:
             part = rows[start : start + _CHUNK]
@@ -102,14 +103,16 @@ class Online(base.Estimator):
                 self._model.encoder.lay_out(part, labels[start : start + _CHUNK], part.weight > 0)
             )
 
-        ready = scale(0)
-        if len(rows) > _CHUNK:
-            with ThreadPoolExecutor(1) as thread:
-                for start in range(_CHUNK, len(rows), _CHUNK):
-                    coming = thread.submit(scale, start)
-                    yield ready
-                    ready = coming.result()
-        yield ready
+        if len(rows) <= _CHUNK:
+            yield scale(0)
+            return
+        with ThreadPoolExecutor(1) as thread:
+            coming: deque[Future[Scaled]] = deque()
+            for start in range(0, len(rows), _CHUNK):
+                coming.append(thread.submit(scale, start))
+                if len(coming) > _AHEAD:
+                    yield coming.popleft().result()
+            yield from map(Future.result, coming)
 
     def _predict_one(self, x: Mapping[Any, Any]) -> Any:
         return self._shortcut.run(x, math.nan, 0.0) or self._predict(from_records([{"x": x}]))[0].tolist()
