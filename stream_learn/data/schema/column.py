@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
@@ -80,9 +79,9 @@ def first_value(cells: pa.Array, missing: Sequence[str]) -> tuple[int, Kind] | N
     """The first row whose cell suggests a kind, and that kind."""
     if cells.null_count == len(cells):
         return None
-    rows = np.flatnonzero(present(cells))
-    if kind := _kind(cells[rows[0]].as_py(), missing):
-        return int(rows[0]), kind
+    first = int(present(cells).argmax())
+    if kind := _kind(cells[first].as_py(), missing):
+        return first, kind
     for cell in cells.drop_null().unique().to_pylist():  # in order of appearance
         if kind := _kind(cell, missing):
             return cells.index(cell).as_py(), kind

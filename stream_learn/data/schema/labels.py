@@ -119,7 +119,7 @@ def read(
         labelled.astype(np.float64) if weights is None else np.where(labelled & (weights > 0), weights, 0.0)
     )
     if not isinstance(y, Levels):
-        return np.where(labelled, y, np.nan), weight
+        return y if labelled.all() else np.where(labelled, y, np.nan), weight
     if learning and schema.guessed:
         _check_classes(schema, y, weight > 0)
     return Levels(np.where(labelled, y.codes, -1), y.names), weight
