@@ -37,6 +37,8 @@ def kernel(function: F) -> F:
             usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)).parent)
             try:
                 compiled._cache = _Cache(function)
+            except RuntimeError:
+                _CompileNotice.outlook = "No folder can be written to keep them in: set XDG_CACHE_HOME."
             finally:
                 config.CACHE_DIR = usual
     return cast(F, compiled)
@@ -89,11 +91,12 @@ class _CompileNotice(event.Listener):
     """Explains the pause of a first run, once."""
 
     told = False
+    outlook = "This happens once; later runs take them from the cache."
 
     def on_start(self, started: event.Event) -> None:
         if not self.told and started.data["dispatcher"].py_func.__module__.startswith("stream_learn."):
             self.told = True
-            log.info("Compiling kernels. This happens once; later runs take them from the cache.")
+            log.info(f"Compiling kernels. {self.outlook}")
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -1,0 +1,32 @@
+"""Where compiled code is kept."""
+
+import os
+import subprocess
+import sys
+
+PROGRAM = """
+import logging
+logging.basicConfig(level=logging.INFO)
+from stream_learn.learners.hashing import hash_names
+print(hex(hash_names(["foobar"])[0]))
+"""
+
+
+def start(cache):
+    """What a new process logs. numba is kept from every other folder, as it is by a read-only install."""
+    own = {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+    done = subprocess.run(
+        [sys.executable, "-c", PROGRAM], env=os.environ | own, capture_output=True, text=True
+    )
+    assert done.stdout == "0x85944171f73967e8\n", done.stderr
+    return done.stderr
+
+
+def test_only_the_first_run_compiles_and_it_says_so(tmp_path):
+    assert "Compiling" in start(tmp_path)
+    assert start(tmp_path) == ""
+
+
+def test_it_runs_without_a_folder_to_write_in(tmp_path):
+    (tmp_path / "file").touch()
+    assert "set XDG_CACHE_HOME" in start(tmp_path / "file")
