@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.common import heading, row
 from tests.offline import public
 from tests.offline.fitting import fit, rows_of
 from tests.offline.public import REAL
@@ -19,16 +20,6 @@ from tests.offline.public import REAL
 METHODS = ("ols", "gmdh", "rbf", "additive", "pursuit", "cascade", "boosting")
 REPEATS = 5000
 DRAWS, NOISE_DRAWS = 3, 20
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
 
 
 def timed(spec, *batches):

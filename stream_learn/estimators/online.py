@@ -21,7 +21,7 @@ from stream_learn.data.rows import Rows
 from stream_learn.data.schema import Schema
 from stream_learn.data.spec import convert_options
 from stream_learn.estimators.shortcut import Shortcut
-from stream_learn.learners.encoder import MAX_CLASSES, Encoder
+from stream_learn.learners.encoder import MAX_CLASSES, MAX_FEATURES, Encoder
 from stream_learn.learners.learner import Learner
 from stream_learn.learners.model import Model, Scaled
 from stream_learn.learners.registry import LEARNERS
@@ -136,6 +136,39 @@ class Online(base.Estimator):
         self._model.encoder.restore(names, {name: array.copy() for name, array in arrays.items()})
         self._model.restore([self._kind], {name: array.copy() for name, array in learnt.items()})
         self._schema, self._classes = msgspec.convert(state["_schema"], Schema), list(state["_classes"])
+
+
+class Network(Online):
+    """The arguments of a neural network, for either task."""
+
+    _kind = "mlp"
+
+    def __init__(
+        self,
+        hidden: int | str | tuple[int, ...] = 32,
+        *,
+        rate: float | str = "auto",
+        activation: str = "tanh",
+        jump: bool = True,
+        momentum: float = 0.0,
+        l2: float = 0.0,
+        raw: bool = False,
+        seed: int | None = 0,
+        categorical: Sequence[str] | None = None,
+        max_features: int = MAX_FEATURES,
+    ) -> None:
+        super().__init__(
+            categorical,
+            max_features,
+            hidden=hidden,
+            rate=rate,
+            activation=activation,
+            jump=jump,
+            momentum=momentum,
+            l2=l2,
+            raw=raw,
+            seed=seed,
+        )
 
 
 def _as_spec(options: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from river import base
 
 from stream_learn.data.frames import from_frame
-from stream_learn.estimators.online import Online, like
+from stream_learn.estimators.online import Network, Online, like
 from stream_learn.learners.encoder import MAX_FEATURES
 
 
@@ -67,34 +67,5 @@ class RLS(_Regressor):
         super().__init__(categorical, max_features, forgetting=forgetting, l2=l2, raw=raw)
 
 
-class MLPRegressor(_Regressor):
+class MLPRegressor(Network, _Regressor):
     """A neural network. `hidden` gives its layers' sizes: `32`, `(64, 32)` or `"64x32"`."""
-
-    _kind = "mlp"
-
-    def __init__(
-        self,
-        hidden: int | str | tuple[int, ...] = 32,
-        *,
-        rate: float | str = "auto",
-        activation: str = "tanh",
-        jump: bool = True,
-        momentum: float = 0.0,
-        l2: float = 0.0,
-        raw: bool = False,
-        seed: int | None = 0,
-        categorical: Sequence[str] | None = None,
-        max_features: int = MAX_FEATURES,
-    ) -> None:
-        super().__init__(
-            categorical,
-            max_features,
-            hidden=hidden,
-            rate=rate,
-            activation=activation,
-            jump=jump,
-            momentum=momentum,
-            l2=l2,
-            raw=raw,
-            seed=seed,
-        )
