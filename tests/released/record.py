@@ -1,0 +1,104 @@
+"""Stores runs and fitted models in the present format, with what they answer, for later versions to open.
+
+Run `python -m tests.released.record` once for each new format version. An older folder never changes.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+from stream_learn.snapshots.format import VERSION
+from tests.broker import fresh_url, send_raw
+from tests.support import cli, message, mixed, read_csv, write_csv
+from tools.local_kafka import LocalKafka
+
+LAGS = ["--time", "at", "--feature", "lag(y, 4)", "--feature", 'lag(a, "2h")', "--feature", "a*b"]
+RUNS = {
+    "numbers": [
+        "--ignore",
+        "kind",
+        "--model",
+        "lms",
+        "--model",
+        "rls",
+        "--model",
+        "mlp:hidden=4x3,momentum=0.5",
+    ],
+    "forecast": ["--ignore", "kind", "--model", "lms", "--delay", "3", "--by", "city", *LAGS],
+    "classes": [
+        *("--target", "kind", "--ignore", "y", "--max-features", "16"),
+        *(f"--model={model}" for model in ("perceptron", "logistic", "svm", "mlp:hidden=4")),
+    ],
+}
+JOBS = {
+    **{
+        job: ["--columns", "a,b,city", "--model", job]
+        for job in ("ols", "gmdh", "descent", "rbf", "additive", "pursuit", "cascade")
+    },
+    "curve": ["--model", "curve", "--formula", "p*a + q*a*b", "--start", "p=1,q=0"],
+    "ols_classes": ["--target", "kind", "--columns", "a,b,city"],
+}
+
+
+def answers(model, rows):
+    """What `predict` prints, with numbers as numbers."""
+    printed = read_csv(cli("predict", model, rows).stdout)
+    return [
+        {name: float(cell) if cell and not cell.startswith("c") else cell for name, cell in row.items()}
+        for row in printed
+    ]
+
+
+def learn(run, rows, *flags):
+    """From standard input, so that the run names no file."""
+    return json.loads(cli("learn", "-", "--out", run, "--json", *flags, input=rows.read_text()).stdout)
+
+
+def figures(summary):
+    counts = {name: summary.get(name) for name in ("rows", "unlabelled", "rejected", "labels")}
+    return counts | {"scores": summary["scores"]}
+
+
+def _write_rows(folder):
+    rows = [
+        row | {"kind": other.get("y"), "at": f"2026-01-{1 + i // 24:02}T{i % 24:02}:00Z"}
+        for i, (row, other) in enumerate(zip(mixed(405), mixed(405, classes=3), strict=True))
+    ]
+    parts = {"first": rows[:300], "later": rows[300:400], "asked": rows[400:]}
+    return [write_csv(folder / f"{name}.csv", part) for name, part in parts.items()]
+
+
+def _wait_for_labels(run):
+    rows = mixed(150, classes=2)
+    with LocalKafka() as kafka:
+        views, labels = fresh_url(kafka.address), fresh_url(kafka.address)
+        send_raw(views, [message(row | {"y": None}, id=i) for i, row in enumerate(rows)])
+        late = [json.dumps({"id": i, "y": rows[i % 150].get("y", "c0")}).encode() for i in range(20, 160)]
+        send_raw(labels, late)
+        cli("learn", views, "--labels", labels, "--model", "logistic", "--until-end", "--out", run)
+
+
+def main():
+    (folder := Path(__file__).with_name(f"version{VERSION}")).mkdir()
+    first, later, asked = _write_rows(folder)
+    expected = {}
+    for name, flags in JOBS.items():
+        cli("fit", "-", "--out", model := folder / f"{name}.npz", *flags, input=first.read_text())
+        expected[model.name] = {"answers": answers(model, asked)}
+    for name, flags in RUNS.items():
+        learn(folder / name, first, *flags)
+    _wait_for_labels(folder / "waiting")
+    for name in (*RUNS, "waiting"):
+        for passing in ("lock", "status.json"):
+            (folder / name / passing).unlink(missing_ok=True)
+        shown = json.loads(cli("inspect", folder / name, "--json").stdout)
+        expected[name] = {"answers": answers(folder / name, asked), "shown": figures(shown)}
+    for name in RUNS:
+        with tempfile.TemporaryDirectory() as spare:
+            expected[name]["then"] = figures(learn(shutil.copytree(folder / name, Path(spare, name)), later))
+    (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
