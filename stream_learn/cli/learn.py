@@ -41,7 +41,10 @@ def command(
     if as_json:
         say_json(summary)
     else:
-        say(counts(summary), "", score_table(summary["scores"]), "", f"Run: {summary['run']}")
+        positive = f" The positive class is {summary['positive']}." if "positive" in summary else ""
+        say(counts(summary) + positive)
+        if summary["position"] or summary["rows"]:
+            say("", score_table(summary["scores"]), "", f"Run: {summary['run']}")
 
 
 def counts(summary: dict[str, Any]) -> str:

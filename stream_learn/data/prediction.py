@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stream_learn.data.arrays import Floats
+from stream_learn.data.arrays import Bools, Floats
 
 INTERVAL_COVERAGE = 0.9
 
@@ -18,3 +18,4 @@ class Prediction:
     classes: tuple[str, ...] | None = None
     lower: Floats | None = None
     upper: Floats | None = None
+    clipped: Bools | None = None  # the rows with a number that was too far out, and was brought nearer

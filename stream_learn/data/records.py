@@ -45,6 +45,8 @@ def record_of(message: object) -> Record:
     x = message.get("x")
     if isinstance(x, _SEQUENCES):
         x = {f"x{i}": value for i, value in enumerate(x, 1)}
+    elif x is not None and hasattr(x, "to_dict"):  # a row of a data frame
+        x = x.to_dict()
     if not isinstance(x, Mapping):
         return Record(flatten(message))
     envelope = {name: _scalar(message[name]) for name in ENVELOPE if name in message}

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from stream_learn.data.arrays import Floats, Ints
 from stream_learn.data.batch import Reject
+from stream_learn.data.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,12 @@ class Rows:
             None if self.time is None else self.time[rows],
             None if self.keys is None else self.keys[rows],
         )
+
+    def insist(self, outcome: str = "") -> None:
+        """Raise if any record was rejected."""
+        if self.rejects:
+            row = min(self.rejects)
+            raise InputError(f"Row {row} cannot be used: {self.rejects[row].reason}. {outcome}".strip())
 
     def usable(self) -> Ints:
         """The indices of the rows that were not rejected."""

@@ -45,6 +45,7 @@ class _Classifier(Online, base.MiniBatchClassifier):
         return like(X, np.array(self._classes or [None], None if alike else object)[chosen])
 
     def _known_label(self, y: Any) -> float | None:
+        y = y.item() if isinstance(y, np.generic) else y
         for index, known in enumerate(self._classes):
             if type(known) is type(y) and known == y:
                 return float(index)

@@ -18,7 +18,7 @@ from stream_learn.data.errors import InputError
 from stream_learn.data.frames import from_frame, from_records
 from stream_learn.data.options import ColumnOptions, Task
 from stream_learn.data.rows import Rows
-from stream_learn.data.schema import Schema
+from stream_learn.data.schema import Schema, foreign
 from stream_learn.data.spec import convert_options
 from stream_learn.estimators.shortcut import Shortcut
 from stream_learn.learners.encoder import MAX_CLASSES, MAX_FEATURES, Encoder
@@ -79,11 +79,12 @@ class Online(base.Estimator):
         return Shortcut(self._schema, self._model)
 
     def _learn(self, batch: Batch, y: Any) -> None:
-        encoder, rows = self._model.encoder, self._schema.read(batch)
-        for row, reject in rows.rejects.items():
-            raise InputError(f"Nothing was learnt, because row {row} cannot be used: {reject.reason}.")
+        encoder, trial = self._model.encoder, self._schema.trial()
+        rows = trial.read(batch)
+        rows.insist("Nothing was learnt.")
         if encoder.classify and len({*encoder.classes, *rows.y.names.to_pylist()}) > MAX_CLASSES:  # type: ignore[union-attr]
             raise InputError(f"A classifier takes at most {MAX_CLASSES} classes. Is this a regression?")
+        self._schema.columns = trial.columns
         labels, scales = encoder.labels(rows.y, rows.weight), encoder.scales
         for index in range(len(self._classes), len(encoder.classes)):
             first = np.asarray(y, object).reshape(-1)[np.argmax((labels == index) & (rows.weight > 0))]
@@ -119,9 +120,9 @@ class Online(base.Estimator):
 
     def _predict(self, batch: Batch) -> Floats:
         """`[row, class]`, with NaN before any label."""
+        foreign.check_naming(self._schema, batch)
         rows = self._schema.read(batch, grow=False)
-        for row, reject in rows.rejects.items():
-            raise InputError(f"Row {row} cannot be used: {reject.reason}.")
+        rows.insist()
         return self._model.predict(rows)[0][0]
 
     def __getstate__(self) -> dict[str, Any]:

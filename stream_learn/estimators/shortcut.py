@@ -38,7 +38,7 @@ class _Layout(NamedTuple):
 
 
 class Shortcut:
-    """Good until the model grows: then make another."""
+    """Good until a class is added or the encoder's scales move: then make another."""
 
     def __init__(self, schema: Schema, model: Model) -> None:
         self._schema, self._encoder, [self._member] = schema, model.encoder, model.members.values()
@@ -74,8 +74,8 @@ class Shortcut:
         return self._said
 
     def _level(self, key: tuple[Any, type, Any]) -> int:
-        slot = self._encoder.slots.find(f"{key[0]}={values.level(key[2])}")
-        if slot is None or key[1] not in (str, int, bool):
+        level = values.level(key[2]) if isinstance(key[2], str | int | np.integer) else None
+        if level is None or (slot := self._encoder.slots.find(f"{key[0]}={level}")) is None:
             raise LookupError(key)
         if len(self._levels) < _MOST_LEVELS:
             self._levels[key] = slot

@@ -55,7 +55,14 @@ class Lags:
             raise InputError(
                 f"A lag of {depth:,} rows needs too much memory. Shorten it, or lower --max-keys."
             )
+        self._behind = np.zeros(1)  # the most seconds that a row has lain behind its key's clock
         self.clear()
+
+    @property
+    def disordered(self) -> bool:
+        """Whether this process has met a row so late that a lag by duration read its future."""
+        reaches = self._taps["seconds"]
+        return bool((self._behind > reaches[reaches > 0]).any())
 
     def clear(self) -> None:
         self.rings = np.zeros((1, int(self._taps["rows"].max(initial=1)), _VALUES + len(self._columns)))
@@ -81,7 +88,7 @@ class Lags:
         done = 0
         while done < len(rows):
             roomy = 2 * self.rings[0].size * capacity(self._max_keys) <= MAX_CELLS
-            state = self.rings, self.counts, self.seen
+            state = self.rings, self.counts, self.seen, self._behind
             done = _look_back(*state, self._taps, keys, times, values, found, done, advance, roomy)
             if done < len(rows):
                 self.rings = np.tile(self.rings, (1, 2, 1))  # row n is still at n modulo the depth
@@ -129,6 +136,7 @@ def _look_back(
     rings: Floats,
     counts: Ints,
     seen: Ints,
+    behind: Floats,
     taps: Records,
     keys: Ints,
     times: Floats,
@@ -149,6 +157,7 @@ def _look_back(
         ring, count = rings[keys[i]], counts[keys[i]]
         last = ring[(count - 1) % depth, _TIME] if count else -np.inf
         now = times[i] if times[i] > last else last
+        behind[0] = last - times[i] if last - times[i] > behind[0] else behind[0]
         still_needed = depth == 1 or ring[(count + 1) % depth, _TIME] > now - longest
         if advance and roomy and longest and count >= depth and still_needed:
             return i

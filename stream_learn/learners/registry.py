@@ -62,6 +62,10 @@ def _one(model: Any) -> tuple[str, Learner]:
         return label, own if isinstance(own, Learner) else foreign.Foreign.of(estimator)
     if not model.startswith(f"{RIVER}:"):
         spec = Spec.parse(model)
+        if spec.kind in ("ols", "gmdh"):
+            raise InputError(
+                f"{spec.kind} is a batch job, for fit and compare. Choose from {', '.join(LEARNERS)}."
+            )
         return spec.label, spec.build(LEARNERS)
     spec = Spec.parse(":".join(model.removeprefix(f"{RIVER}:").replace(":", ",", 1).split(",", 1)))
     label = spec.kind.rpartition(".")[2] if spec.label == spec.kind else spec.label

@@ -8,6 +8,8 @@ Judging by reach rather than by deviations leaves heavy tails and sparse columns
 - Each wild stretch doubles the tolerance, which then fades. So values that are wild in more than about
   one row in 50 come to be accepted, and rarer ones never do.
 - `STREAK` wild values in a row are a lasting change, and the statistics start again from them.
+- So are `STREAK` wild rows in a row among those that share a *trait*: a level, a key, or an unusual number.
+  One large shop among many small ones is no glitch, so the reach widens to it, up to `FARTHEST` times.
 - An outlier among the very first values cannot be recognised. So a column is on probation for its first
   few windows, and starts again if one of them is `SHRINK` times narrower than its reach.
 """
@@ -19,6 +21,8 @@ from stream_learn.learners.encoded import Record, Records, record
 
 TOLERANCE = 5.0
 STREAK = 8
+UNUSUAL = 3.0  # deviations
+FARTHEST = 1000.0
 WINDOW = 32  # values are summed, and folded into the statistics this many at a time
 PROBATION = 4  # windows
 SHRINK = 100.0
@@ -37,7 +41,8 @@ SCALE = record(
     room="i4",  # values that the window has yet to take
     length="i4",
     streak="i4",
-    trials="i4",  # windows of probation served
+    trials="i2",  # windows of probation served
+    wild_rows="i2",  # in a row, among those that have this slot as a trait
     count="f8",
     variance="f8",
     reach="f8",
@@ -140,13 +145,35 @@ def _standardise(entry: Record, scale: Record, row: Record) -> None:
     wild = _is_wild(scale, raw)
     entry.raw = scale.average + np.copysign(scale.bound, raw - scale.average) if wild else raw
     entry.value = _within((entry.raw - scale.average) * scale.inverse, scale.limit)
+    row.wild |= wild
     if row.given > 0 and wild:
         _stray(scale, raw)
-        row.wild = True
         row.weight *= scale.streak != 1
     elif row.given > 0:
         entry.fresh = _observe(scale, raw)
         row.exposed |= entry.fresh
+
+
+@kernel
+def _widen(scale: Record) -> None:
+    """Let the values that have just been wild through from now on, unless they are absurd by any measure."""
+    distance = abs(scale.streak_sum / scale.streak - scale.average) if scale.streak else 0.0
+    if scale.reach < distance < FARTHEST * scale.reach:
+        scale.reach, scale.bound = distance, TOLERANCE * distance
+
+
+@kernel
+def _track_traits(scales: Records, x: Records, wild: bool) -> None:
+    """Count the row for or against its traits, and believe it if one of them is always wild."""
+    believed = False
+    for entry in x[1:]:
+        scale = scales[entry.slot]
+        if entry.level or (abs(entry.value) > UNUSUAL and not entry.twin and not scale.streak):
+            scale.wild_rows = min(scale.wild_rows + 1, STREAK) if wild else 0
+            believed |= scale.wild_rows == STREAK
+    if believed:
+        for entry in x:  # the intercept's scale is the labels'
+            _widen(scales[entry.slot])
 
 
 @kernel
@@ -187,6 +214,8 @@ def scale_rows(scales: Records, totals: Records, classify: bool, rows: Records, 
                 row.weight, row.wild, row.moved = 0.0, True, labels.streak == 0
             else:
                 row.fresh = _observe(labels, row.y)
+        if row.wild or total.clipped:
+            _track_traits(scales, x, row.wild)
         any_fresh |= row.fresh
         total.rows += 1
         total.weight += row.given

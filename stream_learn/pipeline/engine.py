@@ -22,7 +22,7 @@ from stream_learn.data.batch import Batch, Reject
 from stream_learn.data.durations import seconds
 from stream_learn.data.errors import InputError
 from stream_learn.data.rows import Levels, Rows
-from stream_learn.data.schema.labels import Refusals, is_late
+from stream_learn.data.schema.labels import Refusals, is_late, weights_of
 from stream_learn.learners.encoded import Encoded, Records
 from stream_learn.learners.encoder import MAX_CLASSES, Encoder
 from stream_learn.learners.learner import Learner
@@ -62,6 +62,7 @@ class Prepared(NamedTuple):
     kept: Ints
     rows: Rows
     tickets: Ints
+    weights: Floats | float  # of `rows`, once `--labels` has brought their labels
 
 
 class Pass(NamedTuple):
@@ -103,7 +104,7 @@ class Engine:
         labels = prepared.labels if len(rows) == len(batch) else prepared.labels[prepared.kept]
         encoded = self.encoder.lay_out(rows, labels, grows)
         if isinstance(self.late, Join):
-            events, done = self.late.schedule(encoded, tickets, _arrivals(batch, prepared))
+            events, done = self.late.schedule(encoded, tickets, prepared.weights, _arrivals(batch, prepared))
         elif self.late and len(rows):
             events, done = self.late.schedule(encoded, tickets, rows.time)
         else:
@@ -116,11 +117,14 @@ class Engine:
     def prepare(self, batch: Batch) -> Prepared:
         """The part of a step that comes before the encoder."""
         read = self.schema.read(batch)
-        labels, rejects = self.encoder.labels(read.y, read.weight), read.rejects
-        if self.classify and len(surplus := np.flatnonzero(np.isnan(labels) & (read.weight > 0))):
-            refusals = Refusals(batch)
+        labels, refusals = self.encoder.labels(read.y, read.weight), Refusals(batch)
+        if self.classify:
+            surplus = np.flatnonzero(np.isnan(labels) & (read.weight > 0))
             refusals.add(surplus, f"its class is new, and there are {MAX_CLASSES} already")
-            rejects = dict(sorted((refusals.rejects | rejects).items()))
+        weights = weights_of(self.schema, batch) if isinstance(self.late, Join) else None
+        if weights is not None:
+            refusals.add_bad_weights(weights, self.schema.options)
+        rejects = dict(sorted((refusals.rejects | read.rejects).items()))
         wanted = ~is_late(batch)
         wanted[list(rejects)] = False
         kept = np.flatnonzero(wanted)
@@ -130,7 +134,7 @@ class Engine:
         self.counts.rejected += len(rejects)
         if read.strays:
             self.counts.strays = dict(Counter(self.counts.strays) + Counter(read.strays))
-        return Prepared(read, labels, rejects, kept, rows, tickets)
+        return Prepared(read, labels, rejects, kept, rows, tickets, 1.0 if weights is None else weights[kept])
 
     def flush(self) -> Pass | None:
         """Learn the labels that `--delay` still holds back, because the source has ended."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.data.arrays import Bools, Floats
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.pipeline.engine import Engine
@@ -25,15 +25,19 @@ class Ensemble:
         width = max(len(self.classes), 2) if self.classify else 1
         total = np.zeros((len(self.labels), len(rows), width))
         margins: dict[str, Floats] = {}
+        clipped = np.zeros(len(rows), np.bool_)
         for engine, share in zip(self.engines, self._shares, strict=True):
             out, encoded = engine.model.predict(rows)
+            if not all(member.learner.raw for member in engine.model.members.values()):
+                clipped |= encoded.rows["wild"]
             places = [self.classes.index(name) for name in engine.encoder.classes] or list(range(width))
             total[:, :, places] += share * out[:, :, : len(places)]
             for label, member in engine.model.members.items():
                 if label in labels and (margin := member.learner.margins(member.state, encoded)) is not None:
                     margins[label] = margins.get(label, 0.0) + share * margin
         return {
-            label: self._prediction(total[self.labels.index(label)], margins.get(label)) for label in labels
+            label: self._prediction(total[self.labels.index(label)], margins.get(label), clipped)
+            for label in labels
         }
 
     def spreads(self) -> dict[str, float]:
@@ -42,7 +46,8 @@ class Ensemble:
         scales = zip(encoder.slots.names[1:], encoder.scales[1:], strict=False)
         return {name: float(scale["variance"]) ** 0.5 for name, scale in scales if scale["count"]}
 
-    def _prediction(self, values: Floats, margin: Floats | None) -> Prediction:
+    def _prediction(self, values: Floats, margin: Floats | None, clipped: Bools) -> Prediction:
         if margin is None:
-            return Prediction(values, self.classes if self.classify else None)
-        return Prediction(values, None, values[:, 0] - margin, values[:, 0] + margin)
+            return Prediction(values, self.classes if self.classify else None, clipped=clipped)
+        margin = np.where(clipped, np.nan, margin)  # it would be that of another row
+        return Prediction(values, None, values[:, 0] - margin, values[:, 0] + margin, clipped)

@@ -22,7 +22,7 @@ from stream_learn.offline.fitted import Fitted
 from stream_learn.offline.job import Job
 from stream_learn.pipeline.inputs import Inputs, settle
 from stream_learn.pipeline.reading import open_as_asked, with_head
-from stream_learn.pipeline.settings import Options
+from stream_learn.pipeline.settings import Options, address_of
 from stream_learn.snapshots import format
 from stream_learn.snapshots.format import Snapshot
 
@@ -100,7 +100,7 @@ def fit(
     """Run one batch job, and return what `stream-learn fit --json` prints. The options are its flags."""
     spec, asked = Spec.parse(model), Options.of(options, ("columns", "features", "files", "kafka"))
     spec.build(registry.JOBS)
-    with open_as_asked(os.fspath(source), asked, until_end=True) as opened:
+    with open_as_asked(address_of(source), asked, until_end=True) as opened:
         if out and Path(out).resolve() == Path(opened.address):
             raise InputError("--out names the source. Choose another file for the model.")
         if out and Path(out).is_dir():

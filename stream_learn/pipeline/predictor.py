@@ -130,14 +130,22 @@ class Predictor:
 
         A value that is not of its column's kind counts as missing, or under `strict` is an error.
         """
+        foreign.check_naming(self.schema, batch := self._renamed(batch))
         rows = self._read(batch)
-        for row, reject in rows.rejects.items():
-            raise InputError(f"Row {row} cannot be used: {reject.reason}.")
+        rows.insist()
         if strict:
             flattened = (name.partition(".")[0] for name in self.unknown(batch))
             for name in (*rows.strays, *filter(self.schema.columns.__contains__, flattened)):
                 raise InputError(f"The field {name!r} must be a {self.schema.columns[name].kind}, or null.")
+        elif batch.columns and len(unknown := self.unknown(batch)) == len(batch.columns):
+            self._warn(f"The model knows none of {names.listed(unknown)}. Check the names.")
         prediction = self._predict(self._derive(rows))
+        answers = self._worded(prediction)
+        for row in self._clipped(prediction):
+            answers[row]["clipped"] = True
+        return answers
+
+    def _worded(self, prediction: Prediction) -> list[dict[str, Any]]:
         cells = {name: column.to_pylist() for name, column in self._columns(prediction).items()}
         if prediction.classes is None:
             return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
@@ -149,9 +157,15 @@ class Predictor:
             for name, row in zip(cells["prediction"], prediction.values.tolist(), strict=True)
         ]
 
+    def _clipped(self, prediction: Prediction) -> list[int]:
+        rows = [] if prediction.clipped is None else np.flatnonzero(prediction.clipped).tolist()
+        if rows:
+            self._warn("Some numbers lie far outside all that was learnt, and are taken as nearer ones.")
+        return rows
+
     def unknown(self, batch: Batch) -> list[str]:
         """The columns that the model has never met, which may be misspelt."""
-        unmet = [name for name in batch.columns if names.fold(name) not in self._known]
+        unmet = [name for name in self._renamed(batch).columns if names.fold(name) not in self._known]
         return [name for name in unmet if self.schema.is_feature(name)]
 
     def tables(self, address: str, options: Options) -> Iterator[dict[str, pa.Array]]:
@@ -179,7 +193,8 @@ class Predictor:
                 f"Some cells of {name!r} hold no {self.schema.columns[name].kind}, and count as missing."
             )
         usable = rows[rows.usable()] if rows.rejects else rows
-        columns = self._columns(self._predict(self._features[0].derive(usable)))
+        self._clipped(prediction := self._predict(self._features[0].derive(usable)))
+        columns = self._columns(prediction)
         if rows.rejects:
             places = np.full(len(rows), -1)
             places[rows.usable()] = np.arange(len(usable))
@@ -191,6 +206,12 @@ class Predictor:
         if text not in self._warned and len(self._warned) < _MOST_WARNINGS:
             self._warned.add(text)
             log.warning(text + " Further warnings are left out." * (len(self._warned) == _MOST_WARNINGS))
+
+    def _renamed(self, batch: Batch) -> Batch:
+        """A lag that a row brings may be written with any spaces."""
+        lags = {lag.replace(" ", ""): lag for lag in self.lags}
+        columns = {lags.get(name.replace(" ", ""), name): cells for name, cells in batch.columns.items()}
+        return replace(batch, columns=columns)
 
     def _read(self, batch: Batch) -> Rows:
         """Away from Kafka, a row gives its key in a column `@key`."""
@@ -234,7 +255,7 @@ class Predictor:
 
     def _check_columns(self, rows: Rows, source: Source) -> None:
         wanted, present = self.schema.kinds(), {*rows.numbers, *rows.categories}
-        parts = {name: (f"{name}.{part}" for part in self.schema.columns[name].parts) for name in wanted}
+        parts = {name: [f"{name}.{part}" for part in self.schema.columns[name].parts] for name in wanted}
         absent = [name for name in wanted if present.isdisjoint([name, *parts[name]])]
         if absent and len(absent) == len(wanted) and not self.lags:
             raise InputError(f"{source.address} has none of the model's columns: {names.listed(absent)}.")

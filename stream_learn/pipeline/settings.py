@@ -203,6 +203,15 @@ def _text(value: Any) -> str:
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
+def address_of(source: object) -> str:
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"A source is a path or a URL, not a {type(source).__name__}. "
+            "Save it to a file, or pass it to an estimator's learn_many."
+        )
+    return str(os.fspath(source))
+
+
 def is_topic(address: str) -> bool:
     return address.startswith("kafka:")
 

@@ -23,6 +23,7 @@ class Answer(Struct):
     probabilities: dict[str, float] = {}
     lower: float | None = None
     upper: float | None = None
+    clipped: Annotated[bool, Meta(description="A number lay far outside all that was learnt.")] = False
     unknown_fields: Annotated[list[str], Meta(description="Fields of the request that are new to it.")] = []
 
 

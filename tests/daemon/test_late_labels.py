@@ -155,3 +155,22 @@ def test_an_unusable_label_is_rejected_and_a_row_without_an_id_cannot_wait(topic
         (10**6, n) for n in (100, 101, 102)
     ]
     assert caplog.text.count("have neither a label nor an id") == 1
+
+
+def test_a_row_keeps_its_weight_while_it_waits(topic, labels, broker, tmp_path):
+    rows = [row | {"w": [5, 0, 1, -1][i % 4]} for i, row in enumerate(line(200))]
+    send_rows(topic, {i: (i, {"a": row["a"], "w": row["w"]}) for i, row in enumerate(rows)})
+    send_labels(labels, [(i + 0.5, i, row["y"]) for i, row in enumerate(rows)])
+    joined = drain(topic, tmp_path / "late", labels=labels, weight="w")
+    plain = drain(fill(fresh_url(broker), rows), tmp_path / "plain", weight="w")
+    assert (joined["rows"], joined["rejected"], joined["weights"]) == (100, 50, plain["weights"])
+
+
+def test_compare_holds_out_no_row_whose_default_label_is_yet_to_come(topic, labels, tmp_path):
+    send_rows(topic, {i: (i, {"a": i % 4}) for i in range(1000)})
+    send_labels(labels, [(i + 0.5, i, 1) for i in range(3, 1000, 4)])
+    drain(topic, tmp_path, labels=labels, label_wait="200s", default_label="0", snapshot_every=100)
+    result = compare(tmp_path)
+    assert (result["test_rows"], result["replay_exact"]) == (160, True)
+    assert result["scores"]["baseline_majority"]["accuracy"] == 0.75
+    assert any("The last 200 rows are left out" in note for note in result["notes"])

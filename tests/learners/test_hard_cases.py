@@ -57,6 +57,31 @@ def test_a_recurring_bad_label(spec):
     assert np.delete(errors(spec, rows), np.s_[199::200])[200:].max() < 0.1
 
 
+def shops(odd):
+    """A hundred shops, and `odd` changes the rows of the seventh."""
+    rows = [row | {"shop": f"s{i % 101}", "flag": 0} for i, row in enumerate(line(10_000))]
+    return [row | odd(row) if row["shop"] == "s7" else row for row in rows]
+
+
+@pytest.mark.parametrize("spec", ["lms", "mlp", "rls"])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        lambda row: {"y": row["y"] + 100},
+        lambda row: {"y": row["y"] + 100, "shop": None, "flag": 1},
+        lambda row: {"a": row["a"] + 50, "y": row["y"] + 100},
+    ],
+    ids=["a level", "a flag", "a feature too"],
+)
+def test_rare_large_labels_that_always_come_with_one_trait_are_learnt(spec, odd):
+    assert errors(spec, shops(odd))[-2000:].max() < 5
+
+
+@regressors
+def test_one_source_of_absurd_labels_never_harms_the_others(spec):
+    assert np.delete(errors(spec, shops(lambda _: {"y": 1e7})), np.s_[7::101])[-2000:].max() < 0.1
+
+
 @regressors
 def test_a_lasting_change_is_followed(spec):
     assert errors(spec, line(1000) + line(1000, 1000))[1200:].max() < 10

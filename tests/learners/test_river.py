@@ -76,7 +76,7 @@ def test_classes_come_back_as_they_were_given(labels):
 
 def test_a_bad_row_is_refused_before_anything_is_learnt():
     model = LMS()
-    with pytest.raises(InputError, match=r"row 1 .* weight"):
+    with pytest.raises(InputError, match=r"Row 1 .* weight"):
         model.learn_many(np.ones((2, 1)), [1, 2], [1, -1])
     assert model.digest == LMS().digest
 
@@ -112,3 +112,27 @@ def test_a_plain_run_imports_none_of_rivers_models(tmp_path):
         stream_learn.LMS()
         assert "river.linear_model" not in sys.modules and "river.drift" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+
+
+def test_a_missing_level_is_not_the_level_none():
+    model = LMS()
+    for level, y in [("None", 100.0), ("Brick", 0.0)] * 100:
+        model.learn_one({"c": level}, y)
+    assert model.predict_one({"c": "NA"}) == model.predict_one({}) != model.predict_one({"c": "None"})
+
+
+def test_a_refused_batch_settles_no_kind():
+    refused, fresh = LMS(), LMS()
+    with pytest.raises(InputError, match="Nothing was learnt"):
+        refused.learn_many([["oops"], ["1"]], [1.0, "bad"])
+    for model in (refused, fresh):
+        model.learn_many([[1.0], [2.0], [4.0]], [2.0, 4.0, 8.0])
+    assert refused.digest == fresh.digest
+
+
+def test_numpy_values_are_the_plain_ones():
+    plain, wrapped = LogisticRegression(categorical=["k"]), LogisticRegression(categorical=["k"])
+    for i in range(50):
+        plain.learn_one({"k": i % 3}, i % 2)
+        wrapped.learn_one({"k": np.int64(i % 3)}, np.int64(i % 2))
+    assert (wrapped.digest, wrapped.classes) == (plain.digest, [0, 1])

@@ -277,13 +277,15 @@ def test_a_slow_pipe_is_passed_on_as_it_comes(monkeypatch):
 
 
 def test_appending_keeps_the_identity_and_changing_does_not(save):
-    source = FileSource(str(save(CLEAN[:-1])), FileOptions())
-    identity = source.identity()
-    save(CLEAN + "Rome,1,2\n")
-    source.verify(identity)
+    with FileSource(str(save(CLEAN[:-1])), FileOptions()) as source:
+        identity = source.identity()
+    with FileSource(str(save(CLEAN + "Rome,1,2\n")), FileOptions()) as source:
+        source.verify(identity)
     for changed in (CLEAN.replace("7", "8"), CLEAN[:-3], CLEAN[:-1] + "0\n\n"):
-        save(changed)
-        with pytest.raises(InputError, match="has changed"):
+        with (
+            FileSource(str(save(changed)), FileOptions()) as source,
+            pytest.raises(InputError, match="has changed"),
+        ):
             source.verify(identity)
 
 

@@ -1,5 +1,7 @@
 """Reading topics from a real broker, with each client."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -116,6 +118,22 @@ def test_compaction_leaves_no_false_gap(topic):
     until(lambda: len(read_raw(topic)) == 3)
     assert read(topic, {0: (0, 0)}) == ([1, 4, 5], {0: (6, 0)})
     assert read(topic, stop={0: (3, 0)}) == ([1], {0: (3, 0)})
+
+
+def test_the_empty_batch_that_compaction_leaves_of_a_marker(topic, broker):
+    configs = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0"}
+    name = create_topic(topic, configs=configs | {"cleanup.policy": "compact"}).rpartition("/")[2]
+    fenced, restarted = (KafkaProducer(bootstrap_servers=broker, transactional_id=name) for _ in range(2))
+    fenced.init_transactions()
+    fenced.begin_transaction()
+    fenced.send(name, *pairs([-1]), key=b"k").get()
+    restarted.init_transactions()
+    for producer in (fenced, restarted):
+        producer.close(timeout=1)
+    for number in range(8):  # the cleaner takes several rounds, and each needs a new segment
+        send_raw(topic, pairs([number]), key=b"%d" % number)
+        time.sleep(0.6)
+    assert read(topic)[0] == list(range(8))
 
 
 def test_every_codec_is_read(topic):

@@ -19,7 +19,7 @@ def column(cells, kind):
 @settings(max_examples=300)
 @given(NUMBER)
 def test_a_number_is_read_to_the_last_bit(text):
-    assert column([text], FRACTIONS)[0].as_py().hex() == float(text).hex()
+    assert float(column([text], FRACTIONS)[0].as_py()).hex() == float(text).hex()
 
 
 @pytest.mark.parametrize("form", ["%.3f", "%.6f", "%.14g", "%.14e", "%.17g"])
@@ -43,6 +43,12 @@ def test_any_cells_are_numbers_or_else_stay_as_written(cells, kind):
 def test_whole_numbers_stay_text_beside_what_may_mean_something_else(odd):
     assert column(["7", "", "-7"], WHOLE) == pa.array([7, None, -7])
     assert column(["7", "", odd], WHOLE) == pa.array(["7", None, odd])
+
+
+@pytest.mark.parametrize("code", ["12E3", "9007199254740993"])
+def test_fractions_stay_text_beside_a_code_or_an_id(code):
+    assert column(["2.5", "1e-05"], FRACTIONS) == pa.array([2.5, 1e-5])
+    assert column(["2.5", code], FRACTIONS) == pa.array(["2.5", code])
 
 
 @pytest.mark.parametrize("block", [b"1,2\n1\n1,2,3\n", b"1,2,\n", b"1,2\n\n", b"1,2", b"\n" * 9])

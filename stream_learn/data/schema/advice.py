@@ -66,6 +66,9 @@ def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
         dated = _DATE_NAME.search(name) or (len(column) >= _ENOUGH and (np.diff(column) > 0).all())
         if dated and name != schema.options.time and _like_day_numbers(column):
             yield f"{name!r} is read as numbers. If they are dates, save them like 2024-01-31."
+    counted = schema.columns.get(time := schema.options.time or "")
+    if rows.time is not None and counted and counted.kind == "number" and _like_day_numbers(rows.time):
+        yield f"{time!r} is read as seconds. If they are dates, save them like 2024-01-31."
     for name in head.columns.keys() & set(names.INDEXES):
         if not schema.is_feature(name) and kind_in(head.columns[name]) == "time":
             yield "The first column has no name, so its times are left out. Name it to use them."
@@ -119,6 +122,8 @@ def _like_codes(column: Floats, fewest: int) -> bool:
 
 def _target(schema: Schema, rows: Rows) -> Iterator[str]:
     if isinstance(rows.y, Levels):
+        if twins := _spelt_alike(rows.y.names.to_pylist()):
+            yield f"Some classes are spelt almost alike, and stay apart: {names.listed(twins)}."
         if _all_differ(rows.y):
             yield (
                 f"Every label in {schema.target!r} so far is a class of its own, such as "

@@ -1,6 +1,7 @@
 """Predicting for a source that spells its names, numbers or dates unlike the one that was learnt."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from msgspec import structs
 from stream_learn.data import styles
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import either
+from stream_learn.data.errors import InputError
 from stream_learn.data.hints import hinted, hints_of
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.schema import names
@@ -37,6 +39,21 @@ def as_told(batch: Batch, options: ColumnOptions) -> Batch:
     marks = dict.fromkeys(batch.columns, options.decimal) if options.decimal else hints.marks
     orders = dict.fromkeys(batch.columns, options.dates) if options.dates else hints.orders
     return hinted(batch, replace(hints, marks=marks, orders=orders))
+
+
+def check_naming(schema: "Schema", batch: Batch) -> None:
+    """Refuse an array or a list for a model that learnt named columns, and the reverse."""
+    known, given = schema.columns, batch.columns
+    unlike = known and given and _are_numbered(known) != _are_numbered(given)
+    if unlike and not any(names.find(name, known) for name in given):
+        raise InputError(
+            f"The model's columns are {names.listed(known)}, but these are {names.listed(given)}. "
+            "Give rows as they were learnt: by name, or else as an array, whose columns are x1, x2 and so on."
+        )
+
+
+def _are_numbered(columns: Collection[str]) -> bool:
+    return all(re.fullmatch("x[0-9]+", name) for name in columns)
 
 
 def respelt(schema: "Schema", batch: Batch) -> Batch:

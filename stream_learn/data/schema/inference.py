@@ -88,6 +88,11 @@ def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnO
     for field, envelope in sent_as.items():
         if (name := getattr(options, field)) not in (None, names.KAFKA_KEY):
             changes[field] = resolve(name, f"--{field}", optional=envelope in head.envelope)
+    for field in ("by", "time"):
+        if changes.get(field) == target and (flat.any() or target != names.DEFAULT_TARGET):
+            raise InputError(
+                f"--{field} names the target {target!r}, which would leak it. Name another column."
+            )
     return structs.replace(options, **changes)
 
 

@@ -46,6 +46,10 @@ class Refusals:
                 rows = np.flatnonzero(flags(pc.greater(lengths, limits.TEXT_BYTES)))
                 self.add(rows, f"the text in {name!r} is longer than {limits.TEXT_BYTES:,} bytes")
 
+    def add_bad_weights(self, weights: Floats, options: ColumnOptions) -> None:
+        other_rule = "the variance is not above 0, or " if options.variance else ""
+        self.add(np.flatnonzero(~(weights >= 0)), other_rule + "the weight is not 0 or more")
+
     def _record(self, row: int) -> bytes:
         """The record as JSON, the same whichever reader brought it."""
 
@@ -105,15 +109,14 @@ def read(
     else:
         y = normalise.levels(cells, options.missing)
         labelled = y.codes >= 0
-    weights = _weights(schema, refusals.batch)
+    weights = weights_of(schema, refusals.batch)
     if np.count_nonzero(late):
         refusals.add(np.flatnonzero(late & ~labelled), "a late label without a label")
         refusals.add(
             np.flatnonzero(late if ids is None else late & ~present(ids)), "a late label without an id"
         )
     if learning and weights is not None:
-        either_rule = "the variance is not above 0, or " if options.variance else ""
-        refusals.add(np.flatnonzero(labelled & ~(weights >= 0)), either_rule + "the weight is not 0 or more")
+        refusals.add_bad_weights(np.where(labelled, weights, 0.0), options)
     labelled &= refusals.usable
     weight = (
         labelled.astype(np.float64) if weights is None else np.where(labelled & (weights > 0), weights, 0.0)
@@ -134,7 +137,7 @@ def _check_classes(schema: "Schema", y: Levels, learnt: Bools) -> None:
         )
 
 
-def _weights(schema: "Schema", batch: Batch) -> Floats | None:
+def weights_of(schema: "Schema", batch: Batch) -> Floats | None:
     """Each record's weight over its variance, or else its envelope's weight. NaN or below 0 is unusable."""
     options = schema.options
     if options.weight is None and options.variance is None and "weight" not in batch.envelope:

@@ -24,7 +24,7 @@ def pairs_of(
     batch: Batch, rows: Rows, moments: dict[str, Floats], known: dict[str, Column], options: ColumnOptions
 ) -> Batch:
     """The batch that these rows were read from, cleaned. `moments` are the seconds of its time columns."""
-    declared = sorted(hints_of(batch).categorical & rows.categories.keys() - set(options.categorical))
+    declared = sorted({*hints_of(batch).categorical, *options.categorical} & rows.categories.keys())
     if declared and batch.places.offset[:1].tolist() == [0]:
         log.warning(
             "Messages declare no kinds, so pass these to --categorical in learn: %s.", listed(declared)

@@ -52,7 +52,7 @@ def compare(folder: Path, options: CompareOptions, kafka: Mapping[str, str]) -> 
         raise InputError(f"{folder} is a file. Name the run's folder.")
     ends = [run for run in find.runs_at(folder, allow_pickle=options.allow_pickle) if run.trail.records]
     if not ends:
-        raise TooFewRows(f"{folder} has not learnt any rows yet.")
+        raise TooFewRows(f"{folder} has not learnt any rows of its own yet.")
     inputs = ends[0].engine.recipe.inputs
     if taken := [label for label in specs if label.removesuffix(FROZEN) in ends[0].engine.board.series]:
         raise InputError(f"The label {taken[0]!r} is taken. Give the model another with its name= option.")

@@ -10,6 +10,7 @@ from stream_learn.data.schema.names import listed
 from stream_learn.offline.inputs import MAX_LEVELS
 from stream_learn.pipeline.comparison.contest import FROZEN, Contest
 from stream_learn.pipeline.comparison.replay import Replay
+from stream_learn.pipeline.comparison.window import decided, progress
 
 
 def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
@@ -18,6 +19,8 @@ def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
             f"The online learners have a head start: they had learnt {head_start:,} rows "
             "that the batch jobs did not see."
         )
+    if undecided := sum(progress(it.engine) - decided(it.engine) for it in replays):
+        yield f"The last {undecided:,} rows are left out, because their --label-wait has not passed."
     if any(it.window.shortened for it in replays):
         yield "Kafka's retention has removed part of the log, so the comparison uses what is left."
     if not all(it.window.complete for it in replays):

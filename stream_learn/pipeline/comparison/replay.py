@@ -9,7 +9,7 @@ import numpy as np
 from stream_learn.data.arrays import Floats, Ints
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.learners.weights import weights_of
-from stream_learn.pipeline.comparison.window import TooFewRows, Window, progress
+from stream_learn.pipeline.comparison.window import TooFewRows, Window, decided, progress
 from stream_learn.pipeline.engine import Engine, Pass
 from stream_learn.pipeline.reading import cut
 from stream_learn.pipeline.runs.run import Run
@@ -103,7 +103,7 @@ class _Player:
 def replay(window: Window, source: Source, holdout: float) -> Replay:
     run, engine = window.start, window.start.engine
     engine.warm_up()
-    last = progress(window.end.engine) if window.complete else _last_of(window, source)
+    last = decided(window.end.engine) if window.complete else _last_of(window, source)
     first = window.first if window.complete else max(window.first, last - window.rows)
     split = last - round((last - first) * holdout)
     player = _Player(run, source, window.end)
@@ -117,6 +117,8 @@ def replay(window: Window, source: Source, holdout: float) -> Replay:
     def note(taught: Pass, kept: list[Pass], since: Engine) -> None:
         board.add(taught.rows, taught.predictions, engine.encoder.positive)
         chosen = (taught.rows["given"] > 0) & (taught.tickets >= since.counts.arrived)
+        if engine.late:
+            chosen &= taught.tickets < last
         predictions = taught.predictions[: None if kept is test else 0, chosen]
         kept.append(
             Pass(taught.tickets[chosen], taught.rows[["y", "given"]][chosen].astype(_LABEL), predictions)
@@ -137,8 +139,9 @@ def replay(window: Window, source: Source, holdout: float) -> Replay:
     if window.end.trail.ended and (flushed := engine.flush()):
         note(flushed, test, frozen)
     if not all(sum(len(part.tickets) for part in passes) for passes in (train, test)):
+        rows = "rows past their --label-wait" if last < progress(engine) else "labelled rows"
         raise TooFewRows(
-            "There are too few labelled rows to hold some out. Let the run learn more, or change --holdout."
+            f"There are too few {rows} to hold some out. Let the run learn more, or change --holdout."
         )
     before = opening.engine.encoder.rows
     drifts = [
@@ -157,4 +160,4 @@ def _last_of(window: Window, source: Source) -> int:
     trial = window.start.copy()
     for _ in _Player(trial, source, window.end).play(2**62):
         pass
-    return progress(trial.engine)
+    return decided(trial.engine)

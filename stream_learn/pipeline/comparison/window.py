@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from stream_learn.data.batch import Position
 from stream_learn.data.errors import InputError
 from stream_learn.pipeline.engine import Engine
+from stream_learn.pipeline.late.join import Join
 from stream_learn.pipeline.runs.run import Run, trail_in
 from stream_learn.snapshots.format import Snapshot
 from stream_learn.snapshots.store import Store
@@ -13,6 +14,12 @@ from stream_learn.snapshots.store import Store
 def progress(engine: Engine) -> int:
     """Windows are measured in rows learnt, or where labels come late, in rows arrived."""
     return engine.counts.arrived if engine.late else engine.encoder.rows
+
+
+def decided(engine: Engine) -> int:
+    """The `progress` at which a window ends: while `--default-label` waits, one class alone is known."""
+    first = engine.late.first_undecided() if isinstance(engine.late, Join) else None
+    return progress(engine) if first is None else first
 
 
 class TooFewRows(InputError):
@@ -32,7 +39,7 @@ class Window:
 def window_of(end: Run, rows: int, earliest: Position) -> Window:
     """The last `rows` of a run, or as many as the log, which now begins at `earliest`, still has."""
     assert end.path
-    store, last = Store(end.path.parent.parent), progress(end.engine)
+    store, last = Store(end.path.parent.parent), decided(end.engine)
     first, chosen, shortened = max(last - rows, 0), None, False
     for path, snapshot in store.newest_first():
         if path.name >= end.path.name and path != store.origin:
@@ -41,12 +48,14 @@ def window_of(end: Run, rows: int, earliest: Position) -> Window:
         if any(position.get(number, (0, 0)) < earliest.get(number, (0, 0)) for number in end.trail.position):
             shortened = True
             break
+        if at >= last and path != store.origin:
+            continue
         if at < first - rows and chosen and chosen[0] <= first + rows // 2:
             break  # a shorter window spares replaying a long way
         chosen = at, path, snapshot
         if at <= first:
             break
-    if chosen is None or (shortened and chosen[0] == last):
+    if chosen is None:
         return _what_is_left(store, end, rows, earliest)
     start = Run.restore(*chosen[1:], allow_pickle=True)
     return Window(_reading_as(start, end), end, max(first, chosen[0]), rows, shortened, complete=True)

@@ -17,12 +17,14 @@ from stream_learn.pipeline.daemon.worker import Observer, Worker
 from stream_learn.pipeline.reading import Skip, open_as_asked
 from stream_learn.pipeline.runs.run import Run
 from stream_learn.pipeline.runs.summary import summarise
-from stream_learn.pipeline.settings import Options, is_topic
+from stream_learn.pipeline.settings import Options, address_of, is_topic
 from stream_learn.pipeline.signals import stop_on_signals
 from stream_learn.snapshots.store import Store
 from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
+
+_NOT_CSV = (".parquet", ".arrow", ".xlsx", ".json", ".jsonl", ".npz", ".gz", ".zst")
 
 
 def learn(
@@ -36,7 +38,7 @@ def learn(
     """
     with ExitStack() as stack:
         return run_daemon(
-            os.fspath(source), Options.of(options), stop or stack.enter_context(stop_on_signals())
+            address_of(source), Options.of(options), stop or stack.enter_context(stop_on_signals())
         )
 
 
@@ -104,6 +106,9 @@ def _check(address: str, options: Options) -> None:
         raise InputError(f"{flags[0]} needs a Kafka topic as the source, and {address} is none.")
     if run.group and (options.late.labels or run.until_rows):
         raise InputError("--labels and --until-rows need one process that sees every row, so not --group.")
+    path = run.predictions if run.predictions and not is_topic(run.predictions) else ""
+    if path == "-" or path.lower().endswith(_NOT_CSV):
+        raise InputError(f"--predictions writes a CSV file or a topic, not {path}. Name one like said.csv.")
     for flag, target in (("--predictions", run.predictions), ("--dead-letters", run.dead_letters)):
         if target and _place(target) in (_place(address), _place(options.late.labels or address)):
             raise InputError(f"{flag} names what this run reads. Send them somewhere else.")

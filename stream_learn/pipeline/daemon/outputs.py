@@ -2,6 +2,7 @@
 
 import logging
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_learn.data.batch import Batch, Reject
-from stream_learn.data.errors import StreamLearnError
+from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.data.rows import Levels
 from stream_learn.pipeline import tables
 from stream_learn.pipeline.engine import Engine, Step
@@ -21,6 +22,7 @@ from stream_learn.pipeline.runs.run import Run
 log = logging.getLogger(__name__)
 
 REJECTS_BYTES = 8 << 20  # in each of two files
+_CHECKED_BYTES = 4096
 
 
 class Output(Protocol):
@@ -84,10 +86,16 @@ class _Tape:
 
 
 class PredictionsFile:
+    """A snapshot knows its size, the checksum of its last bytes, and how many records it covers."""
+
     def __init__(self, path: Path, run: Run) -> None:
         self._run, self._key = run, str(path.resolve())
-        written = run.trail.written.get(self._key)
-        self._tape = _Tape(path, written[0] if written else 0, shared=run.trail.grouped and bool(written))
+        size, checksum, records = run.trail.written.get(self._key, (0, 0, run.trail.records))
+        if _checksum_before(path, size) not in (checksum, None):
+            raise InputError(f"{path} no longer holds this run's predictions. Move it, or name another file.")
+        if gap := run.trail.records - records:
+            log.warning(f"{path} will lack the {gap:,} records that were read without --predictions.")
+        self._tape = _Tape(path, size, shared=run.trail.grouped and self._key in run.trail.written)
 
     def write(self, batch: Batch, step: Step) -> None:
         columns = _predictions(self._run.engine, batch, step)
@@ -95,10 +103,20 @@ class PredictionsFile:
 
     def flush(self) -> None:
         self._tape.sync()
-        self._run.trail.written[self._key] = [self._tape.size]
+        trail, size = self._run.trail, self._tape.size
+        trail.written[self._key] = [size, _checksum_before(self._tape.path, size) or 0, trail.records]
 
     def close(self) -> None:
         self._tape.close()
+
+
+def _checksum_before(path: Path, size: int) -> int | None:
+    """None if this is no file, or a shorter one."""
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size >= size:
+            with path.open("rb") as file:
+                return zlib.crc32(file.read(size - file.seek(max(size - _CHECKED_BYTES, 0))))
+    return None
 
 
 class RejectsFile:

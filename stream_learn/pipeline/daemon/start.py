@@ -10,7 +10,7 @@ from stream_learn.data.batch import Batch, Position
 from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.data.schema import HEAD
 from stream_learn.pipeline.late.task import are_classes
-from stream_learn.pipeline.reading import skipping, with_head
+from stream_learn.pipeline.reading import Skip, skipping, with_head
 from stream_learn.pipeline.runs import agreement, create, find
 from stream_learn.pipeline.runs.run import Run, Trail, recipe_in, trail_in
 from stream_learn.pipeline.settings import Options, instant
@@ -58,6 +58,9 @@ def begin(
     A run that has no records to settle its columns from is not saved, and has no `path`.
     """
     grouped, batches = bool(options.run.group), None
+    for text in options.start.skip:
+        if Skip.parse(text).partition not in (None, 0, *source.locate("earliest")):
+            raise InputError(f"--skip {text} names a partition that {source.address} does not have.")
     trail = Trail(
         source=source.address,
         identity=source.identity(),

@@ -15,6 +15,7 @@ class Delay:
     def __init__(self, delay: int | float, max_waiting: int) -> None:
         self.held = Held()
         self._delay, self._max_waiting = delay, max_waiting
+        self.disordered = False  # whether this process has met a row whose label was already overdue
         self._clock = np.full(1, -np.inf)
         self._next = np.zeros(1, np.int64)  # the first ticket that has not been let go
 
@@ -24,6 +25,7 @@ class Delay:
         if isinstance(self._delay, float) and times is not None:
             now = np.fmax.accumulate(np.fmax(times, self._clock))
             self._clock[0] = now[-1]
+            self.disordered |= bool((times + self._delay < now).any())
         self.held.add(encoded, tickets, now + self._delay)
         first = np.searchsorted(self.held["tickets"], self._next[0])
         last = max(

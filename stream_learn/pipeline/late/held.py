@@ -57,6 +57,10 @@ class Held:
         encoded.rows["y"], encoded.rows["given"] = events.y, events.weight
         return encoded
 
+    def weights(self, tickets: Ints) -> Floats:
+        found: Floats = self["rows"]["given"][self._find(tickets)]
+        return found
+
     def exchange(self, events: Events, name: str, forecasts: Floats, part: slice = slice(None)) -> None:
         """Keep `forecasts[event, class, ...]` for arriving rows, and put the kept ones back for the rest."""
         at, arrives = self._find(events.tickets[part]), events.arrives[part]

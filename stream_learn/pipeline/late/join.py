@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_learn.data.arrays import Arrays, Ints, nested, section
+from stream_learn.data.arrays import Arrays, Floats, Ints, nested, section
 from stream_learn.learners.encoded import Encoded
 from stream_learn.pipeline.late.held import Events, Held
 
@@ -40,8 +40,11 @@ class Join:
         self._events: list[tuple[int, float, float, bool]] = []
         self._done: list[int] = []
 
-    def schedule(self, encoded: Encoded, tickets: Ints, arrivals: Iterable[Arrival]) -> tuple[Events, Ints]:
+    def schedule(
+        self, encoded: Encoded, tickets: Ints, weights: Floats | float, arrivals: Iterable[Arrival]
+    ) -> tuple[Events, Ints]:
         """The events that these rows and labels set off, and the tickets that are then done with."""
+        encoded.rows["given"] = weights
         self.held.add(encoded, tickets)
         self._events, self._done = [], []
         for arrival in arrivals:
@@ -51,6 +54,7 @@ class Join:
             (self._take_label if arrival.ticket < 0 else self._take_row)(arrival)
         table = np.array(self._events, np.float64).reshape(-1, 4)
         events = Events(table[:, 0].astype(np.int64), table[:, 1], table[:, 2], table[:, 3] > 0)
+        events.weight[~events.arrives] *= self.held.weights(events.tickets[~events.arrives])
         return events, np.array(self._done, np.int64)
 
     def _take_row(self, row: Arrival) -> None:
@@ -98,6 +102,10 @@ class Join:
         self._totals[reason] += 1
         self._events.append((ticket, math.nan, 0.0, False) if label is None else (ticket, label, 1.0, False))
         self._done.append(ticket)
+
+    def first_undecided(self) -> int | None:
+        """The ticket of the oldest row that may yet get the default label."""
+        return next(iter(self._rows.values()))[0] if self._rows and self._default is not None else None
 
     def counts(self) -> dict[str, int]:
         return {"waiting": len(self._rows), "labels_waiting": len(self._labels), **self._totals}

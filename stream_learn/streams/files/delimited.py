@@ -31,7 +31,7 @@ class Dialect:
     def split(self, lines: Iterable[str], *, strict: bool = False) -> Any:
         """A reader of the cells in these lines."""
         if self.delimiter == SPACES:
-            lines = (line.replace("\t", " ").strip() for line in lines)
+            lines = (line.replace("\t", " ").strip(" \n") for line in lines)
         return csv.reader(
             lines,
             delimiter=self.delimiter,
@@ -74,6 +74,8 @@ class TableParser:
         """The block's records, if each of its lines is a sound one."""
         quoted = self.quote in block
         if self.comment in block and re.search(b"(?m)^%b " % self.comment, block):
+            return None
+        if self.dialect.escape and f"{self.dialect.escape}\n".encode() in block:
             return None
         if self.dialect.delimiter == SPACES:
             if quoted:

@@ -22,6 +22,7 @@ from stream_learn.data.styles import with_styles
 from stream_learn.streams.files.ahead import ahead
 from stream_learn.streams.files.binary import BATCH_ROWS
 from stream_learn.streams.files.formats import COMPRESSIONS, read_file
+from stream_learn.streams.files.pinned import PinnedFile
 from stream_learn.streams.source import Source
 
 STDIN = "-"
@@ -37,7 +38,8 @@ class FileSource(Source):
         self.options = options
         self._path = None if path == STDIN else Path(path).expanduser().absolute()
         self._reading: list[Generator[Batch, None, None]] = []
-        self._identity: tuple[tuple[int, int], dict[str, Any]] | None = None
+        self._file: PinnedFile | None = None  # unless it is a pipe
+        self._identity: dict[str, Any] = {}
         if self._path is None:
             self.address, self.name, self.repeatable = STDIN, "stdin", False
             return
@@ -45,8 +47,14 @@ class FileSource(Source):
             if self._path.is_dir():
                 raise InputError(f"{path} is a folder. Name one file in it.")
             if not self._path.exists():
-                raise InputError(f"There is no file {path}. Check the path.")
+                hint = (
+                    f"If it is a topic, write kafka://{path}"
+                    if re.search(r":\d+/", path)
+                    else "Check the path"
+                )
+                raise InputError(f"There is no file {path}. {hint}.")
             self.repeatable = self._path.is_file()
+            self._file = PinnedFile(self._path) if self.repeatable else None
         self.address = str(self._path.resolve() if self.repeatable else self._path)
         stem = re.sub(r"\.(gz|zst|zstd|bz2|xz)$", "", self._path.name, flags=re.IGNORECASE)
         self.name = re.sub(r"[^\w.-]+", "_", Path(stem).stem).strip(".")[:100] or "file"
@@ -74,8 +82,8 @@ class FileSource(Source):
                     return
 
     def _open(self) -> contextlib.AbstractContextManager[io.BufferedReader]:
-        if self.repeatable and self._path:
-            return self._path.open("rb")
+        if self._file:
+            return self._file.reader()
         # A pipe is left open: closing it would wait for a thread that may be blocked reading from it.
         stdin: Any = sys.stdin.buffer
         pipe = self._path.open("rb", buffering=0) if self._path else getattr(stdin, "raw", stdin)
@@ -100,42 +108,38 @@ class FileSource(Source):
 
     def identity(self) -> dict[str, Any]:
         """The size and checksum of the content."""
-        if not self.repeatable:
-            return {}
-        with self._explained():
-            status = Path(self.address).stat()
-            version = (status.st_size, status.st_mtime_ns)
-            if self._identity is None or self._identity[0] != version:
-                self._identity = version, {"size": status.st_size, "crc32c": self._checksum(status.st_size)}
-        return self._identity[1]
+        if self._file and not self._identity:
+            self._identity = {"size": self._file.size, "crc32c": self._checksum(self._file.size)}
+        return self._identity
 
     def verify(self, identity: dict[str, Any]) -> None:
         """Accept the same content, or the same with records appended."""
         if not self.repeatable or not identity or identity == self.identity():
             return
         size = identity["size"]
-        if (
-            self.identity()["size"] < size
-            or self._checksum(size) != identity["crc32c"]
-            or self._splits_line(size)
-        ):
+        if self.identity()["size"] < size or self._checksum(size) != identity["crc32c"]:
             raise InputError(
                 f"{self.address} has changed since the run read it, so its rows cannot be read again. "
                 "Restore the file, or start a new run with --out."
+            )
+        if self._splits_line(size):
+            raise InputError(
+                f"The last line of {self.address} was half written when the run read it, and has changed "
+                "since. Start a new run with --out, and append whole lines at a time."
             )
 
     def _checksum(self, size: int) -> int:
         import crc32c
 
         checksum = 0
-        with Path(self.address).open("rb") as file:
+        with self._explained(), self._open() as file:
             while piece := file.read(min(2**20, size - file.tell())):
                 checksum = crc32c.crc32c(piece, checksum)
         return checksum
 
     def _splits_line(self, size: int) -> bool:
         """Whether the last line of that many bytes has grown since, and so was read unfinished."""
-        with Path(self.address).open("rb") as file:
+        with self._open() as file:
             if size == 0 or file.read(8).startswith((*COMPRESSIONS, b"\xff\xfe")):
                 return False
             file.seek(size - 1)
@@ -144,3 +148,5 @@ class FileSource(Source):
     def close(self) -> None:
         while self._reading:
             self._reading.pop().close()
+        if self._file:
+            self._file.close()

@@ -108,12 +108,15 @@ def _number(text: Bytes, at: int) -> tuple[float, int, int]:
         mantissa, end = _digits(text, at + 1, mantissa)
         power, at = at + 1 - end, end
         digits, kind = digits - power, FRACTIONS if power else TEXT
+    elif digits > _EXACT_DIGITS:  # perhaps an id, which a float would round
+        kind = TEXT
     if _byte(text, at) == _E or _byte(text, at) == _CAPITAL_E:
         sign = _byte(text, at + 1)
         first = at + 1 + (sign == _MINUS or sign == _PLUS)  # noqa: SIM109
         exponent, at = _digits(text, first, 0)
         power += -exponent if sign == _MINUS else exponent
-        kind = max(kind, FRACTIONS) if 0 < at - first <= 2 else TEXT
+        code = kind == WHOLE and sign >= _ZERO  # such as 12E3
+        kind = max(kind, FRACTIONS) if 0 < at - first <= 2 and not code else TEXT
     if digits > _EXACT_DIGITS or not -len(_EXACT_POWERS) < power < len(_EXACT_POWERS):
         return 0.0, max(kind, LONG), at
     size = mantissa * _EXACT_POWERS[power] if power > 0 else mantissa / _EXACT_POWERS[-power]

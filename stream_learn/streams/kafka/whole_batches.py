@@ -34,6 +34,10 @@ class _PartitionRecords(Fetcher.PartitionRecords):
     def _unpack_records(self, partition: Any, records: Any, *deserializers: Any) -> Any:
         return super()._unpack_records(partition, _Batches(records), *deserializers)
 
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        """It fails on the empty batch that compaction leaves of a marker."""
+        return bool(batch.records_count and super()._contains_abort_marker(batch))
+
 
 class _Batches:
     def __init__(self, records: Any) -> None:
