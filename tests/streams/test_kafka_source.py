@@ -1,11 +1,12 @@
 """Reading topics from a real broker, with each client."""
 
+import socket
 import time
 
 import numpy as np
 import pandas as pd
 import pytest
-from kafka import KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer
 
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.data.errors import InputError
@@ -134,6 +135,13 @@ def test_the_empty_batch_that_compaction_leaves_of_a_marker(topic, broker):
         send_raw(topic, pairs([number]), key=b"%d" % number)
         time.sleep(0.6)
     assert read(topic)[0] == list(range(8))
+
+
+def test_a_fetch_far_larger_than_the_socket_can_hold(topic, monkeypatch):
+    small = [(socket.SOL_SOCKET, socket.SO_RCVBUF, 64 << 10)]
+    monkeypatch.setitem(KafkaConsumer.DEFAULT_CONFIG, "socket_options", small)
+    send_raw(topic, [value + b" " * 500_000 for value in pairs(range(20))])
+    assert read(topic)[0] == list(range(20))
 
 
 def test_every_codec_is_read(topic):

@@ -55,7 +55,7 @@ def _extent(column: pa.Array) -> tuple[int, int]:
         return len(column) + cells, size
     if kind.num_fields or pa.types.is_dictionary(kind):
         raise Unusable(f"an Arrow column of type {str(kind)[:100]}, which is not read")
-    return len(column), column.nbytes
+    return len(column), column.get_total_buffer_size()
 
 
 def table_batch(table: pa.Table | pa.RecordBatch) -> Batch:

@@ -1,10 +1,9 @@
 """How every kafka-python client connects, with that library's faults (as of 3.0.13) put right."""
 
 import logging
-import socket
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
@@ -13,8 +12,7 @@ from kafka.net.selector import NetworkSelector
 
 from stream_learn.streams.kafka.diagnosis import tls_context
 from stream_learn.streams.kafka.options import Options, Role
-
-Received: TypeAlias = tuple[bytes, Exception | None]
+from stream_learn.streams.kafka.whole_responses import Received, keep_responses_whole
 
 REFUSALS = (
     errors.SaslAuthenticationFailedError,
@@ -54,10 +52,7 @@ class _Manager(KafkaConnectionManager):
 
     async def _build_transport(self, *arguments: Any, **named: Any) -> Any:
         transport = await super()._build_transport(*arguments, **named)
-        if self.ssl_enabled:
-            transport._sock_recv = partial(_last_words_first, transport._sock_recv)
-        else:
-            transport._sock_recv = partial(_receive, transport._sock)
+        transport._sock_recv = partial(_last_words_first, transport._sock_recv)
         return transport
 
     async def _connect(self, node: Any, connection: Any, **named: Any) -> None:
@@ -65,20 +60,11 @@ class _Manager(KafkaConnectionManager):
         await super()._connect(node, connection, **named)
         if isinstance(error := connection.close_future.exception, REFUSALS):
             self._auth_failures[node.node_id] = error
+        elif connection.connected and not self.ssl_enabled:
+            keep_responses_whole(connection)
 
 
 def _last_words_first(receive: Callable[[], Received]) -> Received:
     """It drops what came just before a connection closed, such as the refusal of a login."""
     received, error = receive()
     return received, None if received else error
-
-
-def _receive(connection: socket.socket) -> Received:
-    """It reads 4 KiB a call, and has to win back the GIL after each."""
-    try:
-        received = connection.recv(1 << 20)
-    except BlockingIOError:
-        return b"", None
-    except OSError as error:
-        return b"", errors.KafkaConnectionError(error)
-    return received, None if received else errors.KafkaConnectionError("socket disconnected")

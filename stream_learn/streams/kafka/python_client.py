@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
@@ -33,6 +34,7 @@ class Reader:
         except errors.KafkaError as error:
             raise StreamLearnError(f"Cannot read from Kafka at {servers}: {error}") from None
         keep_batches_whole(self._consumer)
+        _keep_fetching(self._consumer._fetcher)
         bytes(30 << 20)  # once glibc has freed this much, it reuses the memory of each fetch's many copies
 
     def seek(self, partition: int, offset: int) -> None:
@@ -69,6 +71,19 @@ class Reader:
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
+
+
+def _keep_fetching(fetcher: Any) -> None:
+    """A poll that had to wait would ask for nothing more, and one that just missed a fetch would sleep."""
+    fetch = fetcher.fetch_records
+
+    def fetch_records(*arguments: Any, **named: Any) -> tuple[Any, bool]:
+        records, idle = fetch(*arguments, **named)
+        if records and not fetcher._nodes_with_pending_fetch_requests:
+            fetcher.send_fetches()
+        return records, idle and not fetcher._completed_fetches
+
+    fetcher.fetch_records = fetch_records
 
 
 class Writer:
