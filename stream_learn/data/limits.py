@@ -7,7 +7,7 @@ MESSAGE_CELLS = 2**24
 """Rows times columns in one Arrow message."""
 
 UNPACKED_BYTES = 256 * 2**20
-"""One Arrow message, once its compression and dictionaries are undone."""
+"""One Arrow message, once its compression, dictionaries and views are undone."""
 
 NESTING = 32
 """Objects and lists within each other."""

@@ -46,6 +46,12 @@ PACKED = stream(
 )
 
 
+def views(kind):
+    """5,000 cells that all point at one long text."""
+    _, view, text = pa.array(["a" * 90_000], kind).buffers()
+    return pa.Array.from_buffers(kind, 5000, [None, pa.py_buffer(view.to_pybytes()[:16] * 5000), text])
+
+
 def rows_of(messages):
     return [row for batch, _ in decode_all(messages) for row in rows_in(batch)]
 
@@ -98,6 +104,15 @@ def test_arrow_without_our_metadata_is_flat():
     assert read(decode([PACKED])[0])[0] == first | {"t.hour": "0", "t.weekday": "Thu", "t.month": "1"}
 
 
+@pytest.mark.parametrize("texts", [[], ["u", None, "longer than a view holds"]])
+def test_arrow_views_are_text(texts):
+    plain, viewed = (
+        stream(pa.record_batch({"a": pa.array(texts, kind)})) for kind in (pa.string(), pa.string_view())
+    )
+    assert rows_of([viewed]) == rows_of([plain])
+    assert len(rows_of([viewed])) == len(texts)
+
+
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
@@ -111,6 +126,16 @@ def test_arrow_without_our_metadata_is_flat():
         (lambda: stream(pa.table({"a": pa.nulls(2**25)})), "cells"),
         (
             lambda: stream(pa.table({"a": pa.DictionaryArray.from_arrays([0] * 5000, ["a" * 90_000])})),
+            "bytes",
+        ),
+        (lambda: stream(pa.table({"a": views(pa.string_view())})), "bytes"),
+        (lambda: stream(pa.table({"a": views(pa.binary_view())})), "bytes"),
+        (
+            lambda: stream(pa.table({"a": pa.DictionaryArray.from_arrays([0], views(pa.string_view()))})),
+            "bytes",
+        ),
+        (
+            lambda: stream(pa.table({"a": pa.json_(pa.string_view()).wrap_array(views(pa.string_view()))})),
             "bytes",
         ),
         (lambda: PACKED[:-20], "not a valid Arrow stream"),

@@ -40,12 +40,20 @@ def decode_arrow(message: bytes) -> Batch:
 def _extent(column: pa.Array) -> tuple[int, int]:
     """The cells and bytes of a column once it is unpacked. A few bytes may stand for very many."""
     kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _extent(column.storage)
+    if kind in (pa.string_view(), pa.binary_view()):  # each cell is four numbers, its length first
+        lengths = np.frombuffer(column.buffers()[1], np.uint32, 4 * len(column), 16 * column.offset)[::4]
+        return len(column), int(lengths.sum(where=np.asarray(column.is_valid())))
     if pa.types.is_struct(kind):
         inner = [_extent(column.field(i)) for i in range(kind.num_fields)]
         return len(column) + sum(cells for cells, _ in inner), sum(size for _, size in inner)
     if pa.types.is_dictionary(kind) and not pa.types.is_nested(kind.value_type):
-        lengths = pc.binary_length(column.dictionary.cast(pa.string()))
-        return len(column), pc.sum(lengths.take(column.indices)).as_py() or 0
+        _, size = _extent(column.dictionary)
+        if size <= limits.UNPACKED_BYTES:
+            lengths = pc.binary_length(column.dictionary.cast(pa.string()))
+            size = max(size, pc.sum(lengths.take(column.indices)).as_py() or 0)
+        return len(column), size
     if (
         pa.types.is_list(kind)
         or pa.types.is_large_list(kind)
