@@ -51,10 +51,8 @@ def counts(summary: dict[str, Any]) -> str:
     others = {name: summary[name] for name in ("unlabelled", "rejected", "clipped")}
     others |= {"stray cells": sum(summary["strays"].values())}
     others |= {name.replace("_", " "): count for name, count in summary.get("labels", {}).items()}
-    return (
-        ", ".join([f"{summary['rows']:,} rows learnt", *(f"{n:,} {name}" for name, n in others.items() if n)])
-        + "."
-    )
+    learnt = "1 row learnt" if summary["rows"] == 1 else f"{summary['rows']:,} rows learnt"
+    return ", ".join([learnt, *(f"{n:,} {name}" for name, n in others.items() if n)]) + "."
 
 
 def _read(config: Path | None) -> dict[str, Any]:

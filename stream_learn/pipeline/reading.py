@@ -31,7 +31,9 @@ _QUIET_TICKS = 4  # empty batches, after which a source is taken to be idle
 def open_as_asked(address: str, options: Options, **topic: Any) -> Source:
     """The source, opened as the flags say."""
     topic = {"labels": options.late.labels, "keys": options.columns.by == names.KAFKA_KEY} | topic
-    return open_source(address, files=options.files, kafka=options.kafka.parsed(), **topic)
+    return open_source(
+        address, files=options.files, decimal=options.columns.decimal, kafka=options.kafka.parsed(), **topic
+    )
 
 
 def with_head(

@@ -11,6 +11,7 @@ def open_source(
     address: str,
     *,
     files: FileOptions = FileOptions(),  # noqa: B008 (it is frozen)
+    decimal: str | None = None,
     kafka: Mapping[str, str] | None = None,
     **topic_arguments: Any,
 ) -> Source:
@@ -28,4 +29,4 @@ def open_source(
         return SyntheticSource(address)
     from stream_learn.streams.files import FileSource
 
-    return FileSource(address, files)
+    return FileSource(address, files, decimal)

@@ -17,6 +17,8 @@ from stream_learn.data.concat import concat
 from stream_learn.data.errors import InputError
 from stream_learn.data.options import ColumnOptions, FileOptions
 from stream_learn.data.schema import infer, preview
+from stream_learn.pipeline.reading import open_as_asked
+from stream_learn.pipeline.settings import Options
 from stream_learn.streams.files import FileSource, delimited, text
 from tests.data.reading import dicts, load, read
 
@@ -219,6 +221,16 @@ def test_any_content_is_read_or_refused(tmp_path_factory, tail, form, cut):
         assert "\n" not in str(error)
     else:
         assert found["rows"] + found["rejected"] == len(batch)
+
+
+def test_a_decimal_comma_holds_all_through_a_long_file(save, monkeypatch, caplog):
+    monkeypatch.setattr(text, "BLOCK", 4000)
+    monkeypatch.setattr(delimited, "_LONG", 1)
+    options = Options.of({"decimal": ","})
+    with open_as_asked(str(save("a;y\n" + "2.5;1\n1.234;2\n" * 2500)), options) as source:
+        found = preview(source.batches({}), options.columns)
+    assert found["columns"]["a"]["mean"] == pytest.approx((2.5 + 1234) / 2)
+    assert "1.234 is read as 1234" in caplog.text
 
 
 @pytest.mark.parametrize("row", [1, 4000])

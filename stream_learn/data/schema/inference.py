@@ -126,9 +126,14 @@ def _column(name: str, cells: pa.Array, options: ColumnOptions, hints: Hints) ->
 def _settle_marks(schema: Schema, numeric: dict[str, pa.Array], hints: Hints) -> None:
     """Each column's own cells tell its decimal mark; failing that, the other columns do."""
     schema.decimal = schema.options.decimal
-    if schema.decimal:
-        return
     shown = {name: mark for name, cells in numeric.items() if (mark := styles.mark_of(cells))}
+    if schema.decimal:
+        for name in sorted(name for name, mark in shown.items() if mark != schema.decimal):
+            log.warning(
+                "The decimal mark of %r seems to be %r, but under this --decimal, %s is read as 1234.",
+                *(name, shown[name], f"1{shown[name]}234"),
+            )
+        return
     shown = {
         name: mark for name, mark in hints.marks.items() if name in numeric or name not in schema.columns
     } | shown

@@ -120,6 +120,7 @@ class Run:
         source = open_source(
             self.trail.source,
             files=recipe.inputs.files,
+            decimal=self.engine.schema.options.decimal,
             kafka=kafka,
             labels=recipe.late.labels,
             keys=keys,

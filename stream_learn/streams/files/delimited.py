@@ -45,8 +45,8 @@ class Dialect:
 class TableParser:
     """Turns blocks of lines into batches of text cells. A faulty line becomes a rejected row."""
 
-    def __init__(self, dialect: Dialect, names: list[str]) -> None:
-        self.dialect, self.names = dialect, names
+    def __init__(self, dialect: Dialect, names: list[str], decimal: str | None = None) -> None:
+        self.dialect, self.names, self.decimal = dialect, names, decimal
         self.delimiter, self.quote = dialect.delimiter.encode(), dialect.quote.encode()
         self._typed: Callable[[bytes], Batch | None] | None = None
         self.comment = dialect.comment.encode()
@@ -64,7 +64,7 @@ class TableParser:
             if size < _LONG <= size + len(block) and not self.dialect.escape:
                 from stream_learn.streams.files import typed
 
-                kinds = {name: typed.kind_of(cells) for name, cells in batch.columns.items()}
+                kinds = {name: typed.kind_of(cells, self.decimal) for name, cells in batch.columns.items()}
                 self._typed = partial(typed.parse_typed, delimiter=self.dialect.delimiter, expected=kinds)
             size += len(block)
         if rest:

@@ -34,8 +34,8 @@ class FileSource(Source):
     Standard input and other pipes cannot be read again: their offsets count on from where a run stood.
     """
 
-    def __init__(self, path: str, options: FileOptions) -> None:
-        self.options = options
+    def __init__(self, path: str, options: FileOptions, decimal: str | None = None) -> None:
+        self.options, self._decimal = options, decimal
         self._path = None if path == STDIN else Path(path).expanduser().absolute()
         self._reading: list[Generator[Batch, None, None]] = []
         self._file: PinnedFile | None = None  # unless it is a pipe
@@ -72,7 +72,7 @@ class FileSource(Source):
         at = 0 if self.repeatable else first
         hints: Hints | None = None
         with self._explained(), self._open() as file:
-            for batch in filter(len, read_file(file, self.options, live=not self.repeatable)):
+            for batch in filter(len, read_file(file, self.options, self._decimal, live=not self.repeatable)):
                 hints = hints or with_styles(hints_of(batch), batch.columns)
                 batch = hinted(replace(batch, places=Places.counted(at, len(batch))), hints)
                 for row in range(max(first - at, 0), min(len(batch), last - at), BATCH_ROWS):

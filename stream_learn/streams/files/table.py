@@ -21,7 +21,9 @@ _NAMED = {"tab": "\t", "\\t": "\t", "space": SPACES}
 _SNIFFED = 20_000  # characters
 
 
-def read_table(first: bytes, blocks: Iterator[bytes], options: FileOptions) -> Iterator[Batch]:
+def read_table(
+    first: bytes, blocks: Iterator[bytes], options: FileOptions, decimal: str | None
+) -> Iterator[Batch]:
     """The records of a table whose text is `first` and then `blocks`."""
     delimiter = options.delimiter
     if declared := re.match(rb'"?sep=(.)"?\n', first):  # a line for Excel
@@ -40,7 +42,7 @@ def read_table(first: bytes, blocks: Iterator[bytes], options: FileOptions) -> I
     layout = find_layout(rows, options.header, _sample([comment], dialect)[0][0])
     body = body[sum(map(len, raw[: starts[layout.start]])) :]
     hints = Hints(delimiter=dialect.delimiter)
-    for batch in TableParser(dialect, layout.names).batches(itertools.chain([body], blocks)):
+    for batch in TableParser(dialect, layout.names, decimal).batches(itertools.chain([body], blocks)):
         yield hinted(layout.records(batch), hints)
 
 

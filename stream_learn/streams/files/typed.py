@@ -26,9 +26,12 @@ _EXACT_DIGITS = 15
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 
 
-def kind_of(cells: pa.Array) -> int:
-    """Whether this text is nothing but whole numbers, or numbers with a decimal point."""
-    fractional = mark_of(cells[:200]) == "."
+def kind_of(cells: pa.Array, decimal: str | None) -> int:
+    """Whether this text is nothing but whole numbers, or numbers with a decimal point.
+
+    Under `--decimal ,` it is never the latter, since 1.234 is then a thousand and more.
+    """
+    fractional = decimal != "," and mark_of(cells[:200]) == "."
     with contextlib.suppress(pa.ArrowInvalid):
         for some in (cells[:64], cells):  # a cast that fails in many rows is slow to say so
             some.cast(pa.float64() if fractional else pa.int64())
