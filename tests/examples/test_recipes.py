@@ -33,7 +33,8 @@ def test_forecasting(topic, tmp_path):
 
 
 def test_rare_events(broker, topic, tmp_path):
-    program("producers/clicks.py")(topic, clicks := fresh_url(broker), rate=5000, rows=30_000)
+    """At this rate it lasts ten label waits on any machine. Over only a few, the scores lean to clicks."""
+    program("producers/clicks.py")(topic, clicks := fresh_url(broker), rate=1000, rows=30_000)
     found = consume("clicks", topic, tmp_path, labels=clicks)
     assert found["labels"]["joined"] > 50
     assert found["rows"] == found["labels"]["joined"] + found["labels"]["expired"] > 5000
