@@ -84,6 +84,7 @@ class Predictor:
         self._warned: set[str] = set()
         options, lags = self.schema.options, self._features[0].lags
         self.lags = [str(lag) for lag in lags.lags] if lags else []  # a row may bring these itself
+        self._unspaced_lags = {lag.replace(" ", ""): lag for lag in self.lags}
         if options.columns:
             self.schema.options = structs.replace(options, columns=(*options.columns, *self.lags))
         parts = (options.target, options.id, options.weight, options.variance, options.time, options.by)
@@ -130,7 +131,11 @@ class Predictor:
 
         A value that is not of its column's kind counts as missing, or under `strict` is an error.
         """
-        foreign.check_naming(self.schema, batch := self._renamed(batch))
+        if self.lags:
+            batch = replace(
+                batch, columns={self._respaced(name): cells for name, cells in batch.columns.items()}
+            )
+        foreign.check_naming(self.schema, batch)
         rows = self._read(batch)
         rows.insist()
         if strict:
@@ -165,7 +170,7 @@ class Predictor:
 
     def unknown(self, batch: Batch) -> list[str]:
         """The columns that the model has never met, which may be misspelt."""
-        unmet = [name for name in self._renamed(batch).columns if names.fold(name) not in self._known]
+        unmet = [name for name in batch.columns if names.fold(self._respaced(name)) not in self._known]
         return [name for name in unmet if self.schema.is_feature(name)]
 
     def tables(self, address: str, options: Options) -> Iterator[dict[str, pa.Array]]:
@@ -207,11 +212,9 @@ class Predictor:
             self._warned.add(text)
             log.warning(text + " Further warnings are left out." * (len(self._warned) == _MOST_WARNINGS))
 
-    def _renamed(self, batch: Batch) -> Batch:
+    def _respaced(self, name: str) -> str:
         """A lag that a row brings may be written with any spaces."""
-        lags = {lag.replace(" ", ""): lag for lag in self.lags}
-        columns = {lags.get(name.replace(" ", ""), name): cells for name, cells in batch.columns.items()}
-        return replace(batch, columns=columns)
+        return self._unspaced_lags.get(name.replace(" ", ""), name)
 
     def _read(self, batch: Batch) -> Rows:
         """Away from Kafka, a row gives its key in a column `@key`."""

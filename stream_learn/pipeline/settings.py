@@ -209,7 +209,7 @@ def address_of(source: object) -> str:
             f"A source is a path or a URL, not a {type(source).__name__}. "
             "Save it to a file, or pass it to an estimator's learn_many."
         )
-    return str(os.fspath(source))
+    return _text(source)
 
 
 def is_topic(address: str) -> bool:

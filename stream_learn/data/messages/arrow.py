@@ -42,7 +42,8 @@ def _extent(column: pa.Array) -> tuple[int, int]:
     kind = column.type
     if isinstance(kind, pa.BaseExtensionType):
         return _extent(column.storage)
-    if kind in (pa.string_view(), pa.binary_view()):  # each cell is four numbers, its length first
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        # Each cell is four numbers, its length first.
         lengths = np.frombuffer(column.buffers()[1], np.uint32, 4 * len(column), 16 * column.offset)[::4]
         return len(column), int(lengths.sum(where=np.asarray(column.is_valid())))
     if pa.types.is_struct(kind):

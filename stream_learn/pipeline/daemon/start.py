@@ -58,8 +58,9 @@ def begin(
     A run that has no records to settle its columns from is not saved, and has no `path`.
     """
     grouped, batches = bool(options.run.group), None
+    partitions = source.locate("earliest") if options.start.skip else {}
     for text in options.start.skip:
-        if Skip.parse(text).partition not in (None, 0, *source.locate("earliest")):
+        if Skip.parse(text).partition not in (None, 0, *partitions):
             raise InputError(f"--skip {text} names a partition that {source.address} does not have.")
     trail = Trail(
         source=source.address,
