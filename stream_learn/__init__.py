@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stream_learn.data.errors import InputError, StreamLearnError
+    from stream_learn.base.errors import InputError, StreamLearnError
     from stream_learn.estimators.classifiers import SVM, LogisticRegression, MLPClassifier, Perceptron
     from stream_learn.estimators.regressors import LMS, RLS, MLPRegressor
     from stream_learn.pipeline.daemon.learn import learn
@@ -31,7 +31,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "data.errors": ("InputError", "StreamLearnError"),
+    "base.errors": ("InputError", "StreamLearnError"),
     "estimators.classifiers": ("SVM", "LogisticRegression", "MLPClassifier", "Perceptron"),
     "estimators.regressors": ("LMS", "RLS", "MLPRegressor"),
     "pipeline.daemon.learn": ("learn",),

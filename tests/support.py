@@ -11,9 +11,9 @@ import time
 import numpy as np
 
 from stream_learn.data.frames import from_records
-from stream_learn.pipeline.runs import create
-from stream_learn.pipeline.runs.run import Trail
 from stream_learn.pipeline.settings import Options
+from stream_learn.pipeline.starting import create
+from stream_learn.runs.run import Cursor
 
 COMMAND = [sys.executable, "-m", "stream_learn"]
 
@@ -40,14 +40,14 @@ def mixed(n, classes=0, seed=0):
 
 def new_run(rows, **options):
     """A run in memory that has settled its columns from these rows, and learnt nothing yet."""
-    trail = Trail(source="memory", identity={}, repeatable=False, start={}, position={})
-    return create.cold(from_records(rows[:100]), Options.of(options), trail)
+    cursor = Cursor(source="memory", identity={}, repeatable=False, start={}, position={})
+    return create.cold(from_records(rows[:100]), Options.of(options), cursor)
 
 
 def feed(run, rows, size=10**9):
     """Learn the rows, and return `[series, row, class]` of what was predicted for them."""
     steps = [run.engine.step(from_records(rows[i : i + size])) for i in range(0, len(rows), size)]
-    width = run.engine.model.outputs
+    width = max(len(run.engine.classes), 2) if run.engine.classify else 1
     parts = [step.arrivals.predictions for step in steps]
     return np.concatenate(
         [np.pad(part, ((0, 0), (0, 0), (0, width - part.shape[2]))) for part in parts], axis=1
@@ -58,7 +58,7 @@ def predict(run, *rows):
     """The first model's `[row, class]`."""
     engine = run.engine
     read = engine.schema.read(from_records(rows), grow=False)
-    return engine.model.predict(engine.features.derive(read, advance=False))[0][0]
+    return engine.predict(engine.features.derive(read, advance=False))[engine.names[0]].values
 
 
 def write_csv(path, rows):

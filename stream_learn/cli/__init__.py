@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from stream_learn.base.errors import StreamLearnError
 from stream_learn.cli import compare, demo, fit, inspect, learn, predict, preview, produce, serve, terminal
-from stream_learn.data.errors import StreamLearnError
 
 log = logging.getLogger(__name__)
 

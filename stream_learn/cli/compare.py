@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from stream_learn.base.errors import InputError
 from stream_learn.cli.flags import Json, with_flags
 from stream_learn.cli.terminal import say, say_json, score_table, table
 from stream_learn.data.durations import seconds
-from stream_learn.data.errors import InputError
 from stream_learn.pipeline.settings import CompareOptions, KafkaOptions
 from stream_learn.pipeline.signals import stop_on_signals
 from stream_learn.web.wording import weight_rows

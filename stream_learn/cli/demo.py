@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
+from stream_learn.base.errors import InputError
 from stream_learn.cli.flags import Json, with_flags
 from stream_learn.cli.terminal import say, say_json, table
-from stream_learn.data.errors import InputError
 from stream_learn.pipeline.settings import KafkaOptions, Options
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def command(
             verdict["text"],
             "",
         )
-        losses = ([label, loss] for label, loss in verdict["losses"].items() if not label.endswith("_frozen"))
+        losses = ([model, loss] for model, loss in verdict["losses"].items() if not model.endswith("_frozen"))
         say(table(["model", verdict["measure"]], losses), "")
     return say(*(f"Report: {result['report']}" for result in results.values()))
 

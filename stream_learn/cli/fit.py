@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
+from stream_learn.base.errors import InputError
 from stream_learn.cli.flags import Json, SourceArgument, with_flags
 from stream_learn.cli.terminal import say, say_json, table
-from stream_learn.data.errors import InputError
 from stream_learn.data.options import ColumnOptions, FileOptions
 from stream_learn.pipeline.settings import FeatureOptions, KafkaOptions
 from stream_learn.web.wording import figure

@@ -17,8 +17,8 @@ SourceArgument = Annotated[
     str, typer.Argument(metavar="SOURCE", help="A file, -, kafka://host:port/topic or synthetic:NAME.")
 ]
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A run, a snapshot or a fitted file.")]
-Label = Annotated[
-    str | None, typer.Option("--model", metavar="LABEL", help="Which model answers (blend, if any).")
+ModelName = Annotated[
+    str | None, typer.Option("--model", metavar="NAME", help="Which model answers (blend, if any).")
 ]
 Threshold = Annotated[
     float | None, typer.Option(metavar="P", help="Choose the positive class from this probability.")

@@ -23,9 +23,9 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Show a run's settings, position, scores, weights, drift events and snapshots."""
-    from stream_learn.pipeline.ensemble import Ensemble
-    from stream_learn.pipeline.runs.find import runs_at
-    from stream_learn.pipeline.runs.summary import inspect
+    from stream_learn.engine.ensemble import Ensemble
+    from stream_learn.pipeline.summary import inspect
+    from stream_learn.runs.find import runs_at
 
     parts = [part.settled() for part in runs_at(run, allow_pickle=allow_pickle)]
     found = inspect(run, parts, key) | {"spreads": Ensemble([part.engine for part in parts]).spreads()}

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
+from stream_learn.base.errors import InputError
 from stream_learn.cli.flags import Json, with_flags
 from stream_learn.cli.progress import showing_progress
 from stream_learn.cli.startup import importing_quickly
 from stream_learn.cli.terminal import say, say_json, score_table
-from stream_learn.data.errors import InputError
 from stream_learn.pipeline.settings import GROUPS, Options, key_of
 from stream_learn.pipeline.signals import stop_on_signals
 

@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from stream_learn.cli.flags import AllowPickle, Label, ModelArgument, SourceArgument, Threshold, with_flags
+from stream_learn.cli.flags import (
+    AllowPickle,
+    ModelArgument,
+    ModelName,
+    SourceArgument,
+    Threshold,
+    with_flags,
+)
 from stream_learn.cli.terminal import say_csv
 from stream_learn.data.options import ColumnOptions, FileOptions
 from stream_learn.pipeline.settings import KafkaOptions, Options
@@ -12,7 +19,7 @@ from stream_learn.pipeline.settings import KafkaOptions, Options
 def command(
     model: ModelArgument,
     source: SourceArgument,
-    label: Label = None,
+    name: ModelName = None,
     threshold: Threshold = None,
     allow_pickle: AllowPickle = False,
     **flags: Any,
@@ -21,6 +28,6 @@ def command(
     from stream_learn.pipeline.predictor import load
     from stream_learn.pipeline.tables import to_csv
 
-    predictor = load(model, label, threshold=threshold, allow_pickle=allow_pickle)
+    predictor = load(model, name, threshold=threshold, allow_pickle=allow_pickle)
     for number, columns in enumerate(predictor.tables(source, Options.of(flags))):
         say_csv(to_csv(columns, header=number == 0))

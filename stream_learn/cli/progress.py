@@ -31,7 +31,7 @@ class Progress:
         self._shown: dict[int | None, str] = {}
 
     def __call__(self, worker: "Worker", _: object) -> None:
-        now, records = time.monotonic(), worker.run.trail.records
+        now, records = time.monotonic(), worker.run.cursor.records
         then, before = self._last.setdefault(worker.partition, (now, records))
         if now - then < self._gap or (records == before and not self._live):
             return

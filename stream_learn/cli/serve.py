@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from stream_learn.cli.flags import AllowPickle, Label, ModelArgument, Threshold
+from stream_learn.cli.flags import AllowPickle, ModelArgument, ModelName, Threshold
 from stream_learn.pipeline.signals import stop_on_signals
 
 
 def command(
     model: ModelArgument,
-    label: Label = None,
+    name: ModelName = None,
     port: Annotated[
         int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="0 takes any free one.")
     ] = 8080,
@@ -32,4 +32,4 @@ def command(
         from stream_learn.web.following import Follower
         from stream_learn.web.service import serve
 
-        serve(Follower(Path(model), label, threshold, allow_pickle), host, port, token, stop)
+        serve(Follower(Path(model), name, threshold, allow_pickle), host, port, token, stop)

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from stream_learn.data.arrays import Bools, Ints
+from stream_learn.base.arrays import Bools, Ints
 
 Position: TypeAlias = dict[int, tuple[int, int]]
 """For each partition, the next thing to read: an offset, and a row within that packed message.

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_learn.data.arrays import Bools, Floats
+from stream_learn.base.arrays import Bools, Floats
 from stream_learn.data.values import spell
 
 _TYPES = {float: pa.float64(), int: pa.int64(), str: pa.string(), bool: pa.bool_()}

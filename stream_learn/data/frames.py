@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from stream_learn.base.errors import InputError
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.cells import array_of, either, plain
-from stream_learn.data.errors import InputError
 from stream_learn.data.records import Record, Unusable, batch_of, flatten, record_of, reject
 
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stream_learn.base.arrays import Bools, Floats, Ints
 from stream_learn.data import times, values
-from stream_learn.data.arrays import Bools, Floats, Ints
 from stream_learn.data.cells import flags, only, plain, present
 from stream_learn.data.rows import Levels
 from stream_learn.data.times import DAY, Order, Part

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 Task: TypeAlias = Literal["regression", "classification"]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
 
 
 def about(description: str, metavar: str = "", flag: str = "") -> Meta:
@@ -41,3 +42,13 @@ class FileOptions(Struct, frozen=True, kw_only=True):
     header: Annotated[Literal["yes", "no"] | None, about("Whether a table names its columns.")] = None
     delimiter: Annotated[str | None, about("What parts the cells: a character, tab or space.", "CHAR")] = None
     encoding: Annotated[str | None, about("The text encoding, such as cp1252.", "NAME")] = None
+
+
+class FileReading(FileOptions, frozen=True, kw_only=True):
+    """All that a file's reader needs. A run stores `decimal` with its columns, as it holds for topics too."""
+
+    decimal: str | None = None
+
+    @classmethod
+    def of(cls, files: FileOptions, columns: ColumnOptions) -> "FileReading":
+        return cls(**structs.asdict(files), decimal=columns.decimal)

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from stream_learn.data.arrays import Bools, Floats
+import numpy as np
+
+from stream_learn.base.arrays import Bools, Floats
 
 INTERVAL_COVERAGE = 0.9
 
@@ -19,3 +21,22 @@ class Prediction:
     lower: Floats | None = None
     upper: Floats | None = None
     clipped: Bools | None = None  # the rows with a number that was too far out, and was brought nearer
+
+    @classmethod
+    def around(
+        cls, values: Floats, margin: Floats | None, classes: tuple[str, ...] | None, clipped: Bools
+    ) -> "Prediction":
+        """With an interval of this half-width. A clipped row gets none: it would be that of another row."""
+        if margin is None:
+            return cls(values, classes, clipped=clipped)
+        margin = np.where(clipped, np.nan, margin)
+        return cls(values, classes, values[:, 0] - margin, values[:, 0] + margin, clipped)
+
+    def aligned(self, classes: tuple[str, ...]) -> Floats:
+        """The values, with a column for each of these classes, which include its own."""
+        if self.classes is None:
+            return self.values
+        aligned = np.zeros((len(self.values), max(len(classes), 2)))
+        aligned[:, [classes.index(name) for name in self.classes]] = self.values[:, : len(self.classes)]
+        aligned[np.isnan(self.values[:, 0])] = np.nan
+        return aligned

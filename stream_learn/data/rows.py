@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from stream_learn.data.arrays import Floats, Ints
+from stream_learn.base.arrays import Floats, Ints
+from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Reject
-from stream_learn.data.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Rows:
     ids: pa.StringArray | None = None
     time: Floats | None = None  # `--time`, in seconds since 1970
     keys: Levels | None = None  # `--by`
+    offered: Floats | None = None  # the weights as they were sent, also of rows that have no label yet
     rejects: dict[int, Reject] = field(default_factory=dict)
     strays: dict[str, int] = field(default_factory=dict)  # by column, the cells that were not of its kind
 
@@ -56,7 +57,7 @@ class Rows:
         return len(self.weight)
 
     def __getitem__(self, rows: slice | Ints) -> "Rows":
-        """Some of the rows. The rejects and strays stay behind."""
+        """Some of the rows. `offered`, the rejects and the strays stay behind."""
         return Rows(
             self.y[rows],
             self.weight[rows],

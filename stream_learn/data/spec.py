@@ -7,21 +7,23 @@ from typing import TypeVar, get_args
 
 import msgspec
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 
 S = TypeVar("S", bound=msgspec.Struct)
+
+BATCH_JOBS = ("ols", "gmdh", "curve", "descent", "rbf", "additive", "pursuit", "cascade")
 
 
 @dataclass(frozen=True)
 class Spec:
-    """A model's kind, its label in all output, and its options as they were typed.
+    """A model's kind, its name in all output, and its options as they were typed.
 
     >>> Spec.parse("mlp:hidden=64x32,name=deep")
-    Spec(kind='mlp', label='deep', options={'hidden': '64x32'})
+    Spec(kind='mlp', name='deep', options={'hidden': '64x32'})
     """
 
     kind: str
-    label: str
+    name: str
     options: dict[str, str]
 
     @classmethod

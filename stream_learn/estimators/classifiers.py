@@ -7,8 +7,8 @@ import numpy as np
 from river import base
 
 from stream_learn.data.frames import from_frame
+from stream_learn.encoding.encoder import MAX_FEATURES
 from stream_learn.estimators.online import Network, Online, like
-from stream_learn.learners.encoder import MAX_FEATURES
 
 
 class _Classifier(Online, base.MiniBatchClassifier):
@@ -30,7 +30,7 @@ class _Classifier(Online, base.MiniBatchClassifier):
         """The likeliest class, or None before any label."""
         found = list(self._predict_one(x))
         if len(self._classes) == 2 and found[0] == found[1]:
-            return self._classes[self._model.encoder.positive]
+            return self._classes[self._models.encoder.positive]
         return self._classes[found.index(max(found))] if self._classes else None
 
     def predict_proba_many(self, X: Any) -> Any:
@@ -40,7 +40,7 @@ class _Classifier(Online, base.MiniBatchClassifier):
         found = np.nan_to_num(self._predict(from_frame(X)))
         chosen = found.argmax(axis=1)
         if len(self._classes) == 2:
-            chosen[found[:, 0] == found[:, 1]] = self._model.encoder.positive
+            chosen[found[:, 0] == found[:, 1]] = self._models.encoder.positive
         alike = len(set(map(type, self._classes))) == 1
         return like(X, np.array(self._classes or [None], None if alike else object)[chosen])
 

@@ -12,20 +12,20 @@ import msgspec
 import numpy as np
 from river import base
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
+from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
-from stream_learn.data.errors import InputError
 from stream_learn.data.frames import from_frame, from_records
 from stream_learn.data.options import ColumnOptions, Task
 from stream_learn.data.rows import Rows
-from stream_learn.data.schema import Schema, foreign
+from stream_learn.data.schema import Schema, respelling
 from stream_learn.data.spec import convert_options
+from stream_learn.encoding.encoder import MAX_CLASSES, MAX_FEATURES, Encoder
+from stream_learn.engine.insight import Insight
+from stream_learn.engine.models import Models, Scaled
 from stream_learn.estimators.shortcut import Shortcut
-from stream_learn.learners.encoder import MAX_CLASSES, MAX_FEATURES, Encoder
-from stream_learn.learners.learner import Learner
-from stream_learn.learners.model import Model, Scaled
+from stream_learn.learners.parts.learner import Learner
 from stream_learn.learners.registry import LEARNERS
-from stream_learn.learners.weights import weights_of
 
 _CHUNK, _AHEAD = 8192, 3
 
@@ -42,23 +42,23 @@ class Online(base.Estimator):
         self._learner: Learner = convert_options(_as_spec(options), LEARNERS[self._kind], type(self).__name__)
         self._schema = Schema(options=ColumnOptions(categorical=names), task=self._task)
         encoder = Encoder(self._task == "classification", None, max_features, None)
-        self._model = Model(encoder, {self._kind: self._learner})
+        self._models = Models(encoder, {self._kind: self._learner})
         self._classes: list[Any] = []  # as the user wrote them
 
     @property
     def digest(self) -> str:
         """A hash of the learnt state, which `learn` also reaches on the same rows."""
-        return self._model.digest()
+        return self._models.digest()
 
     @property
     def weights(self) -> dict[str, Any] | None:
         """A linear model's `intercept` and `coefficients`, in the data's own units."""
-        return weights_of(self._model.members[self._kind], self._model.encoder)
+        return Insight(self._models).weights().get(self._kind)
 
     @property
     def clipped(self) -> int:
         """How many rows held an absurd value."""
-        return self._model.encoder.clipped
+        return self._models.encoder.clipped
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn one row. A label of None or NaN, or a weight of 0, teaches nothing."""
@@ -76,10 +76,10 @@ class Online(base.Estimator):
 
     @cached_property
     def _shortcut(self) -> Shortcut:
-        return Shortcut(self._schema, self._model)
+        return Shortcut(self._schema, self._models)
 
     def _learn(self, batch: Batch, y: Any) -> None:
-        encoder, trial = self._model.encoder, self._schema.trial()
+        encoder, trial = self._models.encoder, self._schema.trial()
         rows = trial.read(batch)
         rows.insist("Nothing was learnt.")
         if encoder.classify and len({*encoder.classes, *rows.y.names.to_pylist()}) > MAX_CLASSES:  # type: ignore[union-attr]
@@ -91,7 +91,7 @@ class Online(base.Estimator):
             self._classes.append(first.item() if isinstance(first, np.generic) else first)
             vars(self).pop("_shortcut", None)
         for scaled in self._scaled(rows, labels):
-            self._model.teach(scaled, np.empty((1, len(scaled.encoded.rows), self._model.outputs)))
+            self._models.teach(scaled, np.empty((1, len(scaled.encoded.rows), self._models.outputs)))
         if encoder.scales is not scales:
             vars(self).pop("_shortcut", None)
 
@@ -100,8 +100,8 @@ class Online(base.Estimator):
 
         def scale(start: int) -> Scaled:
             part = rows[start : start + _CHUNK]
-            return self._model.scale(
-                self._model.encoder.lay_out(part, labels[start : start + _CHUNK], part.weight > 0)
+            return self._models.scale(
+                self._models.encoder.lay_out(part, labels[start : start + _CHUNK], part.weight > 0)
             )
 
         if len(rows) <= _CHUNK:
@@ -120,22 +120,26 @@ class Online(base.Estimator):
 
     def _predict(self, batch: Batch) -> Floats:
         """`[row, class]`, with NaN before any label."""
-        foreign.check_naming(self._schema, batch)
+        respelling.check_naming(self._schema, batch)
         rows = self._schema.read(batch, grow=False)
         rows.insist()
-        return self._model.predict(rows)[0][0]
+        return self._models.predict(rows)[self._kind].values
 
     def __getstate__(self) -> dict[str, Any]:
-        model = self._model.encoder.dump(), self._model.dump()
-        plain = {name: value for name, value in vars(self).items() if name not in ("_shortcut", "_learner")}
+        model = self._models.encoder.dump(), self._models.dump()
+        plain = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_shortcut", "_learner", "_models")
+        }
         return plain | {"_model": model, "_schema": msgspec.to_builtins(self._schema)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         parameters = {name: value for name, value in state.items() if not name.startswith("_")}
         Online.__init__(self, **parameters)
         (names, arrays), learnt = state["_model"]
-        self._model.encoder.restore(names, {name: array.copy() for name, array in arrays.items()})
-        self._model.restore([self._kind], {name: array.copy() for name, array in learnt.items()})
+        self._models.encoder.restore(names, {name: array.copy() for name, array in arrays.items()})
+        self._models.restore([self._kind], {name: array.copy() for name, array in learnt.items()})
         self._schema, self._classes = msgspec.convert(state["_schema"], Schema), list(state["_classes"])
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from river import base
 
 from stream_learn.data.frames import from_frame
+from stream_learn.encoding.encoder import MAX_FEATURES
 from stream_learn.estimators.online import Network, Online, like
-from stream_learn.learners.encoder import MAX_FEATURES
 
 
 class _Regressor(Online, base.MiniBatchRegressor):

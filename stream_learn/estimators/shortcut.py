@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_learn.base.arrays import Floats, Ints, RecArray
+from stream_learn.base.kernel import bound
+from stream_learn.base.lanes import packed
 from stream_learn.data import values
-from stream_learn.data.arrays import Floats, Ints
-from stream_learn.data.kernel import bound
 from stream_learn.data.schema import Schema
-from stream_learn.learners.encoded import ENTRY, ROW, Records
-from stream_learn.learners.lanes import packed
-from stream_learn.learners.model import Model
-from stream_learn.learners.scaling import scale_rows
+from stream_learn.encoding.encoded import ENTRY, ROW
+from stream_learn.encoding.scaling import scale_rows
+from stream_learn.engine.models import Models
 
 _MOST_LAYOUTS = 1000
 _MOST_LEVELS = 100_000
@@ -30,8 +30,8 @@ class _Layout(NamedTuple):
 
     numbers: Callable[[Mapping[Any, Any]], Any]
     categories: list[Any]
-    rows: Records
-    entries: Records
+    rows: RecArray
+    entries: RecArray
     raw: Floats
     level_slots: Ints
     label: "memoryview[Any]"  # the row's `y` and `given`
@@ -40,13 +40,13 @@ class _Layout(NamedTuple):
 class Shortcut:
     """Good until a class is added or the encoder's scales move: then make another."""
 
-    def __init__(self, schema: Schema, model: Model) -> None:
-        self._schema, self._encoder, [self._member] = schema, model.encoder, model.members.values()
+    def __init__(self, schema: Schema, models: Models) -> None:
+        self._schema, self._encoder, [self._model] = schema, models.encoder, models.by_name.values()
         self._layouts: dict[tuple[Any, ...], _Layout | None] = {}
         self._levels: dict[tuple[Any, type, Any], int] = {}
-        self._scale = bound(scale_rows, model.encoder.scales, model.encoder.totals, model.encoder.classify)
-        self._forecasts = packed(np.zeros((1, model.outputs, len(self._member.shares))))
-        self._out = np.zeros((1, model.outputs))
+        self._scale = bound(scale_rows, models.encoder.scales, models.encoder.totals, models.encoder.classify)
+        self._forecasts = packed(np.zeros((1, models.outputs, len(self._model.shares))))
+        self._out = np.zeros((1, models.outputs))
         self._said = self._out[0].data
 
     def run(self, x: Mapping[Any, Any], y: float, weight: float) -> memoryview | None:
@@ -66,11 +66,11 @@ class Shortcut:
         except (TypeError, ValueError, OverflowError, LookupError):
             return None
         label[0], label[1] = y, weight
-        member, fresh = self._member, self._scale(rows, entries)
-        member.forecast(rows, entries, self._forecasts)
-        member.combine(rows, self._forecasts, self._out)
+        model, fresh = self._model, self._scale(rows, entries)
+        model.forecast(rows, entries, self._forecasts)
+        model.combine(rows, self._forecasts, self._out)
         if fresh:
-            member.reset()
+            model.reset()
         return self._said
 
     def _level(self, key: tuple[Any, type, Any]) -> int:
@@ -89,7 +89,7 @@ class Shortcut:
             [key for key in ordered if kinds[key] == kind] for kind in ("number", "category")
         )
         slots = [self._encoder.slots.find(str(key)) for key in numeric]
-        if self._member.learner.raw or len(numeric) + len(categories) < len(keys) or None in slots:
+        if self._model.learner.raw or len(numeric) + len(categories) < len(keys) or None in slots:
             return None
         rows, entries = np.zeros(1, ROW), np.zeros(1 + len(keys), ENTRY)
         among_numbers = slice(1, 1 + len(numeric))

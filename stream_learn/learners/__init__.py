@@ -1,1 +1,1 @@
-"""Feature encoding and the online learners. No I/O."""
+"""One online learner a file. What they are made of is in `parts`."""

@@ -1,38 +1,55 @@
-"""Least mean squares: the delta rule of Widrow and Hoff (1960)."""
+"""Least mean squares: the delta rule of Widrow and Hoff (1960).
 
-from stream_learn.data.arrays import Arrays
-from stream_learn.data.kernel import bound, kernel
-from stream_learn.learners.classes import score_classes, taught
-from stream_learn.learners.descent import Lane, Rule, dot, step
-from stream_learn.learners.encoded import Records
-from stream_learn.learners.lanes import Packed, packed
-from stream_learn.learners.learner import Pass, Shape
-from stream_learn.learners.margin import Margin, Scorer, calibrate
+The textbook rule, which `raw=true` with a fixed `rate` follows exactly:
+
+    w += η (y - w·x) x
+
+By default each weight has its own η, that of a Kalman filter with a diagonal covariance P:
+
+    k = P x / (1 + Σ P x²)
+    w += k (y - w·x)
+    P += q - k x P
+
+    w  `weights`    x  a row's `value`s, with a constant 1    Σ P x²  `leverage`
+    P  `gains`      q  a `Lane`'s drift                       η       `rate`
+
+Both are `parts.descent.step`. A larger q follows change sooner and is noisier, so each lane has its own.
+"""
+
+from stream_learn.base.arrays import Arrays, RecArray
+from stream_learn.base.kernel import bound, kernel
+from stream_learn.base.lanes import Packed, packed
+from stream_learn.learners.parts.classes import score_classes, taught
+from stream_learn.learners.parts.descent import Lane, Rule, dot, step
+from stream_learn.learners.parts.learner import Dimensions, Kernel
+from stream_learn.learners.parts.margin import Margin, Scorer, calibrate
 
 
 class Lms(Margin, frozen=True, kw_only=True):
-    """`w += rate * (y - w·x) * x`. For classes it is the adaline, whose targets are +1 and -1."""
+    """For classes it is the adaline, whose targets are +1 and -1."""
 
-    ladder = (
-        Lane(1.0, 0.0, 0.0, 0.0),  # nothing changes
-        Lane(0.1, 1e-6, 1e-5, 1e-5),  # everything does, slowly or quickly
-        Lane(0.1, 1e-3, 1e-2, 1e-3),
-        Lane(1.0, 0.1, 1.0, 0.1),
-        Lane(0.03, 1e-6, 1e-5, 1e-2),  # the slopes hold while the label's level wanders
-        Lane(0.03, 1e-5, 1e-3, 1.0),
-        Lane(0.1, 1e-3, 1.0, 100.0),
-        Lane(1.0, 1e-2, 100.0, 1e-2),  # each category wanders on its own
+    lanes = (
+        Lane(start=1.0, numbers=0.0, levels=0.0, intercept=0.0),  # nothing changes
+        Lane(start=0.1, numbers=1e-6, levels=1e-5, intercept=1e-5),  # everything does, slowly or quickly
+        Lane(start=0.1, numbers=1e-3, levels=1e-2, intercept=1e-3),
+        Lane(start=1.0, numbers=0.1, levels=1.0, intercept=0.1),
+        Lane(
+            start=0.03, numbers=1e-6, levels=1e-5, intercept=1e-2
+        ),  # the slopes hold while the label's level wanders
+        Lane(start=0.03, numbers=1e-5, levels=1e-3, intercept=1.0),
+        Lane(start=0.1, numbers=1e-3, levels=1.0, intercept=100.0),
+        Lane(start=1.0, numbers=1e-2, levels=100.0, intercept=1e-2),  # each category wanders on its own
     )
 
-    def bind(self, state: Arrays, shape: Shape) -> Pass:
-        if shape.classes:
-            return bound(_classify, self.scorer(state, shape), self.rule(shape))
-        return bound(_regress, packed(state["weights"][:, 0]), packed(state["gains"][:, 0]), self.rule(shape))
+    def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
+        if dims.classes:
+            return bound(_classify, self.scorer(state, dims), self.rule(dims))
+        return bound(_regress, packed(state["weights"][:, 0]), packed(state["gains"][:, 0]), self.rule(dims))
 
 
 @kernel
 def _regress(
-    weights: Packed, gains: Packed, rule: Rule, rows: Records, entries: Records, out: Packed
+    weights: Packed, gains: Packed, rule: Rule, rows: RecArray, entries: RecArray, out: Packed
 ) -> None:
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]
@@ -43,7 +60,7 @@ def _regress(
 
 
 @kernel
-def _classify(scorer: Scorer, rule: Rule, rows: Records, entries: Records, out: Packed) -> None:
+def _classify(scorer: Scorer, rule: Rule, rows: RecArray, entries: RecArray, out: Packed) -> None:
     weights, gains, calibration, scores = scorer
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]

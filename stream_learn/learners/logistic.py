@@ -4,43 +4,43 @@ from typing import Literal
 
 import numpy as np
 
-from stream_learn.data.arrays import Arrays
-from stream_learn.data.kernel import bound, inlined, kernel
-from stream_learn.learners.classes import score_classes, scored, softmax, taught
-from stream_learn.learners.descent import Descent, Lane, Rule, step
-from stream_learn.learners.encoded import Record, Records
-from stream_learn.learners.lanes import Lanes, Packed, packed
-from stream_learn.learners.learner import Pass, Shape
+from stream_learn.base.arrays import Arrays, Rec, RecArray
+from stream_learn.base.kernel import bound, inlined, kernel
+from stream_learn.base.lanes import Lanes, Packed, packed
+from stream_learn.learners.parts.classes import score_classes, scored, softmax, taught
+from stream_learn.learners.parts.descent import Descent, Lane, Rule, step
+from stream_learn.learners.parts.learner import Dimensions, Kernel
 
 
 class Logistic(Descent, frozen=True, kw_only=True):
     """With `g` the probability, `w += rate * (y - g) * x`, and for the squared loss times `g * (1 - g)`."""
 
     tasks = ("classification",)
-    ladder = (
-        Lane(1.0, 0.0, 0.0, 0.0),  # nothing changes
-        Lane(0.1, 1e-5, 1e-5, 1e-5),  # everything does, slowly or quickly
-        Lane(0.3, 1e-3, 1e-2, 1e-3),
-        Lane(10.0, 0.1, 1.0, 0.1),
-        Lane(100.0, 10.0, 10.0, 10.0),
-        Lane(0.3, 1e-4, 1e-3, 0.1),  # classes come in runs
-        Lane(1.0, 1e-3, 1e-2, 3.0),
-        Lane(10.0, 0.1, 1.0, 100.0),
+    lanes = (
+        Lane(start=1.0, numbers=0.0, levels=0.0, intercept=0.0),  # nothing changes
+        Lane(start=0.1, numbers=1e-5, levels=1e-5, intercept=1e-5),  # everything does, slowly or quickly
+        Lane(start=0.3, numbers=1e-3, levels=1e-2, intercept=1e-3),
+        Lane(start=10.0, numbers=0.1, levels=1.0, intercept=0.1),
+        Lane(start=100.0, numbers=10.0, levels=10.0, intercept=10.0),
+        Lane(start=0.3, numbers=1e-4, levels=1e-3, intercept=0.1),  # classes come in runs
+        Lane(start=1.0, numbers=1e-3, levels=1e-2, intercept=3.0),
+        Lane(start=10.0, numbers=0.1, levels=1.0, intercept=100.0),
     )
 
     loss: Literal["log", "squared"] = "log"
 
-    def bind(self, state: Arrays, shape: Shape) -> Pass:
+    def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
         return bound(
-            _learn, packed(state["weights"]), packed(state["gains"]), self.rule(shape), self.loss != "log"
+            _learn, packed(state["weights"]), packed(state["gains"]), self.rule(dims), self.loss != "log"
         )
 
 
 @inlined
-def log_loss_slopes(probabilities: Packed, row: Record, k: int) -> tuple[Lanes, Lanes]:
+def log_loss_slopes(probabilities: Packed, row: Rec, k: int) -> tuple[Lanes, Lanes]:
     """The error and the curvature of the log loss in class k's score, times the row's weight.
 
-    A confident mistake has almost no curvature, so nothing would damp its step. Hence the floor.
+    A confident mistake has almost no curvature, so nothing would damp its step. Hence the floor:
+    a higher one is safer, and slower to undo such a mistake.
     """
     g = probabilities[k]
     error = (k == row.y) - g
@@ -49,7 +49,7 @@ def log_loss_slopes(probabilities: Packed, row: Record, k: int) -> tuple[Lanes, 
 
 @kernel
 def _learn(
-    weights: Packed, gains: Packed, rule: Rule, squared: bool, rows: Records, entries: Records, out: Packed
+    weights: Packed, gains: Packed, rule: Rule, squared: bool, rows: RecArray, entries: RecArray, out: Packed
 ) -> None:
     for i, row in enumerate(rows):
         x, g = entries[row.start : row.stop], out[i]

@@ -5,18 +5,26 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from stream_learn.data.arrays import Arrays
-from stream_learn.data.kernel import bound, inlined, kernel
-from stream_learn.learners import hidden
-from stream_learn.learners.classes import softmax, taught
-from stream_learn.learners.descent import Descent, Lane, Rule, damping, dot, leverage, nudge, nudge_row
-from stream_learn.learners.encoded import Record, Records
-from stream_learn.learners.hidden import Hidden
-from stream_learn.learners.lanes import Lanes, Packed, packed
-from stream_learn.learners.learner import Pass, Shape
+from stream_learn.base.arrays import Arrays, Rec, RecArray
+from stream_learn.base.kernel import bound, inlined, kernel
+from stream_learn.base.lanes import Lanes, Packed, packed
 from stream_learn.learners.logistic import log_loss_slopes
+from stream_learn.learners.parts import hidden
+from stream_learn.learners.parts.classes import softmax, taught
+from stream_learn.learners.parts.descent import (
+    Descent,
+    Lane,
+    Rule,
+    damping,
+    dot,
+    leverage,
+    step_row,
+    step_weight,
+)
+from stream_learn.learners.parts.hidden import Hidden
+from stream_learn.learners.parts.learner import Dimensions, Kernel
 
-_LARGEST_ERROR = 10.0  # in deviations of the label
+_LARGEST_ERROR = 10.0  # deviations of the label. Lower shields the network, and follows a leap later
 
 
 class _Output(NamedTuple):
@@ -29,23 +37,23 @@ class _Output(NamedTuple):
     jump_gains: Packed
     jumps_before: Packed
     errors: Packed  # [output unit], scratch
-    news: Packed
+    curvature: Packed
 
 
 class Mlp(Descent, frozen=True, kw_only=True):
     """`hidden` gives the layers' sizes, as `32` or `64x32`. `jump` connects the inputs to the output too."""
 
-    ladder = (
-        Lane(0.1, 1e-8, 1e-7, 1e-7),
-        Lane(0.1, 1e-6, 1e-5, 1e-5),
-        Lane(0.1, 1e-5, 1e-4, 1e-2),
-        Lane(0.1, 1e-3, 1e-2, 0.1),
+    lanes = (
+        Lane(start=0.1, numbers=1e-8, levels=1e-7, intercept=1e-7),
+        Lane(start=0.1, numbers=1e-6, levels=1e-5, intercept=1e-5),
+        Lane(start=0.1, numbers=1e-5, levels=1e-4, intercept=1e-2),
+        Lane(start=0.1, numbers=1e-3, levels=1e-2, intercept=0.1),
     )
-    class_ladder = (
-        Lane(0.1, 1e-6, 1e-6, 1e-6),
-        Lane(3.0, 1e-5, 1e-5, 1e-5),
-        Lane(0.3, 1e-3, 1e-3, 0.1),
-        Lane(1.0, 1e-2, 0.1, 1.0),
+    class_lanes = (
+        Lane(start=0.1, numbers=1e-6, levels=1e-6, intercept=1e-6),
+        Lane(start=3.0, numbers=1e-5, levels=1e-5, intercept=1e-5),
+        Lane(start=0.3, numbers=1e-3, levels=1e-3, intercept=0.1),
+        Lane(start=1.0, numbers=1e-2, levels=0.1, intercept=1.0),
     )
 
     hidden: Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,2}(x[1-9][0-9]{0,2}){0,7}\Z")] = "32"
@@ -58,10 +66,10 @@ class Mlp(Descent, frozen=True, kw_only=True):
     def sizes(self) -> list[int]:
         return [int(size) for size in self.hidden.split("x")]
 
-    def init(self, shape: Shape) -> Arrays:
-        linear = super().init(shape if self.jump else shape._replace(slots=1))
-        top = super().init(shape._replace(slots=self.sizes[-1]))
-        state = hidden.init(self.sizes, shape.slots, linear["weights"].shape[-1], self.seed) | {
+    def init(self, dims: Dimensions) -> Arrays:
+        linear = super().init(dims if self.jump else dims._replace(slots=1))
+        top = super().init(dims._replace(slots=self.sizes[-1]))
+        state = hidden.init(self.sizes, dims.slots, linear["weights"].shape[-1], self.seed) | {
             "top": top["weights"],
             "top_gains": top["gains"],
             "jumps": linear["weights"],
@@ -72,7 +80,7 @@ class Mlp(Descent, frozen=True, kw_only=True):
         moving = ("first", "deep", "top", "jumps") if self.momentum else ()
         return state | {f"{name}_before": state[name].copy() for name in moving}
 
-    def bind(self, state: Arrays, shape: Shape) -> Pass:
+    def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
         def layer(name: str, gains: str) -> list[Packed]:
             return [
                 packed(state[name]),
@@ -84,14 +92,14 @@ class Mlp(Descent, frozen=True, kw_only=True):
         output = _Output(
             *layer("top", "top_gains"),
             *layer("jumps", "jump_gains"),
-            *packed(np.zeros((2, shape.units, lanes))),
+            *packed(np.zeros((2, dims.units, lanes))),
         )
-        layers = hidden.bind(state, self.sizes, self.activation, self.momentum, self.rule(shape))
-        return bound(_learn, layers, output, self.rule(shape), self.jump, bool(shape.classes))
+        layers = hidden.bind(state, self.sizes, self.activation, self.momentum, self.rule(dims))
+        return bound(_learn, layers, output, self.rule(dims), self.jump, bool(dims.classes))
 
 
 @inlined
-def _score(output: _Output, features: Packed, x: Records, k: int) -> Lanes:
+def _score(output: _Output, features: Packed, x: RecArray, k: int) -> Lanes:
     total = dot(output.jumps[:, k], x)
     for unit in range(len(features)):
         total += output.top[unit, k] * features[unit]
@@ -99,42 +107,42 @@ def _score(output: _Output, features: Packed, x: Records, k: int) -> Lanes:
 
 
 @inlined
-def _blame(
+def _pass_back(
     output: _Output,
     features: Packed,
-    x: Records,
+    x: RecArray,
     k: int,
     error: Lanes,
     curvature: Lanes,
     rule: Rule,
-    blame: Packed,
+    deltas: Packed,
 ) -> None:
     """Damp one output's error, and pass it back to the last hidden layer."""
     reach = leverage(output.jump_gains[:, k], x)
     for unit in range(len(features)):
         reach += output.top_gains[unit, k] * features[unit] * features[unit]
     damp = damping(reach, curvature, rule)
-    output.errors[k], output.news[k] = error * damp, curvature * damp
+    output.errors[k], output.curvature[k] = error * damp, curvature * damp
     for unit in range(len(features)):
-        blame[unit] += output.top[unit, k] * output.errors[k]
+        deltas[unit] += output.top[unit, k] * output.errors[k]
 
 
 @inlined
-def _teach(output: _Output, features: Packed, x: Records, k: int, momentum: float, rule: Rule) -> None:
-    error, news = output.errors[k] * (1.0 - momentum * rule.damped), output.news[k] * 1.0
+def _step_output(output: _Output, features: Packed, x: RecArray, k: int, momentum: float, rule: Rule) -> None:
+    error, curvature = output.errors[k] * (1.0 - momentum * rule.damped), output.curvature[k] * 1.0
     top, gains = output.top[:, k], output.top_gains[:, k]
     if momentum:
         for unit in range(len(features)):
-            hidden.coast(top, output.top_before[:, k], unit, momentum)
+            hidden.apply_momentum(top, output.top_before[:, k], unit, momentum)
         for entry in x:
-            hidden.coast(output.jumps[:, k], output.jumps_before[:, k], entry.slot, momentum)
+            hidden.apply_momentum(output.jumps[:, k], output.jumps_before[:, k], entry.slot, momentum)
     for unit in range(len(features)):
-        nudge(top, gains, unit, False, features[unit], error, news, rule)
-    nudge_row(output.jumps[:, k], output.jump_gains[:, k], x, error, news, rule)
+        step_weight(top, gains, unit, False, features[unit], error, curvature, rule)
+    step_row(output.jumps[:, k], output.jump_gains[:, k], x, error, curvature, rule)
 
 
 @inlined
-def _scaled_error(row: Record, forecast: Lanes, rule: Rule) -> Lanes:
+def _scaled_error(row: Rec, forecast: Lanes, rule: Rule) -> Lanes:
     error = (row.y - forecast) * (1.0 / row.scale if row.scale > 0 else 0.0)
     return np.minimum(np.maximum(error, -_LARGEST_ERROR), _LARGEST_ERROR) if rule.damped else error
 
@@ -146,11 +154,11 @@ def _learn(
     rule: Rule,
     jump: bool,
     classify: bool,
-    rows: Records,
-    entries: Records,
+    rows: RecArray,
+    entries: RecArray,
     out: Packed,
 ) -> None:
-    features, blame = layers.units[-1, : len(output.top)], layers.blame[-1, : len(output.top)]
+    features, deltas = layers.units[-1, : len(output.top)], layers.deltas[-1, : len(output.top)]
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]
         direct = x[: len(x) if jump else 1]
@@ -165,15 +173,15 @@ def _learn(
             continue
 
         outputs = taught(row) if classify else 1
-        for unit in range(len(blame)):
-            blame[unit] = 0.0
+        for unit in range(len(deltas)):
+            deltas[unit] = 0.0
         for k in range(outputs):
             if classify:
                 error, curvature = log_loss_slopes(out[i], row, k)
             else:
                 error = row.weight * _scaled_error(row, out[i, 0], rule)
                 curvature = row.weight + error * 0.0
-            _blame(output, features, direct, k, error, curvature, rule, blame)
+            _pass_back(output, features, direct, k, error, curvature, rule, deltas)
         hidden.backward(layers, x, rule)
         for k in range(outputs):
-            _teach(output, features, direct, k, layers.momentum, rule)
+            _step_output(output, features, direct, k, layers.momentum, rule)

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from stream_learn.data.arrays import Arrays
-from stream_learn.data.kernel import bound, inlined, kernel
-from stream_learn.learners.classes import score_classes, taught
-from stream_learn.learners.descent import Lane, Rate, Rule, step
-from stream_learn.learners.encoded import Record, Records
-from stream_learn.learners.lanes import Packed
-from stream_learn.learners.learner import Pass, Shape
-from stream_learn.learners.margin import Margin, Scorer, calibrate
+from stream_learn.base.arrays import Arrays, Rec, RecArray
+from stream_learn.base.kernel import bound, inlined, kernel
+from stream_learn.base.lanes import Packed
+from stream_learn.learners.parts.classes import score_classes, taught
+from stream_learn.learners.parts.descent import Lane, Rate, Rule, step
+from stream_learn.learners.parts.learner import Dimensions, Kernel
+from stream_learn.learners.parts.margin import Margin, Scorer, calibrate
 
 
 class Perceptron(Margin, frozen=True, kw_only=True):
@@ -20,16 +19,16 @@ class Perceptron(Margin, frozen=True, kw_only=True):
     """
 
     tasks = ("classification",)
-    ladder = (Lane(1.0, 0.0, 0.0, 0.0),)
+    lanes = (Lane(start=1.0, numbers=0.0, levels=0.0, intercept=0.0),)
 
     rate: Rate = 1.0
 
-    def bind(self, state: Arrays, shape: Shape) -> Pass:
-        return bound(_learn, self.scorer(state, shape), self.rule(shape), shape.positive)
+    def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
+        return bound(_learn, self.scorer(state, dims), self.rule(dims), dims.positive)
 
 
 @inlined
-def _mistake(scores: Packed, row: Record, positive: int, rule: Rule) -> int:
+def _mistake(scores: Packed, row: Rec, positive: int, rule: Rule) -> int:
     """The class that beat the true one, or -1.
 
     The textbook gives a tie to the positive class. Otherwise a tie is a mistake, so that the classes'
@@ -45,7 +44,7 @@ def _mistake(scores: Packed, row: Record, positive: int, rule: Rule) -> int:
 
 
 @kernel
-def _learn(scorer: Scorer, rule: Rule, positive: int, rows: Records, entries: Records, out: Packed) -> None:
+def _learn(scorer: Scorer, rule: Rule, positive: int, rows: RecArray, entries: RecArray, out: Packed) -> None:
     weights, gains, calibration, scores = scorer
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]

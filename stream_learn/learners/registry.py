@@ -5,14 +5,14 @@ from typing import Any
 
 import msgspec
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from stream_learn.data.options import Task
-from stream_learn.data.spec import Spec
-from stream_learn.learners import foreign
-from stream_learn.learners.learner import Learner
+from stream_learn.data.spec import BATCH_JOBS, Spec
+from stream_learn.learners import river_model
 from stream_learn.learners.lms import Lms
 from stream_learn.learners.logistic import Logistic
 from stream_learn.learners.mlp import Mlp
+from stream_learn.learners.parts.learner import Learner
 from stream_learn.learners.perceptron import Perceptron
 from stream_learn.learners.rls import Rls
 from stream_learn.learners.svm import Svm
@@ -39,15 +39,15 @@ _RESERVED = (BLEND, "prediction", "y", "id", "partition", "offset", "row")  # co
 
 
 def build(models: Iterable[Any], raw: bool = False) -> dict[str, Learner]:
-    """Learners by label, from specs, River estimators, or (label, River estimator) pairs."""
+    """Learners by name, from specs, River estimators, or (name, River estimator) pairs."""
     learners: dict[str, Learner] = {}
     for model in models:
         if model == BLEND:
             continue  # several models always have one
-        label, learner = _one(model)
-        if label in learners or label in _RESERVED or label.startswith("baseline_"):
-            raise InputError(f"The label {label!r} is taken. Give the model another with its name= option.")
-        learners[label] = msgspec.structs.replace(learner, raw=True) if raw else learner
+        name, learner = _one(model)
+        if name in learners or name in _RESERVED or name.startswith("baseline_"):
+            raise InputError(f"The name {name!r} is taken. Give the model another with its name= option.")
+        learners[name] = msgspec.structs.replace(learner, raw=True) if raw else learner
     if len(learners) > MAX_MODELS:
         raise InputError(f"A run has at most {MAX_MODELS} models. Split these over several runs.")
     return learners
@@ -57,24 +57,24 @@ def _one(model: Any) -> tuple[str, Learner]:
     if isinstance(model, tuple) and isinstance(model[1], str):
         return model[0], _one(model[1])[1]
     if not isinstance(model, str):
-        label, estimator = model if isinstance(model, tuple) else (type(model).__name__, model)
+        name, estimator = model if isinstance(model, tuple) else (type(model).__name__, model)
         own = getattr(estimator, "_learner", None)  # one of ours, as a River estimator
-        return label, own if isinstance(own, Learner) else foreign.Foreign.of(estimator)
+        return name, own if isinstance(own, Learner) else river_model.RiverModel.of(estimator)
     if not model.startswith(f"{RIVER}:"):
         spec = Spec.parse(model)
-        if spec.kind in ("ols", "gmdh"):
+        if spec.kind in BATCH_JOBS:
             raise InputError(
                 f"{spec.kind} is a batch job, for fit and compare. Choose from {', '.join(LEARNERS)}."
             )
-        return spec.label, spec.build(LEARNERS)
+        return spec.name, spec.build(LEARNERS)
     spec = Spec.parse(":".join(model.removeprefix(f"{RIVER}:").replace(":", ",", 1).split(",", 1)))
-    label = spec.kind.rpartition(".")[2] if spec.label == spec.kind else spec.label
-    return label, foreign.Foreign.of(foreign.named(spec.kind, spec.options))
+    name = spec.kind.rpartition(".")[2] if spec.name == spec.kind else spec.name
+    return name, river_model.RiverModel.of(river_model.named(spec.kind, spec.options))
 
 
 def describe(learner: Learner) -> dict[str, Any]:
     """The learner's kind and every option, as JSON. Storing defaults too lets them change later."""
-    if isinstance(learner, foreign.Foreign):
+    if isinstance(learner, river_model.RiverModel):
         return {"kind": RIVER}
     kind = next(name for name, kind in LEARNERS.items() if type(learner) is kind)
     return {"kind": kind, **msgspec.to_builtins(learner)}
@@ -83,4 +83,4 @@ def describe(learner: Learner) -> dict[str, Any]:
 def revive(description: Mapping[str, Any]) -> Learner:
     """The inverse of `describe`."""
     kind = description["kind"]
-    return foreign.Foreign() if kind == RIVER else msgspec.convert(description, LEARNERS[kind])
+    return river_model.RiverModel() if kind == RIVER else msgspec.convert(description, LEARNERS[kind])

@@ -5,12 +5,12 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from stream_learn.data.arrays import Arrays, Floats, Ints
-from stream_learn.data.kernel import bound, inlined, kernel
+from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray
+from stream_learn.base.kernel import bound, inlined, kernel
+from stream_learn.base.lanes import Packed
 from stream_learn.data.prediction import INTERVAL_COVERAGE
-from stream_learn.learners.encoded import Encoded, Records
-from stream_learn.learners.lanes import Packed
-from stream_learn.learners.learner import Learner, Pass, Shape
+from stream_learn.encoding.encoded import Encoded
+from stream_learn.learners.parts.learner import Dimensions, Kernel, Learner
 
 MAX_SLOTS = 256
 
@@ -45,12 +45,12 @@ class Rls(Learner, frozen=True, kw_only=True):
     def standardised(self) -> bool:
         return False
 
-    def init(self, shape: Shape) -> Arrays:
-        slots = min(shape.slots, MAX_SLOTS)
+    def init(self, dims: Dimensions) -> Arrays:
+        slots = min(dims.slots, MAX_SLOTS)
         vectors = np.zeros(2 * slots), np.zeros(2 * slots), np.zeros(slots), np.zeros(slots, np.int8)
         return _Factor(np.zeros((2 * slots, 2 * slots)), *vectors, np.zeros(2))._asdict()
 
-    def bind(self, state: Arrays, shape: Shape) -> Pass:
+    def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
         return bound(
             _learn, _Factor(**state), np.empty(len(state["projection"])), self.forgetting, self.l2, self.raw
         )
@@ -78,7 +78,7 @@ class Rls(Learner, frozen=True, kw_only=True):
 
 
 @inlined
-def _spread_out(factor: _Factor, x: Records, vector: Floats) -> None:
+def _spread_out(factor: _Factor, x: RecArray, vector: Floats) -> None:
     for slot, kind in enumerate(factor.kinds):
         vector[2 * slot], vector[2 * slot + 1] = 0.0, kind == _NUMBER
     for entry in x:
@@ -93,7 +93,7 @@ def _negligible(factor: _Factor, vector: Floats, j: int) -> bool:
 
 
 @kernel
-def _solve(factor: _Factor, x: Records, vector: Floats) -> tuple[float, float]:
+def _solve(factor: _Factor, x: RecArray, vector: Floats) -> tuple[float, float]:
     """The prediction and the leverage, by solving `Rᵀu = x`."""
     _spread_out(factor, x, vector)
     prediction, leverage = factor.origins[0], 0.0
@@ -133,7 +133,7 @@ def _remove(factor: _Factor, j: int, vector: Floats) -> None:
 
 
 @kernel
-def _admit(factor: _Factor, x: Records, y: float, l2: float, raw: bool, vector: Floats) -> None:
+def _admit(factor: _Factor, x: RecArray, y: float, l2: float, raw: bool, vector: Floats) -> None:
     """Set up the row's new slots. A number that is new, or starts again, was missing in all rows before."""
     for entry in x:
         slot = entry.slot
@@ -172,8 +172,8 @@ def _learn(
     forgetting: float,
     l2: float,
     raw: bool,
-    rows: Records,
-    entries: Records,
+    rows: RecArray,
+    entries: RecArray,
     out: Packed,
 ) -> None:
     for i, row in enumerate(rows):
@@ -197,6 +197,6 @@ def _learn(
 
 
 @kernel
-def _leverages(factor: _Factor, vector: Floats, rows: Records, entries: Records, out: Floats) -> None:
+def _leverages(factor: _Factor, vector: Floats, rows: RecArray, entries: RecArray, out: Floats) -> None:
     for i, row in enumerate(rows):
         out[i] = _solve(factor, entries[row.start : row.stop], vector)[1]

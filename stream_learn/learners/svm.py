@@ -2,29 +2,28 @@
 
 import numpy as np
 
-from stream_learn.data.arrays import Arrays
-from stream_learn.data.kernel import bound, kernel
-from stream_learn.learners.classes import score_classes, taught
-from stream_learn.learners.descent import Rule, step
-from stream_learn.learners.encoded import Records
-from stream_learn.learners.lanes import Packed
-from stream_learn.learners.learner import Pass, Shape
+from stream_learn.base.arrays import Arrays, RecArray
+from stream_learn.base.kernel import bound, kernel
+from stream_learn.base.lanes import Packed
 from stream_learn.learners.lms import Lms
-from stream_learn.learners.margin import Margin, Scorer, calibrate
+from stream_learn.learners.parts.classes import score_classes, taught
+from stream_learn.learners.parts.descent import Rule, step
+from stream_learn.learners.parts.learner import Dimensions, Kernel
+from stream_learn.learners.parts.margin import Margin, Scorer, calibrate
 
 
 class Svm(Margin, frozen=True, kw_only=True):
     """`w += rate * y * x` while `y * w·x < 1`, with `y` +1 or -1. Of more classes, one against the rest."""
 
     tasks = ("classification",)
-    ladder = Lms.ladder
+    lanes = Lms.lanes
 
-    def bind(self, state: Arrays, shape: Shape) -> Pass:
-        return bound(_learn, self.scorer(state, shape), self.rule(shape))
+    def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
+        return bound(_learn, self.scorer(state, dims), self.rule(dims))
 
 
 @kernel
-def _learn(scorer: Scorer, rule: Rule, rows: Records, entries: Records, out: Packed) -> None:
+def _learn(scorer: Scorer, rule: Rule, rows: RecArray, entries: RecArray, out: Packed) -> None:
     weights, gains, calibration, scores = scorer
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from stream_learn.data.expression import Column
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.offline.growth import Growing, Stage, Training
 from stream_learn.offline.layers import Chain, expanded
 from stream_learn.offline.least_squares import with_constant

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
-from stream_learn.data.errors import InputError
-from stream_learn.data.expression import Column, Expression, Number, parse
+from stream_learn.base.arrays import Floats
+from stream_learn.base.errors import InputError
+from stream_learn.data.expression import Column, Expression, Number, derivative, parse
 from stream_learn.data.rows import Rows
 from stream_learn.offline.equation import SHORT_DIGITS, spelt_out
 from stream_learn.offline.inputs import column_of
@@ -145,7 +145,7 @@ def _response(rows: Rows, response: str) -> Floats:
 class _Residuals(Problem):
     def __init__(self, formula: Expression, names: tuple[str, ...], rows: Rows, response: str) -> None:
         self.formula, self.names = formula, names
-        self.slopes = [formula.derivative(name) for name in names]
+        self.slopes = [derivative(formula, name) for name in names]
         self.columns = {name: column_of(rows, name) for name in formula.columns}
         self.root, self.y = np.sqrt(rows.weight), _response(rows, response)
         self.size = float(np.linalg.norm(self.root * self.y))
@@ -159,7 +159,7 @@ class _Residuals(Problem):
 
     def curvature(self, p: Floats) -> Floats:
         pull = self.root * self.residuals(p)
-        bends = ([slope.derivative(name) for name in self.names] for slope in self.slopes)
+        bends = ([derivative(slope, name) for name in self.names] for slope in self.slopes)
         return np.array([pull @ np.nan_to_num(self._at(p, row)) for row in bends])
 
     def _at(self, p: Floats, expressions: list[Expression]) -> Floats:

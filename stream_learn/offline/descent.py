@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from stream_learn.data.arrays import Floats
-from stream_learn.data.errors import InputError
+from stream_learn.base.arrays import Floats
+from stream_learn.base.errors import InputError
 from stream_learn.data.expression import Column
 from stream_learn.offline.equation import Equation
 from stream_learn.offline.job import Count, Fit, Method, Request
@@ -20,7 +20,7 @@ from stream_learn.offline.table import Table
 log = logging.getLogger(__name__)
 
 
-class Descent(Method, frozen=True, kw_only=True):
+class BatchDescent(Method, frozen=True, kw_only=True):
     """One unit for each output, on standardised inputs, from zero weights."""
 
     unit: Literal["linear", "sigmoid"] = "linear"

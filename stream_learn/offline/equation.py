@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.data.expression import Binary, Column, Expression, parse
 
 SHORT_DIGITS = 4

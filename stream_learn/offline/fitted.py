@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_learn.data.arrays import Arrays, Floats
-from stream_learn.data.errors import InputError
+from stream_learn.base.arrays import Arrays, Floats
+from stream_learn.base.errors import InputError
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
-from stream_learn.offline.models import Formula, Model, WeightedSum
+from stream_learn.offline.models import Formula, Function, WeightedSum
 from stream_learn.offline.probabilities import probabilities
 
 FORMAT = 1
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Fitted:
-    model: Model
+    model: Function
     report: dict[str, Any]
     classes: tuple[str, ...] | None = None
     sharpness: tuple[float, float] | None = None  # turns the classes' scores into probabilities

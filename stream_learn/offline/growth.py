@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats, Ints
+from stream_learn.base.arrays import Floats, Ints
 from stream_learn.offline.job import Fit, Method, Request
 from stream_learn.offline.layers import Layer, expanded
 from stream_learn.offline.least_squares import shrink, with_constant

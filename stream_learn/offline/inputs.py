@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
-from stream_learn.data.errors import InputError
+from stream_learn.base.arrays import Floats
+from stream_learn.base.errors import InputError
 from stream_learn.data.expression import MISSING, Column, Expression, read_column
 from stream_learn.data.rows import Levels, Rows
 
@@ -40,7 +40,7 @@ class Columns:
         return Rows(rows.y, rows.weight, numbers, categories)
 
 
-class Inputs:
+class InputSet:
     """The inputs met so far, up to a bounded number."""
 
     def __init__(self) -> None:

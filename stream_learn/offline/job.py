@@ -8,13 +8,13 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 from msgspec import Meta, Struct
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from stream_learn.data.options import Task
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.offline.equation import Equation
 from stream_learn.offline.fitted import Fitted
 from stream_learn.offline.inputs import Columns
-from stream_learn.offline.models import Model
+from stream_learn.offline.models import Function
 from stream_learn.offline.probabilities import calibrate
 from stream_learn.offline.sample import Sample
 from stream_learn.offline.table import Table, targets
@@ -32,7 +32,7 @@ class Request:
     """What the user asked for beside the method's own options."""
 
     kind: str
-    label: str
+    name: str
     task: Task
     formula: str | None
     start: dict[str, float]  # the formula's parameters and their first values
@@ -45,7 +45,7 @@ class Request:
 class Fit:
     """A method's result: the model, what to say about it, and its coefficients if people can read them."""
 
-    model: Model
+    model: Function
     facts: dict[str, Any] = field(default_factory=dict)
     equation: Equation | None = None
     calibrated: bool = False  # whether its scores for classes are probabilities already
@@ -100,7 +100,7 @@ class Job:
     def _finish(self) -> Fitted:
         began = time.perf_counter()
         fit = self._fit()
-        report = {"model": self.request.label, "task": self.request.task, "rows": self.sample.seen}
+        report = {"model": self.request.name, "task": self.request.task, "rows": self.sample.seen}
         if fit.equation:
             report |= fit.equation.describe(self.classes, self.request.positive, self.request.derived)
         rows = self.sample.rows()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 
 if TYPE_CHECKING:
     from scipy.interpolate import CubicSpline

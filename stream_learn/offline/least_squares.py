@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats, Ints
+from stream_learn.base.arrays import Floats, Ints
 
 COLLINEAR = 1e-11
 """A column is collinear when those before it leave less than this share of its length."""

@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 from msgspec import Struct
 
-from stream_learn.data.arrays import Floats
-from stream_learn.data.expression import parse
+from stream_learn.base.arrays import Floats
+from stream_learn.data.expression import derivative, parse
 from stream_learn.data.prediction import INTERVAL_COVERAGE, Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.offline.inputs import design, filled
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _parsed = functools.lru_cache(maxsize=4096)(parse)
 
 
-class Model(Protocol):
+class Function(Protocol):
     def predict(self, rows: Rows) -> Prediction:
         """The label, or a score for each class."""
 
@@ -109,7 +109,7 @@ class Formula(Struct, frozen=True, tag="formula", omit_defaults=True):
         values = formula.evaluate(columns, size, rows.categories)
         if not self.interval:
             return Prediction(self._undo(values)[:, None])
-        slopes = [formula.derivative(p).evaluate(columns, size, rows.categories) for p in self.parameters]
+        slopes = [derivative(formula, p).evaluate(columns, size, rows.categories) for p in self.parameters]
         ends = self.interval.around(values, np.nan_to_num(np.column_stack(slopes)))
         lower, upper = np.sort([self._undo(end) for end in ends], axis=0)
         return Prediction(self._undo(values)[:, None], None, lower, upper)

@@ -6,7 +6,7 @@ stays the likeliest class. A small softness with power 1 takes scores as they ar
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 
 
 def probabilities(scores: Floats, sharpness: tuple[float, float]) -> Floats:

@@ -8,7 +8,7 @@ from stream_learn.offline.additive import Additive
 from stream_learn.offline.boosting import Boosting
 from stream_learn.offline.cascade import Cascade
 from stream_learn.offline.curve import Curve
-from stream_learn.offline.descent import Descent
+from stream_learn.offline.descent import BatchDescent
 from stream_learn.offline.gmdh import Gmdh
 from stream_learn.offline.job import Job, Method, Request
 from stream_learn.offline.ols import Ols
@@ -17,7 +17,7 @@ from stream_learn.offline.rbf import Rbf
 
 JOBS: dict[str, type[Method]] = {
     "ols": Ols,
-    "descent": Descent,
+    "descent": BatchDescent,
     "curve": Curve,
     "gmdh": Gmdh,
     "rbf": Rbf,
@@ -41,6 +41,6 @@ def start(
     """Begin a job, having checked all that can be checked without rows. `Request` explains the arguments."""
     tell = progress or (lambda _: None)
     request = Request(
-        spec.kind, spec.label, task, formula, dict(start or {}), tell, positive, frozenset(derived)
+        spec.kind, spec.name, task, formula, dict(start or {}), tell, positive, frozenset(derived)
     )
     return spec.build(JOBS).begin(request)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.offline.least_squares import solve
 
 STILL = 1e-15  # a relative change of the error that is only rounding

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.data.expression import Binary, Column, Expression, Number
 from stream_learn.data.rows import Levels, Rows
-from stream_learn.offline.inputs import Inputs, design, filled
+from stream_learn.offline.inputs import InputSet, design, filled
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Table:
 
     @classmethod
     def of(cls, rows: Rows, classes: Sequence[str] | None, random: np.random.Generator) -> "Table":
-        inputs = Inputs()
+        inputs = InputSet()
         inputs.observe(rows)
         rows = rows[random.permutation(len(rows))]
         fills = {name: float(np.nanmedian(rows.numbers[name])) for name in inputs.numbers}

@@ -1,1 +1,1 @@
-"""The loop, its settings, scores, drift, late labels and the comparison."""
+"""The engine wired to streams and runs: the daemon, the comparison, fitting and predicting."""

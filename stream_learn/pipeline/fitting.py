@@ -10,21 +10,22 @@ from typing import Any
 
 import msgspec
 
+from stream_learn.base.arrays import nested, section
+from stream_learn.base.errors import InputError
 from stream_learn.data import values
-from stream_learn.data.arrays import nested, section
-from stream_learn.data.errors import InputError
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import names
 from stream_learn.data.spec import Spec
-from stream_learn.learners.features import Features
+from stream_learn.encoding.features import Features
+from stream_learn.engine.recipe import Inputs
 from stream_learn.offline import fitted, registry
 from stream_learn.offline.fitted import Fitted
 from stream_learn.offline.job import Job
-from stream_learn.pipeline.inputs import Inputs, settle
+from stream_learn.pipeline.inputs import settle
 from stream_learn.pipeline.reading import open_as_asked, with_head
 from stream_learn.pipeline.settings import Options, address_of
-from stream_learn.snapshots import format
-from stream_learn.snapshots.format import Snapshot
+from stream_learn.runs import files
+from stream_learn.runs.format import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class BatchModel:
             "fitted": model,
             "features": names,
         }
-        format.write(path, Snapshot(manifest, nested(fitted=arrays, features=history)))
+        files.write(path, Snapshot(manifest, nested(fitted=arrays, features=history)))
 
     @classmethod
     def restore(cls, snapshot: Snapshot) -> "BatchModel":
@@ -74,7 +75,7 @@ def begin_job(
         schema.task,
         formula=formula,
         start=_numbers(start),
-        progress=lambda line: log.info(f"Fitting {spec.label}, {line}"),
+        progress=lambda line: log.info(f"Fitting {spec.name}, {line}"),
         positive=positive,
         derived=inputs.expressions,
     )

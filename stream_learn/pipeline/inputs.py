@@ -1,33 +1,20 @@
-"""How records become rows. Runs and fitted models both store this."""
+"""Settles how records become rows, from the flags and a source's first records."""
 
 import logging
 from pathlib import Path
 
-from msgspec import Struct, structs
+from msgspec import structs
 
+from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
-from stream_learn.data.errors import InputError
 from stream_learn.data.expression import parse_many
-from stream_learn.data.options import FileOptions
-from stream_learn.data.schema import Schema, advise, infer, names
-from stream_learn.learners.features import Features, checked
+from stream_learn.data.schema import advise, infer, names
+from stream_learn.encoding.features import checked
+from stream_learn.engine.recipe import Inputs
 from stream_learn.pipeline.settings import Options
-from stream_learn.snapshots import format
+from stream_learn.runs import files
 
 log = logging.getLogger(__name__)
-
-
-class Inputs(Struct, kw_only=True):
-    schema: Schema
-    files: FileOptions
-    expressions: list[str]
-    hidden: list[str]  # columns that are read only for the expressions' sake
-    max_keys: int
-    identified: bool  # whether rows have ids
-    delay: int | float = 0  # rows or seconds
-
-    def features(self) -> Features:
-        return Features(self.schema, self.expressions, self.hidden, self.delay, self.max_keys)
 
 
 def settle(head: Batch, options: Options, *, classifier: bool = False) -> Inputs:
@@ -67,7 +54,7 @@ def _terms_of(path: str | None) -> list[str]:
     """What a fitted GMDH model added to the source's columns."""
     if path is None:
         return []
-    manifest = format.read_named(Path(path)).manifest
+    manifest = files.read_named(Path(path)).manifest
     if manifest["kind"] != "fitted" or "terms" not in manifest["fitted"]["summary"]:
         raise InputError(
             f"{path} is no fitted GMDH model. Make one with: fit SOURCE --model gmdh --out FILE.npz"

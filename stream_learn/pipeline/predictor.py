@@ -11,22 +11,22 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
+from stream_learn.base.errors import InputError
 from stream_learn.data import values
 from stream_learn.data.batch import Batch
-from stream_learn.data.errors import InputError
 from stream_learn.data.frames import from_frame, from_records
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
-from stream_learn.data.schema import foreign, names
-from stream_learn.learners.encoder import positive_of
-from stream_learn.learners.features import Features
+from stream_learn.data.schema import names, respelling
+from stream_learn.encoding.encoder import positive_of
+from stream_learn.encoding.features import Features
+from stream_learn.engine.ensemble import Ensemble
 from stream_learn.pipeline import tables
-from stream_learn.pipeline.ensemble import Ensemble
 from stream_learn.pipeline.reading import open_as_asked, with_head
-from stream_learn.pipeline.runs import find
-from stream_learn.pipeline.runs.run import Run
 from stream_learn.pipeline.settings import Options
-from stream_learn.snapshots.format import Snapshot
+from stream_learn.runs import find
+from stream_learn.runs.format import Snapshot
+from stream_learn.runs.run import Run
 from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def load(
 ) -> "Predictor":
     """Open a run's newest snapshot, a given snapshot, or a fitted model.
 
-    `model` is a label, by default `blend` where there is one. A snapshot that holds a River model needs
+    `model` is a name, by default `blend` where there is one. A snapshot that holds a River model needs
     `allow_pickle`, because loading it can run any code.
     """
     return Predictor(find.newest(Path(path)), model, threshold, allow_pickle)
@@ -58,7 +58,7 @@ class Predictor:
     def __init__(
         self,
         found: Sequence[tuple[Path, Snapshot]],
-        label: str | None,
+        name: str | None,
         threshold: float | None,
         allow_pickle: bool,
     ) -> None:
@@ -67,17 +67,17 @@ class Predictor:
         self.snapshot = ",".join(str(path) for path, _ in found)
         self.runs: list[Run] = []
         if found[0][1].manifest["kind"] == "fitted":
-            labels = self._from_fitted(found[0][1])
+            model_names = self._from_fitted(found[0][1])
         else:
-            labels = self._from_runs(
+            model_names = self._from_runs(
                 [Run.restore(*find.of_run(*it), allow_pickle=allow_pickle).settled() for it in found]
             )
-        self.label = label or labels[-1]
-        if self.label not in labels:
+        self.name = name or model_names[-1]
+        if self.name not in model_names:
             batch = " The batch models of compare are files in the run's folder, under batch." * bool(
                 self.runs
             )
-            raise InputError(f"There is no model {label!r} here. Choose from {', '.join(labels)}.{batch}")
+            raise InputError(f"There is no model {name!r} here. Choose from {', '.join(model_names)}.{batch}")
         if threshold and self.inputs.schema.task == "regression":
             raise InputError("--threshold chooses between two classes, and this model is a regression.")
         self.schema, self._threshold = self.inputs.schema, threshold or self._threshold
@@ -91,6 +91,11 @@ class Predictor:
         known = (*self.schema.columns, *self.lags, *options.ignore, *filter(None, parts))
         self._known = set(map(names.fold, known))
 
+    @property
+    def label(self) -> str:
+        """The same as `name`: that of the model which answers."""
+        return self.name
+
     def _from_fitted(self, snapshot: Snapshot) -> list[str]:
         from stream_learn.pipeline.fitting import BatchModel, with_keys
 
@@ -103,13 +108,13 @@ class Predictor:
 
     def _from_runs(self, runs: list[Run]) -> list[str]:
         self.runs, ensemble, recipe = runs, Ensemble([run.engine for run in runs]), runs[0].engine.recipe
-        self.inputs, self._source, self._threshold = recipe.inputs, runs[0].trail.source, recipe.threshold
+        self.inputs, self._source, self._threshold = recipe.inputs, runs[0].cursor.source, recipe.threshold
         self._features = [run.engine.features for run in runs]
         for run in runs[1:]:
             self.inputs.schema.columns = run.engine.schema.columns | self.inputs.schema.columns
-        self._predict = lambda rows: ensemble.predict(rows, [self.label])[self.label]
+        self._predict = lambda rows: ensemble.predict(rows)[self.name]
         self.classes = ensemble.classes
-        return ensemble.labels
+        return ensemble.names
 
     def predict_one(self, x: Mapping[str, Any] | Sequence[Any]) -> Any:
         """A number or a class, or None if the model has nothing to say."""
@@ -135,7 +140,7 @@ class Predictor:
             batch = replace(
                 batch, columns={self._respaced(name): cells for name, cells in batch.columns.items()}
             )
-        foreign.check_naming(self.schema, batch)
+        respelling.check_naming(self.schema, batch)
         rows = self._read(batch)
         rows.insist()
         if strict:
@@ -178,16 +183,16 @@ class Predictor:
         keys = self.schema.options.by == names.KAFKA_KEY
         with open_as_asked(address, options, until_end=True, keys=keys) as source:
             head, batches = with_head(source.batches({}))
-            self.schema.options = foreign.options_for(self.schema, head, options.given)
+            self.schema.options = respelling.options_for(self.schema, head, options.given)
             if not len(head):
                 yield self._table(head, identified=False)
                 return
-            rows, lags = self._read(foreign.as_told(head, options.columns)), self._features[0].lags
+            rows, lags = self._read(respelling.as_told(head, options.columns)), self._features[0].lags
             self._check_columns(rows, source)
             if lags and (source.address == self._source or lags.overlaps(rows)):
                 lags.clear()
             for batch in filter(len, batches):
-                yield self._table(foreign.as_told(batch, options.columns), identified=rows.ids is not None)
+                yield self._table(respelling.as_told(batch, options.columns), identified=rows.ids is not None)
 
     def _table(self, batch: Batch, *, identified: bool) -> dict[str, pa.Array]:
         rows = self._read(batch)

@@ -3,25 +3,29 @@
 import logging
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stream_learn.base.arrays import Bools, Floats
+from stream_learn.base.errors import InputError
 from stream_learn.data import normalise
-from stream_learn.data.arrays import Bools, Floats
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Position
 from stream_learn.data.concat import concat
-from stream_learn.data.errors import InputError
 from stream_learn.data.hints import hinted, hints_of
-from stream_learn.data.options import ColumnOptions
+from stream_learn.data.options import ColumnOptions, FileReading
 from stream_learn.data.schema import HEAD, names
 from stream_learn.data.schema.labels import is_late
 from stream_learn.pipeline.settings import Options, instant
 from stream_learn.streams.open import open_source
 from stream_learn.streams.source import Source
+
+if TYPE_CHECKING:  # `produce` and `preview` read too, and need no learner
+    from stream_learn.runs.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +35,25 @@ _QUIET_TICKS = 4  # empty batches, after which a source is taken to be idle
 def open_as_asked(address: str, options: Options, **topic: Any) -> Source:
     """The source, opened as the flags say."""
     topic = {"labels": options.late.labels, "keys": options.columns.by == names.KAFKA_KEY} | topic
-    return open_source(
-        address, files=options.files, decimal=options.columns.decimal, kafka=options.kafka.parsed(), **topic
-    )
+    files = FileReading.of(options.files, options.columns)
+    return open_source(address, files=files, kafka=options.kafka.parsed(), **topic)
+
+
+def reopen(run: "Run", kafka: Mapping[str, str], **topic: Any) -> Source:
+    """The run's source, checked to be what the run has read."""
+    recipe, columns = run.engine.recipe, run.engine.schema.options
+    topic |= {"labels": recipe.late.labels, "keys": columns.by == names.KAFKA_KEY}
+    files = FileReading.of(recipe.inputs.files, columns)
+    with ExitStack() as failing:
+        source = failing.enter_context(open_source(run.cursor.source, files=files, kafka=kafka, **topic))
+        source.verify(run.cursor.identity)
+        failing.pop_all()
+    return source
+
+
+def unread(run: "Run", source: Source, stop: Position | None = None) -> Iterator[Batch]:
+    """What the run has yet to read."""
+    return skipping(source.batches(run.cursor.position, stop), run.cursor.skips, run.engine.schema.options)
 
 
 def with_head(

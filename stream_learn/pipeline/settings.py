@@ -9,13 +9,13 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct, structs
 
-from stream_learn.data.durations import seconds
-from stream_learn.data.errors import InputError
-from stream_learn.data.options import ColumnOptions, FileOptions, about
+from stream_learn.base.errors import InputError
+from stream_learn.data.durations import rows_or_seconds, seconds
+from stream_learn.data.options import ColumnOptions, FileOptions, Positive, about
 from stream_learn.data.spec import convert_options
+from stream_learn.engine.waiting.options import LabelOptions
 
 S = TypeVar("S", bound=Struct)
-Positive = Annotated[int, Meta(ge=1, le=2**62)]
 
 
 class FeatureOptions(Struct, frozen=True, kw_only=True):
@@ -37,25 +37,6 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     threshold: Annotated[
         float, Meta(gt=0, lt=1), about("The probability from which the positive class is chosen.", "P")
     ] = 0.5
-
-
-class LabelOptions(Struct, frozen=True, kw_only=True):
-    """Labels that come after their rows."""
-
-    delay: Annotated[str | None, about("Hold each label back by rows or event time.", "N|DURATION")] = None
-    labels: Annotated[str | None, about("A topic of late labels, joined by id.", "KAFKA_URL")] = None
-    label_wait: Annotated[str | None, about("How long a row waits for its label.", "DURATION")] = None
-    default_label: Annotated[str | None, about("What a row is learnt as if no label comes.", "Y")] = None
-    max_waiting: Annotated[Positive, about("The most rows, and labels, that wait.", "N")] = 1_000_000
-
-    def __post_init__(self) -> None:
-        if self.labels and self.delay:
-            raise InputError("--delay imitates late labels, so it cannot go with --labels. Leave one out")
-        if not self.labels and (self.label_wait or self.default_label):
-            raise InputError("--label-wait and --default-label need a topic of --labels")
-        if self.default_label and not self.label_wait:
-            raise InputError("--default-label needs --label-wait, to say when a label is not coming")
-        rows_or_seconds(self.delay or "0"), seconds(self.label_wait or "1s")
 
 
 class StartOptions(Struct, frozen=True, kw_only=True):
@@ -214,15 +195,6 @@ def address_of(source: object) -> str:
 
 def is_topic(address: str) -> bool:
     return address.startswith("kafka:")
-
-
-def rows_or_seconds(text: str) -> int | float:
-    """A count of rows as an int, or a duration as a float.
-
-    >>> rows_or_seconds("24"), rows_or_seconds("2m")
-    (24, 120.0)
-    """
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else seconds(text)
 
 
 def instant(text: str) -> float:

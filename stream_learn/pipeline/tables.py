@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_learn.data.arrays import Floats, Ints
+from stream_learn.base.arrays import Floats, Ints
 
 _FORMULA = r"^[=+\-@\t\r]"
 _STRUCTURE = r'[",;\t\r\n]'  # some spreadsheets part cells at ; or tab

@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stream_learn.data.options import FileOptions
+from stream_learn.data.options import FileReading
 from stream_learn.streams.source import Source
 
 
 def open_source(
     address: str,
     *,
-    files: FileOptions = FileOptions(),  # noqa: B008 (it is frozen)
-    decimal: str | None = None,
+    files: FileReading = FileReading(),  # noqa: B008 (it is frozen)
     kafka: Mapping[str, str] | None = None,
     **topic_arguments: Any,
 ) -> Source:
@@ -29,4 +28,4 @@ def open_source(
         return SyntheticSource(address)
     from stream_learn.streams.files import FileSource
 
-    return FileSource(address, files, decimal)
+    return FileSource(address, files)

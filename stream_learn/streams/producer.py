@@ -12,8 +12,8 @@ from typing import Any, Literal, Self
 import msgspec
 import numpy as np
 
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.batch import Batch
-from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.data.frames import from_frame
 from stream_learn.data.messages import decode_all, encode_arrow, encode_json
 from stream_learn.streams.kafka.unpack import KEY_COLUMN, key_texts

@@ -16,9 +16,9 @@ from msgspec import Meta, Struct
 from numpy.random import Generator as Random
 from numpy.typing import NDArray
 
-from stream_learn.data.arrays import Floats, Ints
+from stream_learn.base.arrays import Floats, Ints
+from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch, Places, Position
-from stream_learn.data.errors import InputError
 from stream_learn.data.spec import convert_options
 from stream_learn.streams.source import Source
 

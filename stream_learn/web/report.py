@@ -10,17 +10,14 @@ from typing import Any
 
 import msgspec
 
-from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.pipeline.comparison import compare as comparison
 from stream_learn.pipeline.comparison.window import TooFewRows
 from stream_learn.pipeline.settings import CompareOptions, KafkaOptions, filled, key_of
-from stream_learn.snapshots.format import write_atomically
-from stream_learn.snapshots.store import Store
+from stream_learn.runs.store import COMPARISON, REPORT, Store
 from stream_learn.web.pages import render
 
 log = logging.getLogger(__name__)
-
-REPORT, RESULT = "report.html", "comparison.json"
 
 
 def compare(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
@@ -35,10 +32,10 @@ def compare(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
     }
     figures = result.pop("figures")
-    write_atomically(
-        folder / REPORT, render(REPORT, result=result, figures=figures, name=folder.resolve().name).encode()
+    Store(folder).write(
+        REPORT, render(REPORT, result=result, figures=figures, name=folder.resolve().name).encode()
     )
-    write_atomically(folder / RESULT, msgspec.json.encode(result))
+    Store(folder).write(COMPARISON, msgspec.json.encode(result))
     return result
 
 
@@ -51,7 +48,7 @@ def comparisons(run: Path, pause: float, stop: threading.Event, **options: Any) 
     compared: list[list[Path]] | None = None
     worked = False
     while not stop.is_set():
-        newest = [store.paths()[-1:] for store in (Store(run), *Store(run).partitions().values())]
+        newest = [part.paths()[-1:] for part in Store(run).parts()]
         try:
             if newest != compared and any(newest):
                 yield compare(run, **options)

@@ -11,18 +11,18 @@ from typing import Any
 import msgspec
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request
-from fastapi.responses import FileResponse, HTMLResponse, Response
+from fastapi.responses import HTMLResponse, Response
 from starlette.requests import ClientDisconnect
 
-from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.frames import from_records
 from stream_learn.data.limits import MESSAGE_CELLS
 from stream_learn.pipeline.predictor import Predictor
+from stream_learn.runs.store import REPORT
 from stream_learn.web import live, openapi
 from stream_learn.web.following import Follower
 from stream_learn.web.openapi import Question, Questions
 from stream_learn.web.pages import render
-from stream_learn.web.report import REPORT
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def application(follower: Follower, token: str | None) -> FastAPI:
         html = render(
             "live.html",
             nonce=nonce,
-            content=None if token else live.content(follower.path, follower.predictor),
+            content=None if token else live.content(follower.store, follower.predictor),
         )
         return HTMLResponse(
             html, headers={"Content-Security-Policy": f"{_POLICY}; script-src 'nonce-{nonce}'"}
@@ -76,14 +76,14 @@ def application(follower: Follower, token: str | None) -> FastAPI:
     @app.get("/content", include_in_schema=False)
     def content(request: Request) -> HTMLResponse:
         admit(request)
-        return HTMLResponse(live.content(follower.path, follower.predictor))
+        return HTMLResponse(live.content(follower.store, follower.predictor))
 
     @app.get("/report", include_in_schema=False)
-    def report(request: Request) -> FileResponse:
+    def report(request: Request) -> HTMLResponse:
         admit(request)
-        if not (follower.path / REPORT).is_file():
+        if (html := follower.store.read(REPORT)) is None:
             raise HTTPException(404, "There is no report yet. `stream-learn compare` writes one.")
-        return FileResponse(follower.path / REPORT)
+        return HTMLResponse(html)
 
     app.openapi()["components"] = components
     return app
@@ -95,7 +95,7 @@ def _answers(predictor: Predictor, rows: list[Question]) -> list[dict[str, Any]]
         found = predictor.answers(batch, strict=True) if rows else []
     except StreamLearnError as error:
         raise HTTPException(422, str(error)) from None
-    common: dict[str, Any] = {"snapshot": predictor.snapshot, "model": predictor.label}
+    common: dict[str, Any] = {"snapshot": predictor.snapshot, "model": predictor.name}
     if unknown := predictor.unknown(batch)[:_MOST_UNKNOWN]:
         common["unknown_fields"] = unknown
     return [answer | common for answer in found]
@@ -143,7 +143,7 @@ def serve(follower: Follower, host: str, port: int, token: str | None, stop: thr
     thread.start()
     address, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
-    log.info(f"Serving {follower.predictor.label} from {follower.path} at {url}")
+    log.info(f"Serving {follower.predictor.name} from {follower.path} at {url}")
     if not token and not ip_address(address).is_loopback:
         log.warning("Anyone who can reach this address can use the model and see its weights. Set a --token.")
     try:

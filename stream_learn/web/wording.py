@@ -58,9 +58,9 @@ def weight_rows(
     Weights of one model for each of many classes have a column for each class.
     """
     columns: dict[str, Mapping[str, Any]] = {}
-    for label, found in weights.items():
+    for model, found in weights.items():
         each = found.get("per_class", {})
-        columns |= {f"{label}: {name}": unit for name, unit in each.items()} if each else {label: found}
+        columns |= {f"{model}: {name}": unit for name, unit in each.items()} if each else {model: found}
     strength: dict[str, tuple[int, float]] = {}
     for place, found in enumerate(weights.values()):
         for unit in found.get("per_class", {"": found}).values():

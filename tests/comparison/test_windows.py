@@ -7,7 +7,7 @@ import pytest
 from kafka import TopicPartition
 
 from stream_learn import InputError, fit, learn
-from stream_learn.snapshots.store import Store
+from stream_learn.runs.store import Store
 from stream_learn.web.report import comparisons
 from tests.broker import admin, create_topic, send_raw
 from tests.comparison.comparing import QUICK_GMDH, compared, learnt, plane

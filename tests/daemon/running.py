@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from stream_learn import learn
-from stream_learn.pipeline.runs import find
-from stream_learn.pipeline.runs.summary import summarise
-from stream_learn.snapshots.store import Store
+from stream_learn.pipeline.summary import summarise
+from stream_learn.runs import find
+from stream_learn.runs.store import Store
 from tests.broker import send_raw
 from tests.support import message, until
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from stream_learn import InputError, StreamLearnError, compare, load
-from stream_learn.snapshots.store import Store
+from stream_learn.runs.store import Store
 from tests.broker import admin, create_topic, send_raw
 from tests.daemon.running import drain, fill, following, rows_saved, saved
 from tests.streams.topics import committed, delete_before

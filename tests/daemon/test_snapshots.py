@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from stream_learn import InputError
-from stream_learn.snapshots import format
-from stream_learn.snapshots.format import Damaged, Snapshot
-from stream_learn.snapshots.store import Store
+from stream_learn.runs import files
+from stream_learn.runs.format import Damaged, Snapshot
+from stream_learn.runs.store import Store
 from tests.daemon.running import drain
 from tests.support import mixed, write_csv
 
@@ -45,19 +45,19 @@ def test_a_damaged_snapshot_falls_back_to_the_one_before(source, tmp_path, caplo
 
 def test_every_flipped_bit_is_noticed(tmp_path):
     path = tmp_path / "tiny.npz"
-    format.write(path, TINY)
+    files.write(path, TINY)
     content = path.read_bytes()
     for at in range(len(content)):
         path.write_bytes(flipped(content, at))
         with pytest.raises(Damaged):
-            format.read(path)
+            files.read(path)
 
 
 def test_a_newer_format_is_refused_and_left_untouched(source, tmp_path):
     drain(source, tmp_path, snapshot_every=200)
     newest = Store(tmp_path).paths()[-1]
-    manifest, arrays = format.read(newest)
-    format.write(newest, Snapshot(manifest | {"format_version": 2}, arrays))
+    manifest, arrays = files.read(newest)
+    files.write(newest, Snapshot(manifest | {"format_version": 2}, arrays))
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.npz")}
     with pytest.raises(InputError, match=f"{newest.name} has format version 2"):
         drain(source, tmp_path)

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from stream_learn import InputError, StreamLearnError
-from stream_learn.snapshots.store import Store
+from stream_learn.runs.store import Store
 from tests.broker import create_topic
 from tests.daemon.running import drain, fill, following, rows_saved, saved
 from tests.support import cli, free_port, line, mixed, read_csv, until, write_csv

@@ -7,7 +7,7 @@ from contextlib import suppress
 import httpx
 
 from stream_learn import Producer
-from stream_learn.snapshots.store import Store
+from stream_learn.runs.store import Store
 from tests.broker import create_topic, fresh_url, read_raw
 from tests.daemon.running import rows_saved, saved
 from tests.support import cli, free_port, read_csv, until, write_csv

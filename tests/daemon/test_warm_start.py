@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from stream_learn import InputError, compare
-from stream_learn.snapshots.store import Store
+from stream_learn.runs.store import Store
 from tests.broker import create_topic
 from tests.daemon.running import drain, fill
 from tests.support import line, mixed, write_csv

@@ -3,7 +3,7 @@
 import math
 
 from stream_learn.data.concat import concat
-from stream_learn.data.options import ColumnOptions, FileOptions
+from stream_learn.data.options import ColumnOptions, FileReading
 from stream_learn.data.rows import Levels
 from stream_learn.data.schema import infer
 from stream_learn.streams.files import FileSource
@@ -33,5 +33,5 @@ def read(batch, **options):
 
 
 def load(path, **options):
-    with FileSource(str(path), FileOptions(**options)) as source:
+    with FileSource(str(path), FileReading(**options)) as source:
         return concat(source.batches({}))

@@ -3,9 +3,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_learn.base.errors import InputError
 from stream_learn.data.durations import seconds
-from stream_learn.data.errors import InputError
-from stream_learn.data.expression import Binary, Call, Column, Lag, Negative, Number, parse, parse_many
+from stream_learn.data.expression import (
+    Binary,
+    Call,
+    Column,
+    Lag,
+    Negative,
+    Number,
+    derivative,
+    parse,
+    parse_many,
+)
 from stream_learn.data.rows import Levels
 from tests.offline.fitting import by_python
 
@@ -117,7 +127,7 @@ def test_a_row_has_the_same_bits_in_any_batch(tree, size):
 def test_derivatives_match_finite_differences(text):
     a, b, tree = VALUES["a"][4:], VALUES["b"][4:], parse(text)
     slope = (by_python(text, a=a + 1e-6, b=b) - by_python(text, a=a - 1e-6, b=b)) / 2e-6
-    assert tree.derivative("a").evaluate({"a": a, "b": b}, 63) == pytest.approx(slope, rel=1e-6, abs=1e-8)
+    assert derivative(tree, "a").evaluate({"a": a, "b": b}, 63) == pytest.approx(slope, rel=1e-6, abs=1e-8)
 
 
 def test_absent_and_undefined_values_are_nan():

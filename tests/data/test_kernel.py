@@ -1,13 +1,19 @@
 """Where compiled code is kept."""
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
+
+import stream_learn
 
 PROGRAM = """
 import logging
 logging.basicConfig(level=logging.INFO)
-from stream_learn.learners.hashing import hash_names
+from stream_learn.encoding.hashing import hash_names
 print(hex(hash_names(["foobar"])[0]))
 """
 
@@ -30,3 +36,15 @@ def test_only_the_first_run_compiles_and_it_says_so(tmp_path):
 def test_it_runs_without_a_folder_to_write_in(tmp_path):
     (tmp_path / "file").touch()
     assert "set XDG_CACHE_HOME" in start(tmp_path / "file")
+
+
+@pytest.mark.parametrize(
+    ("changed", "recompiles"),
+    [("encoding/hashing.py", True), ("base/arrays.py", True), ("web/live.py", False)],
+)
+def test_the_cache_follows_whatever_a_kernel_imports(tmp_path, changed, recompiles, monkeypatch):
+    copy = shutil.copytree(Path(stream_learn.__file__).parent, tmp_path / "stream_learn")
+    monkeypatch.chdir(tmp_path)
+    start(tmp_path / "cache")
+    (copy / changed).write_text((copy / changed).read_text() + "# changed\n")
+    assert ("Compiling" in start(tmp_path / "cache")) == recompiles

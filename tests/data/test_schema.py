@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_learn.base.errors import InputError
 from stream_learn.data import limits
 from stream_learn.data.batch import LABEL_PARTITIONS
-from stream_learn.data.errors import InputError
 from stream_learn.data.frames import from_frame, from_records
 from stream_learn.data.messages import decode, encode_arrow, encode_json
 from stream_learn.data.options import ColumnOptions

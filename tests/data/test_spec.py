@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from stream_learn.data.spec import Spec
 from stream_learn.learners.registry import LEARNERS, build
 from stream_learn.offline.registry import JOBS, start

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from stream_learn import learn
-from stream_learn.pipeline.runs.find import runs_at
-from stream_learn.pipeline.runs.summary import inspect
+from stream_learn.pipeline.summary import inspect
+from stream_learn.runs.find import runs_at
 from tests.broker import fresh_url
 
 ROOT = Path(__file__).parents[2]

@@ -64,7 +64,7 @@ def test_the_state_stays_finite_and_bounded(spec, classes):
     feed(run, rows[:400])
     size = sum(array.nbytes for array in run.snapshot().arrays.values())
     assert np.isfinite(feed(run, rows[400:])[0]).all()
-    assert all(np.isfinite(array).all() for array in run.engine.model.dump().values())
+    assert all(np.isfinite(array).all() for array in run.engine._models.dump().values())
     assert sum(array.nbytes for array in run.snapshot().arrays.values()) == size
 
 
@@ -93,6 +93,6 @@ def test_a_heavy_row_counts_for_more(spec, classes):
     run = new_run(rows, model=spec, weight="w")
     predictions = feed(run, rows)[0, 1000:]
     if classes:
-        assert predictions[:, run.engine.encoder.classes.index(second)].mean() > 0.5
+        assert predictions[:, run.engine.classes.index(second)].mean() > 0.5
     else:
         assert predictions.mean() > 7.5

@@ -40,7 +40,7 @@ def test_one_absurd_value(spec, at, outlier, tolerance):
     rows = line(600 if at == 300 else 1000)
     run, _ = learnt(spec, [*rows[:at], outlier, *rows[at:]])
     assert predict(run, {"a": 0.9})[0, 0] == pytest.approx(2.8, abs=tolerance)
-    assert run.engine.encoder.clipped >= 1
+    assert run.engine.clipped >= 1
 
 
 @classifiers
@@ -124,7 +124,7 @@ def test_the_names_of_classes_change_no_decision(spec):
     for no, yes in ((-1, 1), ("no", "yes"), (False, True), (1, 2)):
         run, predictions = learnt(spec, two_classes(300, no, yes), task="classification")
         np.testing.assert_array_equal(predictions, expected)
-        assert run.engine.encoder.classes == [str(no).lower(), str(yes).lower()]
+        assert run.engine.classes == [str(no).lower(), str(yes).lower()]
 
 
 @classifiers
@@ -207,4 +207,4 @@ def test_a_change_of_concept_is_one_drift_event(tmp_path):
 
 def test_classes_beyond_the_cap_are_rejected():
     run, _ = learnt("logistic", [row | {"y": f"class{i}"} for i, row in enumerate(mixed(300))])
-    assert (run.engine.encoder.rows, run.engine.counts.rejected) == (256, 44)
+    assert (run.engine.rows, run.engine.counts.rejected) == (256, 44)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from stream_learn.offline import restore
 from tests.offline import public
 from tests.offline.fitting import by_python, fit, predicted, rows_of

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from tests.offline.fitting import by_python, fit, predicted, rows_of
 from tests.offline.public import law_rows
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from stream_learn.data.spec import Spec
 from stream_learn.offline import JOBS, restore, start
 from tests.offline.fitting import fit, predicted, rows_of

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from stream_learn.data.spec import Spec
 from stream_learn.offline import start
 from stream_learn.offline.ols.method import BLOCK

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from stream_learn.snapshots.format import VERSION
+from stream_learn.runs.format import VERSION
 from tests.broker import fresh_url, send_raw
 from tests.support import cli, message, mixed, read_csv, write_csv
 from tools.local_kafka import LocalKafka

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from stream_learn.snapshots.format import VERSION
+from stream_learn.runs.format import VERSION
 from tests.released.record import answers, figures, learn
 from tests.support import cli
 

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_learn.base.errors import InputError
 from stream_learn.data.concat import concat
-from stream_learn.data.errors import InputError
-from stream_learn.data.options import ColumnOptions, FileOptions
+from stream_learn.data.options import ColumnOptions, FileReading
 from stream_learn.data.schema import infer, preview
 from stream_learn.pipeline.reading import open_as_asked
 from stream_learn.pipeline.settings import Options
@@ -239,7 +239,7 @@ def test_a_stray_word_costs_its_cell_early_or_late(save, monkeypatch, row):
     monkeypatch.setattr(delimited, "_LONG", 1)
     lines = ["1.5,2,3.5"] * 5000
     lines[row : row + 2] = ["oops,oops,3.5", "1.5,2,oops"]
-    with FileSource(str(save("\n".join(["a,b,y", *lines]))), FileOptions()) as source:
+    with FileSource(str(save("\n".join(["a,b,y", *lines]))), FileReading()) as source:
         found = preview(source.batches({}), ColumnOptions())
     assert (found["rows"], found["rejected"]) == (4999, 1)
     for name, mean in (("a", 1.5), ("b", 2)):
@@ -266,7 +266,7 @@ def test_a_prediction_file_is_read_in_its_own_style(save):
 
 def test_any_range_can_be_read(save, monkeypatch):
     monkeypatch.setattr(text, "BLOCK", 64)
-    source = FileSource(str(save("a,y\n" + "".join(f"{i},1\n" for i in range(100)))), FileOptions())
+    source = FileSource(str(save("a,y\n" + "".join(f"{i},1\n" for i in range(100)))), FileReading())
     batch = concat(source.batches({0: (17, 0)}, {0: (60, 0)}))
     assert (
         batch.places.offset.tolist() == list(map(int, batch.columns["a"].to_pylist())) == list(range(17, 60))
@@ -276,7 +276,7 @@ def test_any_range_can_be_read(save, monkeypatch):
 
 def test_a_slow_pipe_is_passed_on_as_it_comes(monkeypatch):
     out, into = os.pipe()
-    with os.fdopen(out) as pipe, FileSource("-", FileOptions()) as source:
+    with os.fdopen(out) as pipe, FileSource("-", FileReading()) as source:
         monkeypatch.setattr(sys, "stdin", pipe)
         batches = source.batches({0: (10, 0)})
         assert len(next(batches)) == 0
@@ -289,13 +289,13 @@ def test_a_slow_pipe_is_passed_on_as_it_comes(monkeypatch):
 
 
 def test_appending_keeps_the_identity_and_changing_does_not(save):
-    with FileSource(str(save(CLEAN[:-1])), FileOptions()) as source:
+    with FileSource(str(save(CLEAN[:-1])), FileReading()) as source:
         identity = source.identity()
-    with FileSource(str(save(CLEAN + "Rome,1,2\n")), FileOptions()) as source:
+    with FileSource(str(save(CLEAN + "Rome,1,2\n")), FileReading()) as source:
         source.verify(identity)
     for changed in (CLEAN.replace("7", "8"), CLEAN[:-3], CLEAN[:-1] + "0\n\n"):
         with (
-            FileSource(str(save(changed)), FileOptions()) as source,
+            FileSource(str(save(changed)), FileReading()) as source,
             pytest.raises(InputError, match="has changed"),
         ):
             source.verify(identity)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.group import Membership
 from stream_learn.streams.kafka.sink import TopicSink
 from stream_learn.streams.kafka.source import KafkaSource

@@ -8,9 +8,9 @@ import traceback
 
 import pytest
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from stream_learn.streams.kafka.address import Address
-from stream_learn.streams.kafka.options import Options, parse_options
+from stream_learn.streams.kafka.options import ClientOptions, parse_options
 from stream_learn.streams.kafka.sink import TopicSink
 from stream_learn.streams.kafka.source import KafkaSource
 from tests.broker import fresh_url
@@ -121,14 +121,14 @@ def test_a_bad_url_is_refused_without_an_echo(url):
 )
 def test_a_bad_option_is_refused_without_its_value(item, message):
     with pytest.raises(InputError, match=message) as caught:
-        Options(parse_options([item]))
+        ClientOptions(parse_options([item]))
     assert SECRET not in str(caught.value)
 
 
 def test_flags_win_over_the_environment_in_any_spelling(monkeypatch):
     monkeypatch.setenv("STREAM_LEARN_KAFKA_SASL_PASSWORD", SECRET)
     monkeypatch.setenv("STREAM_LEARN_KAFKA_LINGER_MS", "7")
-    options = Options({"linger_ms": "9", "fetch.max.wait.ms": "20", "session.timeout.ms": "3000"})
+    options = ClientOptions({"linger_ms": "9", "fetch.max.wait.ms": "20", "session.timeout.ms": "3000"})
     assert options.for_python("writer")["linger_ms"] == 9
     assert options.for_python("writer")["sasl_plain_password"] == SECRET
     assert options.for_confluent("reader")["fetch.wait.max.ms"] == 20

@@ -1,18 +1,20 @@
 """Reading topics from a real broker, with each client."""
 
+import functools
 import socket
-import time
 
 import numpy as np
 import pandas as pd
 import pytest
 from kafka import KafkaConsumer, KafkaProducer
+from kafka.record import MemoryRecords
 
+from stream_learn import Producer
+from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS
-from stream_learn.data.errors import InputError
 from stream_learn.data.frames import from_frame
 from stream_learn.data.messages import encode_arrow
-from stream_learn.streams.kafka import feed
+from stream_learn.streams.kafka import feed, patches
 from stream_learn.streams.kafka.source import KafkaSource
 from tests.broker import admin, create_topic, fresh_url, read_raw, send_raw
 from tests.streams.topics import await_rows, collect, committed, head_by_head, pairs, read, until
@@ -121,7 +123,7 @@ def test_compaction_leaves_no_false_gap(topic):
     assert read(topic, stop={0: (3, 0)}) == ([1], {0: (3, 0)})
 
 
-def test_the_empty_batch_that_compaction_leaves_of_a_marker(topic, broker):
+def test_the_empty_batch_that_compaction_leaves_of_a_marker(topic, broker, monkeypatch):
     configs = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0"}
     name = create_topic(topic, configs=configs | {"cleanup.policy": "compact"}).rpartition("/")[2]
     fenced, restarted = (KafkaProducer(bootstrap_servers=broker, transactional_id=name) for _ in range(2))
@@ -131,10 +133,33 @@ def test_the_empty_batch_that_compaction_leaves_of_a_marker(topic, broker):
     restarted.init_transactions()
     for producer in (fenced, restarted):
         producer.close(timeout=1)
-    for number in range(8):  # the cleaner takes several rounds, and each needs a new segment
-        send_raw(topic, pairs([number]), key=b"%d" % number)
-        time.sleep(0.6)
-    assert read(topic)[0] == list(range(8))
+    sent, batches, next_batch = [], [], MemoryRecords.next_batch
+    monkeypatch.setattr(MemoryRecords, "next_batch", lambda it: batches.append(next_batch(it)) or batches[-1])
+
+    def emptied():
+        """The cleaner takes several rounds, and each needs a new segment."""
+        send_raw(topic, pairs([len(sent)]), key=b"%d" % len(sent))
+        sent.append(len(sent))
+        read_raw(topic)
+        return any(batch and batch.is_control_batch and not batch.records_count for batch in batches)
+
+    until(emptied)
+    assert read(topic)[0] == sent
+
+
+def test_a_kafka_python_without_our_private_names_still_works(topic, monkeypatch, caplog):
+    monkeypatch.setenv("STREAM_LEARN_KAFKA_CLIENT", "kafka-python")
+    monkeypatch.setitem(patches.NEEDED, "kafka:KafkaConsumer", "_renamed_since")
+    monkeypatch.setattr(patches, "fit", functools.cache(patches.fit.__wrapped__))
+    with Producer(topic) as producer:
+        for number in range(50):
+            producer.send({"n": number}, 1)
+    assert read(topic, {0: (3, 0)})[0] == list(range(3, 50))
+    assert caplog.text.count("_renamed_since") == 1
+
+
+def test_the_installed_kafka_python_takes_the_patches():
+    assert patches.fit()
 
 
 def test_a_fetch_far_larger_than_the_socket_can_hold(topic, monkeypatch):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.streams import producer as producer_module
 from stream_learn.streams.kafka.sink import TopicSink
 from stream_learn.streams.kafka.source import KafkaSource

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.schema import infer
 from tests.data.reading import load

@@ -36,7 +36,7 @@ def test_the_page_follows_a_run_and_names_stay_text(page, serving, tmp_path):
     learn(tmp_path / "rows.csv", out=run)
     verdict = compare(run, model=QUICK_GMDH)["verdict"]["text"]
     pulse = status.Status(time.time() + 1000, 450, 0, 0, lag=1234, rate=567.8, losses={"mlp": (0.25, 0.5)})
-    (run / status.FILE).write_bytes(msgspec.json.encode(pulse))
+    (run / "status.json").write_bytes(msgspec.json.encode(pulse))
     page.locator("#lag", has_text="1,234").wait_for()
     page.locator("#snapshot", has_text="400.npz").wait_for()
     assert [page.inner_text(it) for it in ("#rows", "#rate", ".verdict")] == ["450", "568", verdict]

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from stream_learn import fit, learn, load
-from stream_learn.snapshots.store import Store
+from stream_learn.runs.store import Store
 from stream_learn.web.openapi import MAX_ROWS
 from stream_learn.web.service import MAX_BYTES
 from tests.comparison.comparing import learnt, plane, predictions

@@ -8,6 +8,7 @@ pi*col["inner radius"]**2
 array([3.14159265,        nan])
 """
 
+from stream_learn.data.expression.calculus import derivative
 from stream_learn.data.expression.parser import parse, parse_many
 from stream_learn.data.expression.tree import (
     MISSING,
@@ -30,6 +31,7 @@ __all__ = [
     "Lag",
     "Negative",
     "Number",
+    "derivative",
     "parse",
     "parse_many",
     "read_column",

@@ -6,8 +6,8 @@ import re
 import sys
 import warnings
 
+from stream_learn.base.errors import InputError
 from stream_learn.data.durations import seconds
-from stream_learn.data.errors import InputError
 from stream_learn.data.expression.tree import (
     FUNCTIONS,
     Binary,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 
 if TYPE_CHECKING:
     from stream_learn.data.rows import Levels
@@ -63,12 +63,6 @@ class Expression:
         """Rebuild from the leaves up, putting `change(node)` in the place of each node."""
         parts = (v.substitute(change) if isinstance(v, Expression) else v for v in vars(self).values())
         return change(type(self)(*parts))
-
-    def derivative(self, name: str) -> "Expression":
-        """The exact partial derivative with respect to a column."""
-        from stream_learn.data.expression.calculus import derivative
-
-        return derivative(self, name)
 
     def evaluate(
         self, numbers: Mapping[str, Floats], size: int, categories: Mapping[str, "Levels"] | None = None

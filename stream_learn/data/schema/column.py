@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 from msgspec import Struct
 
+from stream_learn.base.arrays import Floats, Ints
 from stream_learn.data import normalise, styles, times, values
-from stream_learn.data.arrays import Floats, Ints
 from stream_learn.data.cells import plain, present
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.times import DAY, Order, Part

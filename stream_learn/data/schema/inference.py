@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
+from stream_learn.base.errors import InputError
 from stream_learn.data import limits, normalise, styles
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import only
-from stream_learn.data.errors import InputError
 from stream_learn.data.hints import Hints, hints_of
 from stream_learn.data.options import ColumnOptions, Task
 from stream_learn.data.schema import labels, names

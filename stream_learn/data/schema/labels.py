@@ -1,24 +1,20 @@
 """What a record says beside its features: its label, weight and id, and whether it can be used at all."""
 
-from typing import TYPE_CHECKING
-
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_learn.base.arrays import Bools, Floats, Ints
+from stream_learn.base.errors import InputError
 from stream_learn.data import limits, normalise, values
-from stream_learn.data.arrays import Bools, Floats, Ints
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch
 from stream_learn.data.cells import either, flags, only, plain, present
-from stream_learn.data.errors import InputError
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.records import reject
 from stream_learn.data.rows import Levels
+from stream_learn.data.schema.description import Description
 from stream_learn.data.schema.names import DEFAULT_TARGET
-
-if TYPE_CHECKING:
-    from stream_learn.data.schema.schema import Schema
 
 
 class Refusals:
@@ -96,7 +92,13 @@ def _of_late_labels(batch: Batch, name: str) -> pa.Array | None:
 
 
 def read(
-    schema: "Schema", cells: pa.Array, ids: pa.Array | None, refusals: Refusals, *, learning: bool
+    schema: Description,
+    cells: pa.Array,
+    ids: pa.Array | None,
+    weights: Floats | None,
+    refusals: Refusals,
+    *,
+    learning: bool,
 ) -> tuple[Floats | Levels, Floats]:
     """The labels in these cells, and each record's weight. Only `learning` refuses a bad one of either."""
     options, late = schema.options, is_late(refusals.batch)
@@ -109,7 +111,6 @@ def read(
     else:
         y = normalise.levels(cells, options.missing)
         labelled = y.codes >= 0
-    weights = weights_of(schema, refusals.batch)
     if np.count_nonzero(late):
         refusals.add(np.flatnonzero(late & ~labelled), "a late label without a label")
         refusals.add(
@@ -128,7 +129,7 @@ def read(
     return Levels(np.where(labelled, y.codes, -1), y.names), weight
 
 
-def _check_classes(schema: "Schema", y: Levels, learnt: Bools) -> None:
+def _check_classes(schema: Description, y: Levels, learnt: Bools) -> None:
     fractional = normalise.numbers(y.names, schema.mark(schema.target))[0] % 1 > 0
     if fractional.any() and len(found := y.codes[learnt][fractional[y.codes[learnt]]]):
         raise InputError(
@@ -137,7 +138,7 @@ def _check_classes(schema: "Schema", y: Levels, learnt: Bools) -> None:
         )
 
 
-def weights_of(schema: "Schema", batch: Batch) -> Floats | None:
+def weights_of(schema: Description, batch: Batch) -> Floats | None:
     """Each record's weight over its variance, or else its envelope's weight. NaN or below 0 is unusable."""
     options = schema.options
     if options.weight is None and options.variance is None and "weight" not in batch.envelope:

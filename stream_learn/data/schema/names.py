@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 
 DEFAULT_TARGET = "y"
 KAFKA_KEY = "@key"

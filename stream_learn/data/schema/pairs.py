@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import either
 from stream_learn.data.hints import hints_of

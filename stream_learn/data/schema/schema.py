@@ -1,77 +1,26 @@
-"""What was settled about a source's columns, and the reading of batches by it."""
+"""From batches of raw cells to rows."""
 
 import logging
 
 import numpy as np
 import pyarrow as pa
-from msgspec import Struct, structs
 
+from stream_learn.base.arrays import Floats
 from stream_learn.data import limits, normalise
-from stream_learn.data.arrays import Floats
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import only, plain
-from stream_learn.data.options import ColumnOptions, Task
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import labels, names
-from stream_learn.data.schema.column import Column, column_of, declared_kind, first_value
-from stream_learn.data.schema.foreign import respelt, restyled
+from stream_learn.data.schema.column import column_of, declared_kind, first_value
+from stream_learn.data.schema.description import Description
 from stream_learn.data.schema.pairs import pairs_of
-from stream_learn.data.values import Kind, Mark
+from stream_learn.data.schema.respelling import respelt, restyled
 
 log = logging.getLogger(__name__)
 
 
-class Schema(Struct, kw_only=True):
-    """The target, the task and each column's kind. It is stored in snapshots, as JSON."""
-
-    options: ColumnOptions  # with names as the source spells them
-    task: Task
-    guessed: bool = False  # whether a fractional label would show the task to be wrong
-    decimal: Mark | None = None
-    marks: dict[str, Mark] = {}
-    columns: dict[str, Column] = {}
-
-    @property
-    def target(self) -> str:
-        return self.options.target
-
-    def kinds(self) -> dict[str, Kind]:
-        """The kind of each feature column."""
-        return {name: column.kind for name, column in self.columns.items() if self.is_feature(name)}
-
-    def is_feature(self, name: str) -> bool:
-        options = self.options
-        if name in (options.id, options.weight, options.variance, options.by) or name in options.ignore:
-            return False
-        if name == options.target and name != names.DEFAULT_TARGET:
-            return False
-        return name in options.columns if options.columns else name not in names.INDEXES
-
-    def mark(self, name: str) -> Mark | None:
-        """The decimal mark of a column."""
-        return self.marks.get(name, self.decimal)
-
-    def trial(self) -> "Schema":
-        """A copy to try records on: it raises nothing over labels, and growing it leaves this one be."""
-        return structs.replace(self, guessed=False, columns=dict(self.columns))
-
-    def describe(self) -> str:
-        """One line that says what was settled."""
-        kinds = self.kinds()
-        groups = []
-        for kind, plural in (("number", "numbers"), ("category", "categories"), ("time", "times")):
-            if found := [name for name in kinds if kinds[name] == kind]:
-                groups.append(f"{len(found):,} {plural if len(found) > 1 else kind} ({names.listed(found)})")
-        features = ", ".join(groups) or "no features yet"
-        return f"Target {names.listed([self.target])}, {self.task}; {features}."
-
-    def resolve(self, name: str) -> str:
-        """The column that a typed name means."""
-        known = list(dict.fromkeys([*self.columns, self.target]))
-        found = names.find(name, known)
-        if found is None and self.columns:
-            raise names.unknown(name, known)
-        return found or name
+class Schema(Description, kw_only=True):
+    """A description, and the reading of batches by it. It is stored in snapshots, as JSON."""
 
     def read(self, batch: Batch, *, grow: bool = True) -> Rows:
         """Normalise a batch. The result does not depend on how the records were cut into batches.
@@ -100,7 +49,8 @@ class Schema(Struct, kw_only=True):
             if cells is not None:
                 refusals.add_long_text(name, cells)
         ids = None if ids is None else normalise.names(ids)
-        y, weight = labels.read(self, label, ids, refusals, learning=learning)
+        offered = labels.weights_of(self, batch)
+        y, weight = labels.read(self, label, ids, offered, refusals, learning=learning)
         kept = refusals.usable & ~late
         if not kept.all():
             features = {name: only(cells, kept) for name, cells in features.items()}
@@ -108,7 +58,8 @@ class Schema(Struct, kw_only=True):
             self._grow(features)
         by = None if keys is None else normalise.levels(only(keys, kept), options.missing)
         time = np.full(len(batch), np.nan) if options.time else None
-        rows = Rows(y, weight, ids=ids, time=time, keys=by, rejects=dict(sorted(refusals.rejects.items())))
+        rejects = dict(sorted(refusals.rejects.items()))
+        rows = Rows(y, weight, ids=ids, time=time, keys=by, offered=offered, rejects=rejects)
         moments: dict[str, Floats] = {}
         for name in sorted(features):
             self._fill(rows, moments, name, features[name])

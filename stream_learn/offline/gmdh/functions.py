@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.data.expression import Binary, Call, Expression, Negative, Number
 from stream_learn.offline.gmdh.terms import Algebra, Term, distinct, power_of
 

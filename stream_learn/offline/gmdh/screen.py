@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.offline.gmdh.selection import Criterion
 from stream_learn.offline.gmdh.terms import Algebra, Term
 from stream_learn.offline.least_squares import with_constant

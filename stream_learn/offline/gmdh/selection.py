@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.offline.gmdh.terms import Algebra, Term
 from stream_learn.offline.table import Table
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.data.expression import Expression
 from stream_learn.offline.gmdh.functions import allows
 from stream_learn.offline.gmdh.selection import Criterion

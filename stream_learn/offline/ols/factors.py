@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.offline.least_squares import absorb
 
 FOLDS = 5

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
-from stream_learn.data.arrays import Floats
-from stream_learn.data.errors import InputError
+from stream_learn.base.arrays import Floats
+from stream_learn.base.errors import InputError
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.offline.inputs import LARGEST, design, filled, gap
 from stream_learn.offline.job import Count, Fit, Job, Method, Request

@@ -14,12 +14,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_learn.data.arrays import Floats
-from stream_learn.data.errors import InputError
+from stream_learn.base.arrays import Floats
+from stream_learn.base.errors import InputError
 from stream_learn.data.expression import Binary, Column, Expression, Number
 from stream_learn.data.rows import Rows
 from stream_learn.offline.equation import Equation
-from stream_learn.offline.inputs import MAX_INPUTS, Inputs, gap
+from stream_learn.offline.inputs import MAX_INPUTS, InputSet, gap
 from stream_learn.offline.table import shifted
 
 CANCELLATION = 1e6  # raw terms this many times the size of their sum are too inexact for the formula
@@ -31,7 +31,7 @@ Monomial: TypeAlias = tuple[str, ...]
 class Polynomial:
     def __init__(self, degree: int, interactions: bool, centred: bool) -> None:
         self.degree, self.interactions, self.centred = degree, interactions, centred
-        self.inputs = Inputs()
+        self.inputs = InputSet()
         self.centres: dict[str, float] = {}
         self.monomials: list[Monomial] = []
 

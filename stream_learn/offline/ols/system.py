@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.offline.least_squares import Solution, solve, triangle
 from stream_learn.offline.ols.polynomial import Polynomial
 

@@ -1,7 +1,6 @@
 """The comparison, from a run's folder to its result as data."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,23 +8,25 @@ from typing import Any
 
 import numpy as np
 
+from stream_learn.base.errors import InputError
 from stream_learn.data import values
-from stream_learn.data.errors import InputError
 from stream_learn.data.spec import Spec
-from stream_learn.learners.encoded import ROW
-from stream_learn.learners.encoder import positive_of
+from stream_learn.encoding.encoded import ROW
+from stream_learn.encoding.encoder import positive_of
+from stream_learn.engine.ensemble import Ensemble
+from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.offline.registry import JOBS
-from stream_learn.pipeline.comparison import contest, figures, notes, verdict
-from stream_learn.pipeline.comparison.contest import FROZEN, Contest
+from stream_learn.pipeline.comparison import figures, holdout, notes, verdict
+from stream_learn.pipeline.comparison.holdout import FROZEN, Holdout
 from stream_learn.pipeline.comparison.replay import Replay, replay
 from stream_learn.pipeline.comparison.window import TooFewRows, window_of
-from stream_learn.pipeline.ensemble import Ensemble
 from stream_learn.pipeline.fitting import BatchModel, begin_job
-from stream_learn.pipeline.runs import find
-from stream_learn.pipeline.runs.run import Run
-from stream_learn.pipeline.runs.summary import strict, summarise
-from stream_learn.pipeline.scoring.board import Scoreboard
+from stream_learn.pipeline.reading import reopen
 from stream_learn.pipeline.settings import CompareOptions
+from stream_learn.pipeline.summary import strict, summarise
+from stream_learn.runs import find
+from stream_learn.runs.run import Run
+from stream_learn.runs.store import Store
 from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
@@ -34,15 +35,15 @@ ALWAYS = ("ols", "gmdh")
 
 
 def batch_specs(options: CompareOptions) -> dict[str, Spec]:
-    """The batch jobs by label, checked as far as they can be without a run."""
+    """The batch jobs by name, checked as far as they can be without a run."""
     asked = [Spec.parse(text) for text in options.model]
     for spec in asked:
         spec.build(JOBS)
-        if sum(other.label == spec.label for other in asked) > 1:
-            raise InputError(f"Two models have the label {spec.label!r}. Give one a name= option.")
+        if sum(other.name == spec.name for other in asked) > 1:
+            raise InputError(f"Two models have the name {spec.name!r}. Give one a name= option.")
     if (options.formula or options.start) and not any(spec.kind == "curve" for spec in asked):
         raise InputError("--formula and --start belong to --model curve. Add that, or leave them out.")
-    return {spec.label: spec for spec in (*map(Spec.parse, ALWAYS), *asked)}
+    return {spec.name: spec for spec in (*map(Spec.parse, ALWAYS), *asked)}
 
 
 def compare(folder: Path, options: CompareOptions, kafka: Mapping[str, str]) -> dict[str, Any]:
@@ -50,45 +51,45 @@ def compare(folder: Path, options: CompareOptions, kafka: Mapping[str, str]) -> 
     specs = batch_specs(options)
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name the run's folder.")
-    ends = [run for run in find.runs_at(folder, allow_pickle=options.allow_pickle) if run.trail.records]
+    ends = [run for run in find.runs_at(folder, allow_pickle=options.allow_pickle) if run.cursor.records]
     if not ends:
         raise TooFewRows(f"{folder} has not learnt any rows of its own yet.")
     inputs = ends[0].engine.recipe.inputs
-    if taken := [label for label in specs if label.removesuffix(FROZEN) in ends[0].engine.board.series]:
-        raise InputError(f"The label {taken[0]!r} is taken. Give the model another with its name= option.")
+    if taken := [name for name in specs if name.removesuffix(FROZEN) in ends[0].engine.board.series]:
+        raise InputError(f"The name {taken[0]!r} is taken. Give the model another with its name= option.")
     curve = options.formula, options.start
     jobs = {
-        label: begin_job(spec, inputs, *(curve if spec.kind == "curve" else (None, None)))
-        for label, spec in specs.items()
+        name: begin_job(spec, inputs, *(curve if spec.kind == "curve" else (None, None)))
+        for name, spec in specs.items()
     }
     with ExitStack() as stack:
         played = _replays(ends, [stack.enter_context(_source_of(end, kafka)) for end in ends], options)
         replays = [it for it, _ in played]
-        held = contest.hold(replays, [source for _, source in played], jobs)
-    saved = _save(held, replays[0], folder / "batch")
+        held = holdout.predict(replays, [source for _, source in played], jobs)
+    saved = _save(held, replays[0], Store(folder))
     return strict(_result(replays, held) | {"run": str(folder), "saved": saved})
 
 
-def _save(held: Contest, replay: Replay, folder: Path) -> dict[str, str]:
+def _save(held: Holdout, replay: Replay, store: Store) -> dict[str, str]:
     """The window has been read again by now, so the features' lags stand at its end."""
     end, features, saved = replay.window.end, replay.opening.engine.features, {}
     recipe = end.engine.recipe
-    for label, fitted in held.fitted.items():
+    for name, fitted in held.fitted.items():
         if fitted.storable:
-            path = folder / (re.sub(r"[^\w-]", "_", label) + ".npz")
-            BatchModel(fitted, recipe.inputs, features, end.trail.source, recipe.threshold).save(path)
-            saved[label] = str(path)
+            path = store.batch_model(name)
+            BatchModel(fitted, recipe.inputs, features, end.cursor.source, recipe.threshold).save(path)
+            saved[name] = str(path)
     return saved
 
 
 def _source_of(end: Run, kafka: Mapping[str, str]) -> Source:
-    if not end.trail.repeatable:
+    if not end.cursor.repeatable:
         raise InputError(
             "This run read standard input or a pipe, which cannot be read again. "
             "Learn from a file or a topic to compare."
         )
-    return end.open(
-        kafka, partitions=list(end.trail.position) if end.trail.grouped else None, allow_gaps=True
+    return reopen(
+        end, kafka, partitions=list(end.cursor.position) if end.cursor.grouped else None, allow_gaps=True
     )
 
 
@@ -96,11 +97,11 @@ def _replays(
     ends: Sequence[Run], sources: Sequence[Source], options: CompareOptions
 ) -> list[tuple[Replay, Source]]:
     """A replay of each partition that has rows enough, with its share of the window."""
-    played, total = [], sum(end.trail.records for end in ends)
-    log.info(f"Replaying {ends[0].trail.source}.")
+    played, total = [], sum(end.cursor.records for end in ends)
+    log.info(f"Replaying {ends[0].cursor.source}.")
     for end, source in zip(ends, sources, strict=True):
         window = window_of(
-            end, max(options.window * end.trail.records // total, 1), source.locate("earliest")
+            end, max(options.window * end.cursor.records // total, 1), source.locate("earliest")
         )
         try:
             played.append((replay(window, source, options.holdout), source))
@@ -110,28 +111,28 @@ def _replays(
     return played
 
 
-def _result(replays: Sequence[Replay], held: Contest) -> dict[str, Any]:
-    engine, frozen = replays[0].engine, [Run(it.frozen, it.opening.trail, {}) for it in replays]
+def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
+    engine, frozen = replays[0].engine, [Run(it.frozen, it.opening.cursor, {}) for it in replays]
     positive = positive_of(held.classes, values.level(engine.schema.options.positive))
-    online = engine.model.labels
+    online = engine.names
     order = [
         *online,
-        *(label + FROZEN for label in online),
+        *(name + FROZEN for name in online),
         *held.fitted,
         *engine.board.series[len(online) :],
     ]
     board = Scoreboard(order, engine.classify, engine.recipe.threshold)
     rows = np.zeros(len(held.y), ROW)
     rows["y"], rows["given"], rows["classes"] = held.y, 1.0, len(held.classes)
-    board.add(rows, np.array([held.predictions[label] for label in order]), positive)
+    board.add(rows, np.array([held.predictions[name] for name in order]), positive)
 
     measure = verdict.measure_for(held.y, len(held.classes))
     losses = {
-        label: verdict.row_losses(measure, held.y, held.predictions[label], positive, engine.recipe.threshold)
-        for label in order
+        name: verdict.row_losses(measure, held.y, held.predictions[name], positive, engine.recipe.threshold)
+        for name in order
     }
     judged = verdict.judge(measure, losses, online, list(held.fitted))
-    summaries = {label: fitted.summary() for label, fitted in held.fitted.items()}
+    summaries = {name: fitted.summary() for name, fitted in held.fitted.items()}
     weights = summarise(frozen)["weights"] | {
         "ols": {
             key: summaries["ols"][key]
@@ -140,13 +141,13 @@ def _result(replays: Sequence[Replay], held: Contest) -> dict[str, Any]:
         }
     }
     head_start = (
-        sum(it.opening.engine.encoder.rows for it in replays)
-        - (len(replays) - 1) * replays[0].opening.trail.head_start
+        sum(it.opening.engine.rows for it in replays)
+        - (len(replays) - 1) * replays[0].opening.cursor.head_start
     )
     return {
         "task": engine.schema.task,
         "target": engine.schema.target,
-        "source": replays[0].window.end.trail.source,
+        "source": replays[0].window.end.cursor.source,
         "train_rows": sum(len(it.train.y) for it in replays),
         "test_rows": len(held.y),
         "head_start": head_start,
@@ -161,6 +162,6 @@ def _result(replays: Sequence[Replay], held: Contest) -> dict[str, Any]:
         "weights": weights,
         "spreads": Ensemble([it.frozen for it in replays]).spreads(),
         "batch": summaries,
-        "costs": {label: vars(cost) for label, cost in held.costs.items()},
+        "costs": {name: vars(cost) for name, cost in held.costs.items()},
         "figures": figures.of(replays, held, board, judged, positive),
     }

@@ -8,9 +8,8 @@ import numpy as np
 
 from stream_learn.data.schema.names import listed
 from stream_learn.offline.inputs import MAX_LEVELS
-from stream_learn.pipeline.comparison.contest import FROZEN, Contest
+from stream_learn.pipeline.comparison.holdout import FROZEN, Holdout
 from stream_learn.pipeline.comparison.replay import Replay
-from stream_learn.pipeline.comparison.window import decided, progress
 
 
 def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
@@ -19,7 +18,7 @@ def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
             f"The online learners have a head start: they had learnt {head_start:,} rows "
             "that the batch jobs did not see."
         )
-    if undecided := sum(progress(it.engine) - decided(it.engine) for it in replays):
+    if undecided := sum(it.engine.progress - it.engine.decided for it in replays):
         yield f"The last {undecided:,} rows are left out, because their --label-wait has not passed."
     if any(it.window.shortened for it in replays):
         yield "Kafka's retention has removed part of the log, so the comparison uses what is left."
@@ -38,18 +37,18 @@ def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
 
 
 def on_levels(replay: Replay) -> Iterator[str]:
-    slots = replay.frozen.encoder.slots.names
+    slots = replay.frozen.insight.features()
     levels = Counter(name.partition("=")[0] for name in slots if "=" in name and "*" not in name)
     if crowded := [name for name, count in levels.items() if count > MAX_LEVELS]:
         yield f"Unlike the learners, the batch jobs tell apart only {MAX_LEVELS} levels of {listed(crowded)}."
 
 
-def on_scores(held: Contest, verdict: Mapping[str, Any], online: Sequence[str]) -> Iterator[str]:
+def on_scores(held: Holdout, verdict: Mapping[str, Any], online: Sequence[str]) -> Iterator[str]:
     losses, best_batch = verdict["losses"], verdict["best_batch"]
-    for label in held.fitted:
-        if silent := int(np.isnan(held.predictions[label][:, 0]).sum()):
-            yield f"{label} has no prediction for {silent:,} held-out rows, and is scored without them."
-    if not (scored := [label for label in online if label in losses]):
+    for name in held.fitted:
+        if silent := int(np.isnan(held.predictions[name][:, 0]).sum()):
+            yield f"{name} has no prediction for {silent:,} held-out rows, and is scored without them."
+    if not (scored := [name for name in online if name in losses]):
         return
     best = min(scored, key=losses.__getitem__)
     leads = losses[best] < losses[best_batch] and verdict["gaps"][best]["beyond_noise"]
@@ -58,7 +57,7 @@ def on_scores(held: Contest, verdict: Mapping[str, Any], online: Sequence[str]) 
             f"{best} leads because it keeps learning: frozen at the split, it falls behind {best_batch}. "
             "Expect that lead only if labels come as promptly as here; learn --delay tries later ones."
         )
-    baseline = min((label for label in losses if label.startswith("baseline_")), key=losses.__getitem__)
+    baseline = min((name for name in losses if name.startswith("baseline_")), key=losses.__getitem__)
     if losses[baseline] < losses[best]:
         hint = ' Try its last value as a feature: --feature "lag(TARGET, 1)".' * (baseline == "baseline_last")
         yield f"No online learner beats {baseline}.{hint}"

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from stream_learn.data.arrays import Floats, Ints
+from stream_learn.base.arrays import Floats, Ints
 from stream_learn.data.rows import Levels, Rows
-from stream_learn.learners.weights import weights_of
-from stream_learn.pipeline.comparison.window import TooFewRows, Window, decided, progress
-from stream_learn.pipeline.engine import Engine, Pass
-from stream_learn.pipeline.reading import cut
-from stream_learn.pipeline.runs.run import Run
-from stream_learn.pipeline.scoring.board import Drift, Scoreboard
+from stream_learn.engine.engine import Engine
+from stream_learn.engine.scoring.board import Drift, Scoreboard
+from stream_learn.engine.step import Predicted
+from stream_learn.pipeline.comparison.window import TooFewRows, Window
+from stream_learn.pipeline.reading import cut, unread
+from stream_learn.runs.run import Run
 from stream_learn.streams.source import Source
 
 _BATCH_ROWS = 8192
@@ -32,9 +32,10 @@ class Labelled:
     predictions: Floats  # [series, row, class]; of no series, for rows that are not held out
 
     @classmethod
-    def of(cls, passes: list[Pass], width: int) -> "Labelled":
+    def of(cls, passes: list[Predicted]) -> "Labelled":
         rows = np.concatenate([part.rows for part in passes])
         tickets = np.concatenate([part.tickets for part in passes])
+        width = passes[-1].predictions.shape[2]
         padded = [
             np.pad(part.predictions, ((0, 0), (0, 0), (0, width - part.predictions.shape[2])))
             for part in passes
@@ -70,11 +71,12 @@ class Replay:
     board: Scoreboard  # of the window alone
     drifts: list[Drift]
     weights: list[tuple[int, dict[str, Any]]]  # by rows learnt, on the way to the split
+    costs: dict[str, tuple[float, int]]  # each model's seconds over the window, and its bytes
 
     def rows(self, source: Source) -> Iterator[tuple[bool, Rows]]:
         """The window's labelled rows again, with whether they are held out. All the others come first."""
-        engine, classes = self.opening.engine, self.engine.encoder.classes if self.engine.classify else None
-        for batch in filter(len, self.opening.batches(source, self.window.end.trail.position)):
+        engine, classes = self.opening.engine, self.engine.classes if self.engine.classify else None
+        for batch in filter(len, unread(self.opening, source, self.window.end.cursor.position)):
             prepared = engine.prepare(batch)
             for held_out, labelled in enumerate((self.train, self.test)):
                 if len(rows := labelled.among(prepared.rows, prepared.tickets, classes)):
@@ -86,73 +88,71 @@ class _Player:
 
     def __init__(self, run: Run, source: Source, end: Run) -> None:
         self._run, self._goal = run, 0
-        self._batches = cut(run.batches(source, end.trail.position), self._room)
+        self._batches = cut(unread(run, source, end.cursor.position), self._room)
 
     def _room(self) -> int:
-        left = self._goal - progress(self._run.engine)
+        left = self._goal - self._run.engine.progress
         return min(left, _BATCH_ROWS) if left > 0 else 1
 
-    def play(self, goal: int) -> Iterator[Pass]:
+    def play(self, goal: int) -> Iterator[Predicted]:
         self._goal = goal
-        while progress(self._run.engine) < goal and (batch := next(self._batches, None)) is not None:
+        while self._run.engine.progress < goal and (batch := next(self._batches, None)) is not None:
             if len(batch):
                 yield self._run.engine.step(batch).taught
-            self._run.trail.advance(batch)
+            self._run.cursor.advance(batch)
 
 
 def replay(window: Window, source: Source, holdout: float) -> Replay:
     run, engine = window.start, window.start.engine
     engine.warm_up()
-    last = decided(window.end.engine) if window.complete else _last_of(window, source)
+    last = window.end.engine.decided if window.complete else _last_of(window, source)
     first = window.first if window.complete else max(window.first, last - window.rows)
     split = last - round((last - first) * holdout)
     player = _Player(run, source, window.end)
     for _ in player.play(first):
         pass
-    opening, train, test, weights = run.copy(), list[Pass](), list[Pass](), []
+    opening, train, test, weights = run.copy(), list[Predicted](), list[Predicted](), []
     board = Scoreboard(engine.board.series, engine.classify, engine.recipe.threshold)
-    for member in engine.model.members.values():
-        member.seconds = 0.0
+    spent = engine.insight.costs()
 
-    def note(taught: Pass, kept: list[Pass], since: Engine) -> None:
-        board.add(taught.rows, taught.predictions, engine.encoder.positive)
+    def note(taught: Predicted, kept: list[Predicted], since: Engine) -> None:
+        board.add(taught.rows, taught.predictions, engine.positive)
         chosen = (taught.rows["given"] > 0) & (taught.tickets >= since.counts.arrived)
         if engine.late:
             chosen &= taught.tickets < last
         predictions = taught.predictions[: None if kept is test else 0, chosen]
         kept.append(
-            Pass(taught.tickets[chosen], taught.rows[["y", "given"]][chosen].astype(_LABEL), predictions)
+            Predicted(taught.tickets[chosen], taught.rows[["y", "given"]][chosen].astype(_LABEL), predictions)
         )
 
     for goal in np.unique(np.linspace(first, split, _WEIGHT_POINTS + 1).astype(int)).tolist():
         for taught in player.play(goal):
             note(taught, train, opening.engine)
-        if len(engine.encoder.slots) <= _MOST_WEIGHTS:
-            found = {
-                label: weights_of(member, engine.encoder) for label, member in engine.model.members.items()
-            }
-            weights.append((int(board.learnt[0]), found))
+        table = engine.insight.occupancy()
+        if table["features"] + table["hashed_slots"] <= _MOST_WEIGHTS:
+            weights.append((int(board.learnt[0]), engine.insight.weights()))
     frozen = run.copy().engine
     for taught in player.play(2**62):
         note(taught, test, frozen)
     exact = engine.digest() == window.end.engine.digest()
-    if window.end.trail.ended and (flushed := engine.flush()):
+    if window.end.cursor.ended and (flushed := engine.flush()):
         note(flushed, test, frozen)
     if not all(sum(len(part.tickets) for part in passes) for passes in (train, test)):
-        rows = "rows past their --label-wait" if last < progress(engine) else "labelled rows"
+        rows = "rows past their --label-wait" if last < engine.progress else "labelled rows"
         raise TooFewRows(
             f"There are too few {rows} to hold some out. Let the run learn more, or change --holdout."
         )
-    before = opening.engine.encoder.rows
+    before = opening.engine.rows
     drifts = [
         Drift(row=event["row"] - before, model=event["model"])
         for event in engine.board.events
         if event["row"] > before
     ]
-    labelled = (Labelled.of(passes, engine.model.outputs) for passes in (train, test))
-    return Replay(
-        window, opening, frozen, engine, exact, next(labelled), next(labelled), board, drifts, weights
-    )
+    parts = Labelled.of(train), Labelled.of(test)
+    costs = {
+        name: (seconds - spent[name][0], size) for name, (seconds, size) in engine.insight.costs().items()
+    }
+    return Replay(window, opening, frozen, engine, exact, *parts, board, drifts, weights, costs)
 
 
 def _last_of(window: Window, source: Source) -> int:
@@ -160,4 +160,4 @@ def _last_of(window: Window, source: Source) -> int:
     trial = window.start.copy()
     for _ in _Player(trial, source, window.end).play(2**62):
         pass
-    return decided(trial.engine)
+    return trial.engine.decided

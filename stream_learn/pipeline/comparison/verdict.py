@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from stream_learn.data.arrays import Floats
+from stream_learn.base.arrays import Floats
 from stream_learn.pipeline.tables import decisions
 
 BLOCKS = 20  # neighbouring rows of a stream are alike, so the test compares stretches of rows

@@ -2,24 +2,12 @@
 
 from dataclasses import dataclass
 
+from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Position
-from stream_learn.data.errors import InputError
-from stream_learn.pipeline.engine import Engine
-from stream_learn.pipeline.late.join import Join
-from stream_learn.pipeline.runs.run import Run, trail_in
-from stream_learn.snapshots.format import Snapshot
-from stream_learn.snapshots.store import Store
-
-
-def progress(engine: Engine) -> int:
-    """Windows are measured in rows learnt, or where labels come late, in rows arrived."""
-    return engine.counts.arrived if engine.late else engine.encoder.rows
-
-
-def decided(engine: Engine) -> int:
-    """The `progress` at which a window ends: while `--default-label` waits, one class alone is known."""
-    first = engine.late.first_undecided() if isinstance(engine.late, Join) else None
-    return progress(engine) if first is None else first
+from stream_learn.engine.engine import Engine
+from stream_learn.runs.format import Snapshot
+from stream_learn.runs.run import Run, cursor_in
+from stream_learn.runs.store import Store
 
 
 class TooFewRows(InputError):
@@ -38,14 +26,13 @@ class Window:
 
 def window_of(end: Run, rows: int, earliest: Position) -> Window:
     """The last `rows` of a run, or as many as the log, which now begins at `earliest`, still has."""
-    assert end.path
-    store, last = Store(end.path.parent.parent), decided(end.engine)
+    store = end.path and Store.holding(end.path)
+    assert store
+    last = end.engine.decided
     first, chosen, shortened = max(last - rows, 0), None, False
-    for path, snapshot in store.newest_first():
-        if path.name >= end.path.name and path != store.origin:
-            continue
-        position, at = trail_in(snapshot).position, _progress_in(snapshot, end.engine)
-        if any(position.get(number, (0, 0)) < earliest.get(number, (0, 0)) for number in end.trail.position):
+    for path, snapshot in store.newest_first(before=end.path):
+        position, at = cursor_in(snapshot).position, _progress_in(snapshot, end.engine)
+        if any(position.get(number, (0, 0)) < earliest.get(number, (0, 0)) for number in end.cursor.position):
             shortened = True
             break
         if at >= last and path != store.origin:
@@ -64,25 +51,25 @@ def window_of(end: Run, rows: int, earliest: Position) -> Window:
 def _what_is_left(store: Store, end: Run, rows: int, earliest: Position) -> Window:
     """No snapshot is left to replay from, so the learners start from the origin's state again."""
     left = {
-        number: max(earliest.get(number, (0, 0)), end.trail.start.get(number, (0, 0)))
-        for number in end.trail.position
+        number: max(earliest.get(number, (0, 0)), end.cursor.start.get(number, (0, 0)))
+        for number in end.cursor.position
     }
     *_, (path, origin) = store.newest_first()
     if path != store.origin:
         raise InputError(f"{store.origin} is missing, so the run cannot be replayed.")
-    if all(left[number] >= at for number, at in end.trail.position.items()):
+    if all(left[number] >= at for number, at in end.cursor.position.items()):
         raise TooFewRows(
             f"Kafka no longer has any of the rows that {store.folder} has learnt. Let it learn some more."
         )
     start = _reading_as(Run.restore(path, origin, allow_pickle=True), end)
-    start.trail.position = left
-    return Window(start, end, progress(start.engine), rows, shortened=True, complete=False)
+    start.cursor.position = left
+    return Window(start, end, start.engine.progress, rows, shortened=True, complete=False)
 
 
 def _reading_as(start: Run, end: Run) -> Run:
     start.engine.schema.guessed = False
-    start.trail.position = {
-        number: at for number, at in start.trail.position.items() if number in end.trail.position
+    start.cursor.position = {
+        number: at for number, at in start.cursor.position.items() if number in end.cursor.position
     }
     return start
 

@@ -8,10 +8,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from stream_learn.data.batch import Position
 from stream_learn.pipeline.daemon import start
 from stream_learn.pipeline.daemon.worker import Observer, Worker
-from stream_learn.pipeline.runs import find
-from stream_learn.pipeline.runs.run import Run, trail_in
+from stream_learn.pipeline.reading import reopen, unread
 from stream_learn.pipeline.settings import Options
-from stream_learn.snapshots.store import Store
+from stream_learn.runs import find
+from stream_learn.runs.run import Run, cursor_in
+from stream_learn.runs.store import Store
 from stream_learn.streams.kafka.group import Membership
 from stream_learn.streams.source import Source
 
@@ -41,10 +42,12 @@ def share(
         part = store.partition(number)
         run = start.resume(part, source, options)
         assert run
-        log.info(f"Taking partition {number}, after {run.engine.encoder.rows:,} rows.")
-        with run.open(options.kafka.parsed(), partitions=[number], **start.topic_arguments(options)) as own:
-            run.trail.narrow(number, own.locate("earliest")[number])
-            Worker(run, part, own, options, member.commit, number).work(run.batches(own), revoked, observers)
+        log.info(f"Taking partition {number}, after {run.engine.rows:,} rows.")
+        with reopen(
+            run, options.kafka.parsed(), partitions=[number], **start.topic_arguments(options)
+        ) as own:
+            run.cursor.narrow(number, own.locate("earliest")[number])
+            Worker(run, part, own, options, member.commit, number).work(unread(run, own), revoked, observers)
 
     with (
         Membership(source.address, options.run.group, options.kafka.parsed()) as member,
@@ -75,6 +78,6 @@ def share(
 def _reached(store: Store, ends: Position) -> bool:
     for number, end in ends.items():
         _, snapshot = next(store.partition(number).newest_first())
-        if trail_in(snapshot).position.get(number, (0, 0)) < end:
+        if cursor_in(snapshot).position.get(number, (0, 0)) < end:
             return False
     return True

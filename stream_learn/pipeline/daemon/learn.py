@@ -9,17 +9,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 from stream_learn.learners import registry
 from stream_learn.pipeline.daemon import start
 from stream_learn.pipeline.daemon.status import StatusFile
 from stream_learn.pipeline.daemon.worker import Observer, Worker
-from stream_learn.pipeline.reading import Skip, open_as_asked
-from stream_learn.pipeline.runs.run import Run
-from stream_learn.pipeline.runs.summary import summarise
+from stream_learn.pipeline.reading import Skip, open_as_asked, reopen, unread
 from stream_learn.pipeline.settings import Options, address_of, is_topic
 from stream_learn.pipeline.signals import stop_on_signals
-from stream_learn.snapshots.store import Store
+from stream_learn.pipeline.summary import summarise
+from stream_learn.runs.run import Run
+from stream_learn.runs.store import Store
 from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def learn(
     """Learn from a file, a topic or a generator, and return what `stream-learn learn --json` prints.
 
     The options are that command's flags, with `_` for `-` and `from_` for `--from`. `model` is a spec or
-    a River estimator, or a list of them, or a dict of them by label. Setting `stop` ends the run cleanly;
+    a River estimator, or a list of them, or a dict of them by name. Setting `stop` ends the run cleanly;
     without one, SIGTERM and Ctrl-C do.
     """
     with ExitStack() as stack:
@@ -72,9 +72,7 @@ def _alone(
 ) -> Run:
     batches = None
     if run := start.resume(store, source, options):
-        log.info(
-            f"Resuming {store.folder} after {run.engine.encoder.rows:,} rows. {run.engine.schema.describe()}"
-        )
+        log.info(f"Resuming {store.folder} after {run.engine.rows:,} rows. {run.engine.schema.describe()}")
     else:
         run, batches = start.begin(store, source, options, stop)
     if run.path is None:
@@ -83,8 +81,10 @@ def _alone(
     with ExitStack() as stack:
         if batches is None:  # the run's own settings say how to read, whichever flags were left out
             source.close()
-            source = stack.enter_context(run.open(options.kafka.parsed(), **start.topic_arguments(options)))
-            batches = run.batches(source)
+            source = stack.enter_context(
+                reopen(run, options.kafka.parsed(), **start.topic_arguments(options))
+            )
+            batches = unread(run, source)
         commit = partial(source.commit, f"stream-learn-{store.folder.resolve().name}")
         Worker(run, store, source, options, commit).work(batches, stop, observers)
     return run

@@ -14,9 +14,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
 from prometheus_client.core import Metric
 from prometheus_client.exposition import ThreadingWSGIServer
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
+from stream_learn.engine.step import Step
 from stream_learn.pipeline.daemon.worker import Worker
-from stream_learn.pipeline.engine import Step
 
 STALLED_SECONDS = 30.0
 _RECENT_ROWS = 1000.0
@@ -43,12 +43,12 @@ METRICS = {
 Sample = tuple[str, float, dict[str, str]]
 
 
-class _Vitals:
+class _Gauges:
     """What is watched beside a run's own state. It is not stored, and need not be exact."""
 
     def __init__(self, worker: Worker) -> None:
         self.began = self.labelled = self.progressed = time.time()
-        self.position = worker.run.trail.position
+        self.position = worker.run.cursor.position
         self.columns = len(worker.run.engine.schema.columns)
         self.missing: dict[str, float] = {}
         self.means: dict[str, float] = {}
@@ -65,16 +65,16 @@ class _Vitals:
             levels = read.categories.get(f"{name}.{column.parts[0]}" if column.parts else name)
             absent = levels.codes < 0 if levels is not None else np.isnan(read.numbers.get(name, np.nan))
             missing[name] = np.broadcast_to(absent, len(read))[kept].mean()
-        predicted = step.arrivals.predictions[:, :, engine.encoder.positive if engine.classify else 0]
+        predicted = step.arrivals.predictions[:, :, engine.positive if engine.classify else 0]
         known = predicted[:, ~np.isnan(predicted).any(axis=0)]
-        self.missing = _blend(self.missing, missing, share)
+        self.missing = _smoothed(self.missing, missing, share)
         if known.size:
-            self.means = _blend(
-                self.means, dict(zip(engine.model.labels, known.mean(axis=1), strict=False)), share
+            self.means = _smoothed(
+                self.means, dict(zip(engine.names, known.mean(axis=1), strict=False)), share
             )
 
 
-def _blend(old: dict[str, float], new: dict[str, float], share: float) -> dict[str, float]:
+def _smoothed(old: dict[str, float], new: dict[str, float], share: float) -> dict[str, float]:
     return {name: float(value + (1 - share) * (old.get(name, value) - value)) for name, value in new.items()}
 
 
@@ -82,20 +82,20 @@ class Metrics:
     """An observer of workers, and the collector of their figures."""
 
     def __init__(self) -> None:
-        self._vitals: WeakKeyDictionary[Worker, _Vitals] = WeakKeyDictionary()
+        self._gauges: WeakKeyDictionary[Worker, _Gauges] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def __call__(self, worker: Worker, step: Step | None) -> None:
         with self._lock:
-            vitals = self._vitals.get(worker) or self._vitals.setdefault(worker, _Vitals(worker))
+            gauges = self._gauges.get(worker) or self._gauges.setdefault(worker, _Gauges(worker))
         if step:
-            vitals.add(worker, step)
-        if vitals.position != worker.run.trail.position or not worker.lag():
-            vitals.position, vitals.progressed = worker.run.trail.position, time.time()
+            gauges.add(worker, step)
+        if gauges.position != worker.run.cursor.position or not worker.lag():
+            gauges.position, gauges.progressed = worker.run.cursor.position, time.time()
 
     def trouble(self) -> str | None:
-        for worker, vitals in self._watched():
-            if (lag := worker.lag()) and (idle := time.time() - vitals.progressed) > STALLED_SECONDS:
+        for worker, gauges in self._watched():
+            if (lag := worker.lag()) and (idle := time.time() - gauges.progressed) > STALLED_SECONDS:
                 return f"{lag} offsets wait, and none has been read for {idle:.0f} seconds"
         return None
 
@@ -108,29 +108,29 @@ class Metrics:
             )
             for name, text in METRICS.items()
         }
-        for worker, vitals in self._watched():
+        for worker, gauges in self._watched():
             own = {} if worker.partition is None else {"partition": str(worker.partition)}
-            for name, value, labels in _samples(worker, vitals):
+            for name, value, labels in _samples(worker, gauges):
                 families[name].add_sample(f"stream_learn_{name}", labels | own, value)
         return families.values()
 
-    def _watched(self) -> list[tuple[Worker, _Vitals]]:
+    def _watched(self) -> list[tuple[Worker, _Gauges]]:
         with self._lock:
-            return [(worker, vitals) for worker, vitals in self._vitals.items() if worker.working]
+            return [(worker, gauges) for worker, gauges in self._gauges.items() if worker.working]
 
 
-def _samples(worker: Worker, vitals: _Vitals) -> Iterator[Sample]:
+def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
     engine, now = worker.run.engine, time.time()
-    late = engine.late.counts() if engine.late else {}
+    late = engine.waiting
     plain = {
-        "rows_total": engine.encoder.rows,
+        "rows_total": engine.rows,
         "unlabelled_total": worker.unlabelled,
         "rejected_total": engine.counts.rejected,
-        "clipped_total": engine.encoder.clipped,
-        "new_columns_total": len(engine.schema.columns) - vitals.columns,
+        "clipped_total": engine.clipped,
+        "new_columns_total": len(engine.schema.columns) - gauges.columns,
         "consumer_lag": worker.lag(),
-        "snapshot_age_seconds": now - (worker.run.time or vitals.began),
-        "last_label_age_seconds": now - vitals.labelled,
+        "snapshot_age_seconds": now - (worker.run.time or gauges.began),
+        "last_label_age_seconds": now - gauges.labelled,
     }
     labelled: dict[tuple[str, str], Any] = {
         ("stray_cells_total", "column"): dict(list(engine.counts.strays.items())[:_MOST_COLUMNS]),
@@ -138,8 +138,8 @@ def _samples(worker: Worker, vitals: _Vitals) -> Iterator[Sample]:
         ("labels_waiting", "side"): {"rows": late.pop("waiting", 0), "labels": late.pop("labels_waiting", 0)},
         ("labels_total", "outcome"): late,
         ("recent_loss", "model"): {name: recent for name, (recent, _) in engine.board.losses().items()},
-        ("missing_ratio", "column"): vitals.missing,
-        ("mean_prediction", "model"): vitals.means,
+        ("missing_ratio", "column"): gauges.missing,
+        ("mean_prediction", "model"): gauges.means,
     }
     yield from ((name, value, {}) for name, value in plain.items())
     yield from (

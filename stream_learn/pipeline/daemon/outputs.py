@@ -12,12 +12,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.batch import Batch, Reject
-from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.data.rows import Levels
+from stream_learn.engine.engine import Engine
+from stream_learn.engine.step import Step
 from stream_learn.pipeline import tables
-from stream_learn.pipeline.engine import Engine, Step
-from stream_learn.pipeline.runs.run import Run
+from stream_learn.runs.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ class Output(Protocol):
     def close(self) -> None: ...
 
 
-class _Tape:
+class _RewoundFile:
     """A file that is wound back to the size that the snapshot knows, so nothing is in it twice.
 
     It is written at that place and not appended to, so a stale worker only repeats the same bytes.
@@ -90,24 +91,24 @@ class PredictionsFile:
 
     def __init__(self, path: Path, run: Run) -> None:
         self._run, self._key = run, str(path.resolve())
-        size, checksum, records = run.trail.written.get(self._key, (0, 0, run.trail.records))
+        size, checksum, records = run.cursor.written.get(self._key, (0, 0, run.cursor.records))
         if _checksum_before(path, size) not in (checksum, None):
             raise InputError(f"{path} no longer holds this run's predictions. Move it, or name another file.")
-        if gap := run.trail.records - records:
+        if gap := run.cursor.records - records:
             log.warning(f"{path} will lack the {gap:,} records that were read without --predictions.")
-        self._tape = _Tape(path, size, shared=run.trail.grouped and self._key in run.trail.written)
+        self._out = _RewoundFile(path, size, shared=run.cursor.grouped and self._key in run.cursor.written)
 
     def write(self, batch: Batch, step: Step) -> None:
         columns = _predictions(self._run.engine, batch, step)
-        self._tape.write(tables.to_csv(columns, header=self._tape.size == 0))
+        self._out.write(tables.to_csv(columns, header=self._out.size == 0))
 
     def flush(self) -> None:
-        self._tape.sync()
-        trail, size = self._run.trail, self._tape.size
-        trail.written[self._key] = [size, _checksum_before(self._tape.path, size) or 0, trail.records]
+        self._out.sync()
+        cursor, size = self._run.cursor, self._out.size
+        cursor.written[self._key] = [size, _checksum_before(self._out.path, size) or 0, cursor.records]
 
     def close(self) -> None:
-        self._tape.close()
+        self._out.close()
 
 
 def _checksum_before(path: Path, size: int) -> int | None:
@@ -122,48 +123,53 @@ def _checksum_before(path: Path, size: int) -> int | None:
 class RejectsFile:
     """`rejected.jsonl` has the latest rejects. When full, it takes a number and replaces the one before."""
 
-    def __init__(self, folder: Path, run: Run) -> None:
-        self._run, self._path = run, folder / "rejected.jsonl"
-        size, self._number = run.trail.written.get(self._path.name, (0, 0))
+    def __init__(self, path: Path, run: Run) -> None:
+        self._run, self._path = run, path
+        size, self._number = run.cursor.written.get(self._path.name, (0, 0))
         if self._older(self._number).exists():
             self._older(self._number).replace(self._path)
-        for path in set(folder.glob("rejected.[0-9]*.jsonl")) - {self._older(self._number - 1)}:
-            if int(path.suffixes[0][1:]) > self._number:  # the snapshot's file has been replaced since
+        for older in set(path.parent.glob(f"{path.stem}.[0-9]*{path.suffix}")) - {
+            self._older(self._number - 1)
+        }:
+            if int(older.suffixes[0][1:]) > self._number:  # the snapshot's file has been replaced since
                 self._path.unlink(missing_ok=True)
-            path.unlink(missing_ok=True)
-        self._tape = _Tape(self._path, size, shared=run.trail.grouped)
+            older.unlink(missing_ok=True)
+        self._out = _RewoundFile(self._path, size, shared=run.cursor.grouped)
 
     def write(self, batch: Batch, step: Step) -> None:
         for place, reject in _rejects(batch, step):
-            if self._tape.size == self._number == 0:
+            if self._out.size == self._number == 0:
                 log.warning(
                     f"Rejected the record at offset {place['offset']}: {reject.reason}. See {self._path}."
                 )
-            if self._tape.size >= REJECTS_BYTES:
+            if self._out.size >= REJECTS_BYTES:
                 self._turn_over()
             line = place | {
                 "reason": reject.reason,
                 "record": reject.record.decode(errors="backslashreplace"),
             }
-            self._tape.write(msgspec.json.encode(line) + b"\n")
+            self._out.write(msgspec.json.encode(line) + b"\n")
 
     def flush(self) -> None:
-        self._tape.sync()
-        self._run.trail.written[self._path.name] = [self._tape.size, self._number]
+        self._out.sync()
+        self._run.cursor.written[self._path.name] = [self._out.size, self._number]
 
     def close(self) -> None:
-        self._tape.close()
+        self._out.close()
 
     def _older(self, number: int) -> Path:
         return self._path.with_suffix(f".{number}.jsonl")
 
     def _turn_over(self) -> None:
-        self._tape.sync()
-        self._tape.close()
+        self._out.sync()
+        self._out.close()
         if not self._older(self._number).exists():  # or another worker was here first
             self._path.replace(self._older(self._number))
         self._older(self._number - 1).unlink(missing_ok=True)
-        self._tape, self._number = _Tape(self._path, 0, shared=self._run.trail.grouped), self._number + 1
+        self._out, self._number = (
+            _RewoundFile(self._path, 0, shared=self._run.cursor.grouped),
+            self._number + 1,
+        )
 
 
 class _Topic:
@@ -181,9 +187,9 @@ class PredictionsTopic(_Topic):
         engine = self._run.engine
         cells = {name: column.to_pylist() for name, column in _predictions(engine, batch, step).items()}
         if engine.classify:
-            natives = {name: tables.native(name) for name in engine.encoder.classes}
-            cells |= {name: [natives.get(c, c) for c in cells[name]] for name in ("y", *engine.model.labels)}
-        cells["prediction"] = cells[engine.model.labels[-1]]
+            natives = {name: tables.native(name) for name in engine.classes}
+            cells |= {name: [natives.get(c, c) for c in cells[name]] for name in ("y", *engine.names)}
+        cells["prediction"] = cells[engine.names[-1]]
         messages = [
             msgspec.json.encode(dict(zip(cells, row, strict=True)))
             for row in zip(*cells.values(), strict=True)
@@ -194,7 +200,7 @@ class PredictionsTopic(_Topic):
 class DeadLetters(_Topic):
     def write(self, batch: Batch, step: Step) -> None:
         for place, reject in _rejects(batch, step):
-            facts = place | {"source": self._run.trail.source, "reason": reject.reason}
+            facts = place | {"source": self._run.cursor.source, "reason": reject.reason}
             self._sink.send(
                 [reject.record], headers=[[(name, str(fact).encode()) for name, fact in facts.items()]]
             )
@@ -219,14 +225,12 @@ def _predictions(engine: Engine, batch: Batch, step: Step) -> dict[str, pa.Array
     if from_topic or engine.recipe.inputs.identified:
         columns["id"] = pa.nulls(len(rows), pa.string()) if rows.ids is None else rows.ids
     columns["y"] = rows.y.text() if isinstance(rows.y, Levels) else tables.numbers(rows.y)
-    for label, predicted in zip(engine.model.labels, step.arrivals.predictions, strict=False):
+    for model, predicted in zip(engine.names, step.arrivals.predictions, strict=False):
         if not engine.classify:
-            columns[label] = tables.numbers(predicted[:, 0])
+            columns[model] = tables.numbers(predicted[:, 0])
             continue
         two = np.asarray(step.arrivals.rows["classes"]) <= 2
-        chosen, probability = tables.decisions(
-            predicted, two, engine.encoder.positive, engine.recipe.threshold
-        )
-        columns[label] = tables.named(chosen, engine.encoder.classes)
-        columns[f"{label}_probability"] = tables.numbers(probability)
+        chosen, probability = tables.decisions(predicted, two, engine.positive, engine.recipe.threshold)
+        columns[model] = tables.named(chosen, engine.classes)
+        columns[f"{model}_probability"] = tables.numbers(probability)
     return columns

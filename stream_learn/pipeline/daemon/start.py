@@ -6,17 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.batch import Batch, Position
-from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.data.schema import HEAD
-from stream_learn.pipeline.late.task import are_classes
 from stream_learn.pipeline.reading import Skip, skipping, with_head
-from stream_learn.pipeline.runs import agreement, create, find
-from stream_learn.pipeline.runs.run import Run, Trail, recipe_in, trail_in
 from stream_learn.pipeline.settings import Options, instant
-from stream_learn.snapshots import format
-from stream_learn.snapshots.format import Snapshot
-from stream_learn.snapshots.store import Store
+from stream_learn.pipeline.starting import agreement, create, parents
+from stream_learn.pipeline.starting.task import are_classes
+from stream_learn.runs.run import Cursor, Run, cursor_in, recipe_in
+from stream_learn.runs.store import Store
 from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
@@ -31,13 +29,13 @@ def resume(store: Store, source: Source, options: Options) -> Run | None:
     if (found := next(store.newest_first(set_aside=True), None)) is None:
         return None
     path, snapshot = found
-    trail, differences = trail_in(snapshot), agreement.differences(snapshot.manifest, options)
-    if source.address != trail.source and not (trail.identity and source.identity() == trail.identity):
-        differences.insert(0, f"the source was {trail.source}")
-    if trail.grouped != bool(options.run.group):
-        differences.append(f"--group was {'given' if trail.grouped else 'not set'}")
-    alone = not (trail.grouped or options.run.group)
-    if path == store.origin and alone and (differences or not trail.start):
+    cursor, differences = cursor_in(snapshot), agreement.differences(snapshot.manifest, options)
+    if source.address != cursor.source and not (cursor.identity and source.identity() == cursor.identity):
+        differences.insert(0, f"the source was {cursor.source}")
+    if cursor.grouped != bool(options.run.group):
+        differences.append(f"--group was {'given' if cursor.grouped else 'not set'}")
+    alone = not (cursor.grouped or options.run.group)
+    if path == store.origin and alone and (differences or not cursor.start):
         return None
     if differences:
         raise InputError(
@@ -45,7 +43,7 @@ def resume(store: Store, source: Source, options: Options) -> Run | None:
             "Repeat its settings, or choose another --out (--from carries its state over)."
         )
     run = Run.restore(path, snapshot, allow_pickle=options.run.allow_pickle)
-    run.trail.source = source.address
+    run.cursor.source = source.address
     run.engine.schema.guessed &= options.columns.task is None
     return run
 
@@ -62,7 +60,7 @@ def begin(
     for text in options.start.skip:
         if Skip.parse(text).partition not in (None, 0, *partitions):
             raise InputError(f"--skip {text} names a partition that {source.address} does not have.")
-    trail = Trail(
+    cursor = Cursor(
         source=source.address,
         identity=source.identity(),
         repeatable=source.repeatable,
@@ -72,43 +70,42 @@ def begin(
         grouped=grouped,
     )
     if options.start.from_:
-        run = _warm(options.start.from_, store, source, options, trail)
+        run = _warm(options.start.from_, store, source, options, cursor)
     else:
-        trail.start = trail.position = _first_position(store, source, options)
-        batches = skipping(source.batches(trail.start), trail.skips, options.columns)
+        cursor.start = cursor.position = _first_position(store, source, options)
+        batches = skipping(source.batches(cursor.start), cursor.skips, options.columns)
         patient = options.columns.task is None or options.run.until_end
         head, batches = with_head(batches, patient=patient, stop=stop, lag=source.lag)
-        classes = are_classes(source.address, trail.start, head, options, stop)
+        classes = are_classes(source.address, cursor.start, head, options, stop)
         if stop.is_set() and source.repeatable and (len(head) < HEAD or options.late.labels):
             head = head.slice(0, 0)  # the next start will read them again, with more to go on
-        run = create.cold(head, options, trail, classes=classes)
+        run = create.cold(head, options, cursor, classes=classes)
         if not len(head):
             return run, None
-    format.write(store.origin, run.snapshot(), overwrite=not grouped)
-    run.path = store.origin
+    run.path = store.save_origin(run.snapshot(), overwrite=not grouped)
     return run, batches
 
 
-def _warm(named: str, store: Store, source: Source, options: Options, trail: Trail) -> Run:
-    path, snapshot = find.starting_point(named)
-    parent = trail_in(snapshot)
+def _warm(named: str, store: Store, source: Source, options: Options, cursor: Cursor) -> Run:
+    path, snapshot = parents.starting_point(named)
+    parent = cursor_in(snapshot)
     same = _is_same(source, parent)
     if same and "offset" not in options.given:
-        path, snapshot = find.before(options.start.skip, path, snapshot, pinned=Path(named).is_file())
-        parent = trail_in(snapshot)
-        trail.start, trail.record_time = parent.position, parent.record_time
+        path, snapshot = parents.before(options.start.skip, path, snapshot, pinned=Path(named).is_file())
+        parent = cursor_in(snapshot)
+        cursor.start, cursor.record_time = parent.position, parent.record_time
     else:
-        trail.start = _first_position(store, source, options)
-    trail.position = trail.start
+        cursor.start = _first_position(store, source, options)
+    cursor.position = cursor.start
     if same:
-        trail.skips = tuple(dict.fromkeys(parent.skips + trail.skips))
-    run = create.warm(path, snapshot, options, trail, same_source=same)
+        cursor.skips = tuple(dict.fromkeys(parent.skips + cursor.skips))
+    run = create.warm(path, snapshot, options, cursor, same_source=same)
     if same and run.engine.recipe.late.labels == recipe_in(snapshot).late.labels:
-        trail.identity = parent.identity
+        cursor.identity = parent.identity
     return run
 
 
-def _is_same(source: Source, parent: Trail) -> bool:
+def _is_same(source: Source, parent: Cursor) -> bool:
     if source.address != parent.source:
         return bool(parent.identity) and source.identity() == parent.identity
     try:
@@ -121,12 +118,14 @@ def _is_same(source: Source, parent: Trail) -> bool:
 
 def _first_position(store: Store, source: Source, options: Options) -> Position:
     """Where a new run begins. `latest` is stored at once, as it would have moved on by the next start."""
-    path, offset = store.folder / "start.npz", options.start.offset
-    earlier = path.exists() and format.read(path).manifest["identity"]
-    noted = earlier == source.identity()
+    offset, earlier = options.start.offset, store.start()
+    noted = earlier is not None and earlier["identity"] == source.identity()
     if offset != "latest" and ("offset" in options.given or not noted):
         return source.locate("earliest" if offset == "earliest" else instant(offset))
     if not noted:
-        note = {"kind": "start", "identity": source.identity(), "position": source.locate("latest")}
-        format.write(path, Snapshot(note, {}), overwrite=bool(earlier))
-    return {int(number): tuple(at) for number, at in format.read(path).manifest["position"].items()}
+        store.save_start(
+            {"identity": source.identity(), "position": source.locate("latest")}, overwrite=bool(earlier)
+        )
+    note = store.start()  # another worker's may have come first
+    assert note
+    return {int(number): tuple(at) for number, at in note["position"].items()}

@@ -1,4 +1,4 @@
-"""A worker's pulse, for the terminal and, through a small file in the run, for the live page."""
+"""A worker's status, for the terminal and, through a small file in the run, for the live page."""
 
 import math
 import time
@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from stream_learn.runs.store import STATUS, Store
+
 if TYPE_CHECKING:
     from stream_learn.pipeline.daemon.worker import Worker
 
-FILE = "status.json"
 SECONDS = 1.0
 
 
@@ -27,13 +28,13 @@ class Status(msgspec.Struct):
     @classmethod
     def of(cls, worker: "Worker", rate: float) -> "Status":
         engine = worker.run.engine
-        counts = engine.encoder.rows, engine.counts.rejected, engine.encoder.clipped
+        counts = engine.rows, engine.counts.rejected, engine.clipped
         return cls(time.time(), *counts, worker.lag(), rate, engine.board.losses())
 
     @classmethod
-    def read(cls, folder: Path) -> "Status | None":
-        with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode((folder / FILE).read_bytes(), type=cls)
+    def read(cls, store: Store) -> "Status | None":
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(store.read(STATUS) or b"", type=cls)
         return None
 
 
@@ -44,12 +45,9 @@ class StatusFile:
         self._last: dict[Path, tuple[float, int]] = {}
 
     def __call__(self, worker: "Worker", _: object) -> None:
-        folder, now, records = worker.store.folder, time.monotonic(), worker.run.trail.records
+        folder, now, records = worker.store.folder, time.monotonic(), worker.run.cursor.records
         then, before = self._last.get(folder, (-math.inf, records))
         if now - then < SECONDS:
             return
         self._last[folder] = now, records
-        with suppress(OSError):
-            partial = folder / f".{FILE}"
-            partial.write_bytes(msgspec.json.encode(Status.of(worker, (records - before) / (now - then))))
-            partial.replace(folder / FILE)
+        worker.store.post(STATUS, msgspec.json.encode(Status.of(worker, (records - before) / (now - then))))

@@ -4,21 +4,21 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TypeAlias
 
+from stream_learn.base.errors import StreamLearnError
 from stream_learn.data.batch import Batch, Position
-from stream_learn.data.durations import seconds
-from stream_learn.data.errors import StreamLearnError
+from stream_learn.data.durations import rows_or_seconds, seconds
+from stream_learn.engine.step import Step
 from stream_learn.pipeline.daemon import outputs
 from stream_learn.pipeline.daemon.notices import Notices
-from stream_learn.pipeline.engine import Step
 from stream_learn.pipeline.reading import cut
-from stream_learn.pipeline.runs.run import Run
-from stream_learn.pipeline.settings import Options, is_topic, rows_or_seconds
-from stream_learn.snapshots.store import Store
+from stream_learn.pipeline.settings import Options, is_topic
+from stream_learn.runs.run import Run
+from stream_learn.runs.store import Store
 from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
@@ -48,14 +48,14 @@ class Worker:
         self._saved = run.path != store.origin and self._mark()
         self._saved_at = time.monotonic()
 
-    def work(self, batches: Iterable[Batch], stop: threading.Event, observers: Iterable[Observer]) -> None:
+    def work(self, batches: Iterable[Batch], stop: threading.Event, observers: Sequence[Observer]) -> None:
         """Learn until the source ends, the row limit is reached, or `stop` is set."""
-        run, observers = self.run, [Notices(), *observers]
+        run, notices = self.run, Notices()
         with ExitStack() as stack:
             self.working = True
             stack.callback(setattr, self, "working", False)
             self._outputs = [stack.enter_context(closing(output)) for output in self._open_outputs()]
-            if run.trail.grouped:
+            if run.cursor.grouped:
                 self.checkpoint()  # tells the partition's next worker that the output files are the run's own
             for observer in observers:
                 observer(self, None)
@@ -63,11 +63,13 @@ class Worker:
                 if step := run.engine.step(batch) if len(batch) else None:
                     for output in self._outputs:
                         output.write(batch, step)
-                run.trail.advance(batch)
+                run.cursor.advance(batch)
                 self.unlabelled = run.engine.unlabelled
-                counted_out = step and run.trail.records % self._every_rows == 0
+                counted_out = step and run.cursor.records % self._every_rows == 0
                 if counted_out or time.monotonic() - self._saved_at >= self._every_seconds:
                     self.checkpoint()
+                if step:
+                    notices.after(step, run)
                 for observer in observers:
                     observer(self, step)
                 if stop.is_set():
@@ -76,7 +78,7 @@ class Worker:
 
     def lag(self) -> int:
         """How many offsets are known to be unlearnt, whether or not they have been fetched."""
-        return self.source.lag(self.run.trail.position)
+        return self.source.lag(self.run.cursor.position)
 
     def checkpoint(self) -> None:
         """Outputs first, then the snapshot that covers them, and last the offsets that lag tools see."""
@@ -85,23 +87,23 @@ class Worker:
             output.flush()
         if self._saved == self._mark():
             return
-        run.trail.gaps += [gap for gap in self.source.gaps if gap not in run.trail.gaps]
-        run.trail.identity = self.source.identity()
-        run.path = self.store.save(run.snapshot(), run.trail.records, seconds(self._options.run.keep))
+        run.cursor.gaps += [gap for gap in self.source.gaps if gap not in run.cursor.gaps]
+        run.cursor.identity = self.source.identity()
+        run.path = self.store.save(run.snapshot(), run.cursor.records, seconds(self._options.run.keep))
         run.time, self._saved = time.time(), self._mark()
-        self._commit(run.trail.position)
+        self._commit(run.cursor.position)
 
     def _mark(self) -> object:
         """What differs whenever there is something new to save."""
-        trail = self.run.trail
-        return trail.position, trail.ended, set(trail.written)
+        cursor = self.run.cursor
+        return cursor.position, cursor.ended, set(cursor.written)
 
     def _room(self) -> int:
         """The most records that the next batch may hold."""
         options = self._options.run
-        rows_left = (options.until_rows or 2**62) - self.run.engine.encoder.rows
+        rows_left = (options.until_rows or 2**62) - self.run.engine.rows
         return min(
-            options.batch_size, rows_left, self._every_rows - self.run.trail.records % self._every_rows
+            options.batch_size, rows_left, self._every_rows - self.run.cursor.records % self._every_rows
         )
 
     def _until_failure(self, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -111,11 +113,11 @@ class Worker:
         except StreamLearnError:
             self.checkpoint()
             raise
-        self.run.trail.ended = True
+        self.run.cursor.ended = True
 
     def _open_outputs(self) -> Iterator[outputs.Output]:
         options, kafka = self._options.run, self._options.kafka.parsed()
-        yield outputs.RejectsFile(self.store.folder, self.run)
+        yield outputs.RejectsFile(self.store.rejects, self.run)
         if options.dead_letters:
             yield outputs.DeadLetters(options.dead_letters, kafka, self.run)
         if options.predictions and is_topic(options.predictions):

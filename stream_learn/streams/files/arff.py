@@ -4,9 +4,9 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from stream_learn.base.errors import InputError
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch
-from stream_learn.data.errors import InputError
 from stream_learn.data.frames import distinct
 from stream_learn.data.hints import Hints, hinted
 from stream_learn.streams.files.delimited import Dialect, TableParser

@@ -7,12 +7,12 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from stream_learn.base.errors import InputError
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places
 from stream_learn.data.cells import array_of
-from stream_learn.data.errors import InputError
 from stream_learn.data.messages.arrow import table_batch
-from stream_learn.data.options import FileOptions
+from stream_learn.data.options import FileReading
 from stream_learn.data.schema import names
 from stream_learn.data.values import spell
 from stream_learn.streams.files.layout import SAMPLE_ROWS, find_layout
@@ -49,7 +49,7 @@ def _rows(columns: int) -> int:
     return min(BATCH_ROWS, limits.BATCH_CELLS // (columns + 1) + 1)
 
 
-def read_workbook(file: IO[bytes], options: FileOptions) -> Iterator[Batch]:
+def read_workbook(file: IO[bytes], options: FileReading) -> Iterator[Batch]:
     """The records of one sheet, which the library holds in memory whole."""
     rows = _sheet_rows(file, options.sheet)
     sample = list(itertools.islice(rows, SAMPLE_ROWS))

@@ -15,12 +15,12 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from stream_learn.base.errors import InputError
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch
-from stream_learn.data.errors import InputError
 from stream_learn.data.messages import decode_all
 from stream_learn.data.messages.arrow import MAGIC
-from stream_learn.data.options import FileOptions
+from stream_learn.data.options import FileReading
 from stream_learn.streams.files import binary, text
 from stream_learn.streams.files.arff import is_arff, read_arff
 from stream_learn.streams.files.libsvm import is_libsvm, read_libsvm
@@ -42,9 +42,7 @@ COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 
 
-def read_file(
-    file: io.BufferedReader, options: FileOptions, decimal: str | None, *, live: bool
-) -> Iterator[Batch]:
+def read_file(file: io.BufferedReader, options: FileReading, *, live: bool) -> Iterator[Batch]:
     """The file's records. `live` is for a pipe, whose lines are passed on as they come."""
     start = file.peek(8)
     unpack = next((opener for magic, opener in COMPRESSIONS.items() if start.startswith(magic)), None)
@@ -60,7 +58,7 @@ def read_file(
             else:
                 yield from (binary.read_parquet if start[:1] == b"P" else binary.read_arrow_file)(seekable)
     else:
-        yield from _read_text(text.blocks(file, options.encoding, live=live), options, decimal)
+        yield from _read_text(text.blocks(file, options.encoding, live=live), options)
 
 
 @contextlib.contextmanager
@@ -72,13 +70,13 @@ def _spooled(stream: IO[bytes]) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def _read_text(blocks: Iterator[bytes], options: FileOptions, decimal: str | None) -> Iterator[Batch]:
+def _read_text(blocks: Iterator[bytes], options: FileReading) -> Iterator[Batch]:
     first = next(blocks)
     lines = list(itertools.islice(_content(io.BytesIO(first)), 20))
     if len(re.findall(rb"[\0-\x08\x0e-\x19]", first[:500].rstrip(b"\0\n"))) > 5:
         raise InputError("This is neither text nor Parquet, Arrow or a workbook. Save it as one of them.")
     if options.delimiter or not lines:
-        return read_table(first, blocks, options, decimal)
+        return read_table(first, blocks, options)
     if is_arff(first):
         return read_arff(first, blocks)
     if lines[0] == b"[" or lines[0].replace(b" ", b"").startswith(b"[{"):
@@ -90,7 +88,7 @@ def _read_text(blocks: Iterator[bytes], options: FileOptions, decimal: str | Non
         return _read_json_lines(itertools.chain([first], blocks))
     if lines[0].startswith((b"<?xml", b"<!DOCTYPE", b"<!doctype", b"<html")):
         raise InputError("This is XML or a web page, which is not read. Save the table as CSV.")
-    return read_libsvm(first, blocks) if is_libsvm(lines) else read_table(first, blocks, options, decimal)
+    return read_libsvm(first, blocks) if is_libsvm(lines) else read_table(first, blocks, options)
 
 
 def _content(lines: IO[bytes]) -> Iterator[bytes]:

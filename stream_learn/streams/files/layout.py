@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_learn.base.errors import InputError
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import flags, only, present
-from stream_learn.data.errors import InputError
 from stream_learn.data.frames import distinct
 from stream_learn.data.records import reject
 from stream_learn.data.schema.column import kind_in

@@ -13,10 +13,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch, Places, Position
-from stream_learn.data.errors import InputError
 from stream_learn.data.hints import Hints, hinted, hints_of
-from stream_learn.data.options import FileOptions
+from stream_learn.data.options import FileReading
 from stream_learn.data.records import Unusable
 from stream_learn.data.styles import with_styles
 from stream_learn.streams.files.ahead import ahead
@@ -34,8 +34,8 @@ class FileSource(Source):
     Standard input and other pipes cannot be read again: their offsets count on from where a run stood.
     """
 
-    def __init__(self, path: str, options: FileOptions, decimal: str | None = None) -> None:
-        self.options, self._decimal = options, decimal
+    def __init__(self, path: str, options: FileReading) -> None:
+        self.options = options
         self._path = None if path == STDIN else Path(path).expanduser().absolute()
         self._reading: list[Generator[Batch, None, None]] = []
         self._file: PinnedFile | None = None  # unless it is a pipe
@@ -72,7 +72,7 @@ class FileSource(Source):
         at = 0 if self.repeatable else first
         hints: Hints | None = None
         with self._explained(), self._open() as file:
-            for batch in filter(len, read_file(file, self.options, self._decimal, live=not self.repeatable)):
+            for batch in filter(len, read_file(file, self.options, live=not self.repeatable)):
                 hints = hints or with_styles(hints_of(batch), batch.columns)
                 batch = hinted(replace(batch, places=Places.counted(at, len(batch))), hints)
                 for row in range(max(first - at, 0), min(len(batch), last - at), BATCH_ROWS):

@@ -7,10 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
-from stream_learn.data.errors import InputError
 from stream_learn.data.hints import Hints, hinted
-from stream_learn.data.options import FileOptions
+from stream_learn.data.options import FileReading
 from stream_learn.data.values import SHEET_ERRORS
 from stream_learn.streams.files.delimited import SPACES, Dialect, TableParser
 from stream_learn.streams.files.layout import SAMPLE_ROWS, find_layout
@@ -21,9 +21,7 @@ _NAMED = {"tab": "\t", "\\t": "\t", "space": SPACES}
 _SNIFFED = 20_000  # characters
 
 
-def read_table(
-    first: bytes, blocks: Iterator[bytes], options: FileOptions, decimal: str | None
-) -> Iterator[Batch]:
+def read_table(first: bytes, blocks: Iterator[bytes], options: FileReading) -> Iterator[Batch]:
     """The records of a table whose text is `first` and then `blocks`."""
     delimiter = options.delimiter
     if declared := re.match(rb'"?sep=(.)"?\n', first):  # a line for Excel
@@ -42,7 +40,7 @@ def read_table(
     layout = find_layout(rows, options.header, _sample([comment], dialect)[0][0])
     body = body[sum(map(len, raw[: starts[layout.start]])) :]
     hints = Hints(delimiter=dialect.delimiter)
-    for batch in TableParser(dialect, layout.names, decimal).batches(itertools.chain([body], blocks)):
+    for batch in TableParser(dialect, layout.names, options.decimal).batches(itertools.chain([body], blocks)):
         yield hinted(layout.records(batch), hints)
 
 

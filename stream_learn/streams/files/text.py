@@ -6,8 +6,8 @@ import logging
 from collections.abc import Iterable, Iterator
 from io import BufferedIOBase
 
+from stream_learn.base.errors import InputError
 from stream_learn.data import limits
-from stream_learn.data.errors import InputError
 from stream_learn.streams.files.ahead import ahead
 
 BLOCK = 4 * 2**20

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_learn.data.arrays import Floats, Ints
+from stream_learn.base.arrays import Floats, Ints
+from stream_learn.base.kernel import inlined, kernel
 from stream_learn.data.batch import Batch, Places
-from stream_learn.data.kernel import inlined, kernel
 from stream_learn.data.styles import mark_of
 
 Bytes: TypeAlias = NDArray[np.uint8]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS
-from stream_learn.data.errors import InputError
 
 SERVER = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 TOPIC = re.compile(r"(?!\.\.?$)[\w.-]{1,249}", re.ASCII)

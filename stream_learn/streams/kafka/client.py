@@ -7,9 +7,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import NamedTuple, Protocol, TypeAlias
 
-from stream_learn.data.arrays import Ints
-from stream_learn.data.errors import InputError
-from stream_learn.streams.kafka.options import CLIENT_VARIABLE, Options
+from stream_learn.base.arrays import Ints
+from stream_learn.base.errors import InputError
+from stream_learn.streams.kafka.options import CLIENT_VARIABLE, ClientOptions
 
 Headers: TypeAlias = Sequence[tuple[str, bytes]]
 Outgoing: TypeAlias = tuple[bytes, bytes | None, int, Headers | None]  # value, key, partition, headers
@@ -36,7 +36,7 @@ class Polled:
 class Reader(Protocol):
     """Reads committed records of the partitions that it is told to, and reconnects by itself."""
 
-    def __init__(self, servers: str, options: Options, topics: Sequence[str], keys: bool) -> None: ...
+    def __init__(self, servers: str, options: ClientOptions, topics: Sequence[str], keys: bool) -> None: ...
 
     def seek(self, partition: int, offset: int) -> None:
         """Read this partition from here, beside any others, even if it was paused."""
@@ -56,7 +56,7 @@ class Writer(Protocol):
 
     failure: str | None  # why the first failed delivery failed
 
-    def __init__(self, servers: str, options: Options, topic: str) -> None: ...
+    def __init__(self, servers: str, options: ClientOptions, topic: str) -> None: ...
 
     def send(self, messages: Iterable[Outgoing]) -> None:
         """Queue messages without waiting for the broker."""

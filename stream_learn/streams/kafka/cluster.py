@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 
 from kafka import IsolationLevel, KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 
-from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import named, numbered
 from stream_learn.streams.kafka.connection import python_config
 from stream_learn.streams.kafka.diagnosis import diagnose
-from stream_learn.streams.kafka.options import Options
+from stream_learn.streams.kafka.options import ClientOptions
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Topic(NamedTuple):
 class Cluster:
     """A checked connection, which any thread may use."""
 
-    def __init__(self, servers: str, options: Options) -> None:
+    def __init__(self, servers: str, options: ClientOptions) -> None:
         self.servers, self.options = servers, options
         config = python_config(servers, options, "connection")
         self._patience = config["bootstrap_timeout_ms"] / 1000

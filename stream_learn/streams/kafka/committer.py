@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Sequence
 
+from stream_learn.base.errors import StreamLearnError
 from stream_learn.data.batch import Position
-from stream_learn.data.errors import StreamLearnError
 from stream_learn.streams.kafka.cluster import Cluster
-from stream_learn.streams.kafka.options import Options
+from stream_learn.streams.kafka.options import ClientOptions
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ class Committer:
     up a group's coordinator again, although it can move.
     """
 
-    def __init__(self, servers: str, options: Options, topics: Sequence[str]) -> None:
+    def __init__(self, servers: str, options: ClientOptions, topics: Sequence[str]) -> None:
         self._servers, self._options, self._topics = servers, options, topics
         self._cluster: Cluster | None = None
         self._failing = False

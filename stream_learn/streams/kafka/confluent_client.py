@@ -16,10 +16,10 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import named, numbered
 from stream_learn.streams.kafka.client import Fetched, Outgoing, Polled
-from stream_learn.streams.kafka.options import Options, Role
+from stream_learn.streams.kafka.options import ClientOptions, Role
 
 MOST_MESSAGES = 16_384
 UNREADABLE = {
@@ -31,7 +31,7 @@ UNREADABLE = {
 }
 
 
-def _open(kind: Any, servers: str, options: Options, role: Role, config: dict[str, Any]) -> Any:
+def _open(kind: Any, servers: str, options: ClientOptions, role: Role, config: dict[str, Any]) -> Any:
     common = {"bootstrap.servers": servers, "log_level": 0, "allow.auto.create.topics": False}
     try:
         return kind(options.for_confluent(role) | common | config)
@@ -40,7 +40,7 @@ def _open(kind: Any, servers: str, options: Options, role: Role, config: dict[st
 
 
 class Reader:
-    def __init__(self, servers: str, options: Options, topics: Sequence[str], keys: bool) -> None:
+    def __init__(self, servers: str, options: ClientOptions, topics: Sequence[str], keys: bool) -> None:
         self._topics, self._keys = topics, keys
         self._assigned: set[int] = set()
         config = {
@@ -112,7 +112,7 @@ class Reader:
 
 
 class Writer:
-    def __init__(self, servers: str, options: Options, topic: str) -> None:
+    def __init__(self, servers: str, options: ClientOptions, topic: str) -> None:
         self.failure: str | None = None
         self._topic = topic
         config = {

@@ -3,13 +3,13 @@
 import socket
 import ssl
 
-from stream_learn.data.errors import InputError
-from stream_learn.streams.kafka.options import Options
+from stream_learn.base.errors import InputError
+from stream_learn.streams.kafka.options import ClientOptions
 
 SECONDS = 1.5
 
 
-def tls_context(options: Options) -> ssl.SSLContext:
+def tls_context(options: ClientOptions) -> ssl.SSLContext:
     """The certificates that the options name. Without `ssl.ca.location`, the system's are trusted."""
     try:
         context = ssl.create_default_context(cafile=options.get("ssl.ca.location"))
@@ -25,7 +25,7 @@ def tls_context(options: Options) -> ssl.SSLContext:
     return context
 
 
-def diagnose(servers: str, options: Options) -> str:
+def diagnose(servers: str, options: ClientOptions) -> str:
     """The cause and the fix, as the first of the brokers shows them."""
     host, _, port = servers.split(",")[0].rpartition(":")
     host = host.strip("[]")
@@ -54,7 +54,7 @@ def diagnose(servers: str, options: Options) -> str:
     )
 
 
-def _handshake(connection: socket.socket, host: str, options: Options) -> OSError | None:
+def _handshake(connection: socket.socket, host: str, options: ClientOptions) -> OSError | None:
     try:
         tls_context(options).wrap_socket(connection, server_hostname=host).close()
     except OSError as error:

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from stream_learn.base.errors import StreamLearnError
 from stream_learn.data.batch import Position
-from stream_learn.data.errors import StreamLearnError
 from stream_learn.streams.kafka.address import named
 from stream_learn.streams.kafka.client import Reader
 from stream_learn.streams.kafka.merge import Messages, Queue, take_ready

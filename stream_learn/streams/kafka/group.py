@@ -9,12 +9,12 @@ from typing import Self
 from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.batch import Position
-from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import Address
 from stream_learn.streams.kafka.cluster import Cluster
 from stream_learn.streams.kafka.connection import python_config
-from stream_learn.streams.kafka.options import Options
+from stream_learn.streams.kafka.options import ClientOptions
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Membership(ConsumerRebalanceListener):
     """
 
     def __init__(self, url: str, group: str, options: Mapping[str, str] | None = None) -> None:
-        address, checked = Address.parse(url), Options(options)
+        address, checked = Address.parse(url), ClientOptions(options)
         with closing(Cluster(address.servers, checked)) as cluster:
             cluster.patiently(lambda: cluster.describe(address.topic))
         self._topic, self._group = address.topic, group

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_learn.data.arrays import Ints
+from stream_learn.base.arrays import Ints
 from stream_learn.streams.kafka.client import Fetched
 
 OVERHEAD_BYTES = 100  # what holding a message costs beside its value

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from stream_learn.data.errors import InputError
+from stream_learn.base.errors import InputError
 
 ENVIRONMENT = "STREAM_LEARN_KAFKA_"
 CLIENT_VARIABLE = ENVIRONMENT + "CLIENT"
@@ -86,7 +86,7 @@ def parse_options(items: Iterable[str]) -> dict[str, str]:
     return options
 
 
-class Options:
+class ClientOptions:
     """The given options over those of the environment, checked, and ready for either client."""
 
     def __init__(self, given: Mapping[str, str] | None = None) -> None:
@@ -105,7 +105,7 @@ class Options:
     def get(self, name: str) -> Any:
         return self._values.get(name)
 
-    def for_partitions(self, count: int) -> "Options":
+    def for_partitions(self, count: int) -> "ClientOptions":
         """These options, with each fetch shared out so that one round brings records of every partition."""
         share = min(self._values["fetch.max.bytes"] // max(count, 1), 4 << 20)
         options = copy(self)

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 
-from stream_learn.data.errors import StreamLearnError
+from stream_learn.base.errors import StreamLearnError
+from stream_learn.streams.kafka import patches
 from stream_learn.streams.kafka.address import named, numbered
 from stream_learn.streams.kafka.client import Fetched, Outgoing, Polled
 from stream_learn.streams.kafka.connection import python_config
-from stream_learn.streams.kafka.options import Options
-from stream_learn.streams.kafka.whole_batches import fields_of, keep_batches_whole
+from stream_learn.streams.kafka.options import ClientOptions
 
 # A flush ends with the second if the broker finds a batch too large, and it is being sent again in halves.
 UNFINISHED = (errors.KafkaTimeoutError, errors.UnknownError)
 
 
 class Reader:
-    def __init__(self, servers: str, options: Options, topics: Sequence[str], keys: bool) -> None:
+    def __init__(self, servers: str, options: ClientOptions, topics: Sequence[str], keys: bool) -> None:
         self._topics, self._keys = topics, keys
         self._partitions: dict[int, TopicPartition] = {}
         try:
@@ -33,8 +33,7 @@ class Reader:
             )
         except errors.KafkaError as error:
             raise StreamLearnError(f"Cannot read from Kafka at {servers}: {error}") from None
-        keep_batches_whole(self._consumer)
-        _keep_fetching(self._consumer._fetcher)
+        patches.speed_up(self._consumer)
         bytes(30 << 20)  # once glibc has freed this much, it reuses the memory of each fetch's many copies
 
     def seek(self, partition: int, offset: int) -> None:
@@ -53,7 +52,7 @@ class Reader:
         polled = Polled()
         try:
             for partition, records in self._consumer.poll(seconds * 1000).items():
-                if fields := fields_of(records):
+                if fields := _fields_of(records):
                     offsets, times, keys, values = zip(*fields, strict=True)
                     polled.messages[numbered(self._topics, *partition)] = Fetched(
                         np.array(offsets), np.array(times), list(values), list(keys) if self._keys else None
@@ -73,21 +72,17 @@ class Reader:
         self._consumer.close(autocommit=False, timeout_ms=1000)
 
 
-def _keep_fetching(fetcher: Any) -> None:
-    """A poll that had to wait would ask for nothing more, and one that just missed a fetch would sleep."""
-    fetch = fetcher.fetch_records
-
-    def fetch_records(*arguments: Any, **named: Any) -> tuple[Any, bool]:
-        records, idle = fetch(*arguments, **named)
-        if records and not fetcher._nodes_with_pending_fetch_requests:
-            fetcher.send_fetches()
-        return records, idle and not fetcher._completed_fetches
-
-    fetcher.fetch_records = fetch_records
+def _fields_of(polled: Iterable[Any]) -> list[Any]:
+    """The real records in what was polled. They may begin before the offset that was sought."""
+    found: list[Any] = []
+    for record in polled:
+        whole = isinstance(record.value, list)  # logs from before Kafka 0.11 have no such batches
+        found += record.value if whole else [(record.offset, record.timestamp, record.key, record.value)]
+    return found
 
 
 class Writer:
-    def __init__(self, servers: str, options: Options, topic: str) -> None:
+    def __init__(self, servers: str, options: ClientOptions, topic: str) -> None:
         self.failure: str | None = None
         self._topic = topic
         config = python_config(servers, options, "writer")
@@ -121,7 +116,7 @@ class Writer:
         try:
             self._producer.close(timeout=1)
         except UNFINISHED:  # it would leave its thread sending
-            self._producer._sender.force_close()
+            patches.stop_sending(self._producer)
 
     def _fail(self, error: Exception) -> None:
         self.failure = self.failure or str(error)

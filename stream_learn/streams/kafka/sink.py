@@ -8,11 +8,11 @@ from typing import Self
 
 from kafka.partitioner.default import murmur2
 
-from stream_learn.data.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import Address
 from stream_learn.streams.kafka.client import Headers, chosen_client
 from stream_learn.streams.kafka.cluster import Cluster
-from stream_learn.streams.kafka.options import Options
+from stream_learn.streams.kafka.options import ClientOptions
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class TopicSink:
     def __init__(
         self, url: str, options: Mapping[str, str] | None = None, partitions: int | None = None
     ) -> None:
-        self._address, checked, client = Address.parse(url), Options(options), chosen_client()
+        self._address, checked, client = Address.parse(url), ClientOptions(options), chosen_client()
         servers, topic = self._address.servers, self._address.topic
         if partitions is not None and partitions < 1:
             raise InputError("A topic needs at least one partition.")

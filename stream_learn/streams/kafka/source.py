@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any, Literal
 from weakref import WeakSet
 
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Places, Position
-from stream_learn.data.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import Address, numbered
 from stream_learn.streams.kafka.client import chosen_client
 from stream_learn.streams.kafka.cluster import Cluster, MissingTopic, Unavailable
 from stream_learn.streams.kafka.committer import Committer
 from stream_learn.streams.kafka.feed import Feed
-from stream_learn.streams.kafka.options import Options
+from stream_learn.streams.kafka.options import ClientOptions
 from stream_learn.streams.kafka.unpack import unpack
 from stream_learn.streams.kafka.watch import Survey, Watch
 from stream_learn.streams.source import Source
@@ -52,7 +52,7 @@ class KafkaSource(Source):
         self._passes: WeakSet[Generator[Batch]] = WeakSet()
         self._watch: Watch | None = None
         self._position: Position = {}
-        self._cluster = Cluster(address.servers, Options(options))
+        self._cluster = Cluster(address.servers, ClientOptions(options))
         self._committer = Committer(address.servers, self._cluster.options, self._topics)
         try:
             if labels is not None:

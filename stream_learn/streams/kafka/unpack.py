@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from stream_learn.data.arrays import Ints
+from stream_learn.base.arrays import Ints
 from stream_learn.data.batch import Batch, Places, Position
 from stream_learn.data.messages import decode_all
 from stream_learn.streams.kafka.merge import OVERHEAD_BYTES, Messages

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, named arrays, the kernel decorator and SIMD lanes."""

@@ -1,0 +1,44 @@
+"""The array types that the package passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+RecArray: TypeAlias = Any  # a structured array
+Rec: TypeAlias = Any  # one of its elements, with the fields as attributes
+
+
+def rec_dtype(**fields: Any) -> np.dtype[Any]:
+    """A structured type whose fields are attributes, so none may share a numpy method's name."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+def nested(**sections: Arrays) -> Arrays:
+    """Several sets of named arrays as one, under `section/name`."""
+    return {
+        f"{prefix}/{name}": array for prefix, arrays in sections.items() for name, array in arrays.items()
+    }
+
+
+def section(arrays: Arrays, prefix: str) -> Arrays:
+    """The inverse of `nested`, for one section."""
+    return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
+
+
+def capacity(length: int) -> int:
+    """The next power of two, so that growing is rare and an array's size depends on nothing but its use."""
+    return 1 << (length - 1).bit_length()
+
+
+def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """The array, padded with zeros to its `capacity` if it is shorter than `length`."""
+    if length <= len(array):
+        return array
+    larger = np.zeros((capacity(length), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -1,0 +1,1 @@
+"""From rows to slots: derived features, vocabulary, hashing and scaling."""

@@ -1,0 +1,76 @@
+"""A stable hash of feature names, and a table from hashes to slots. Snapshots depend on both staying put."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from stream_learn.base.arrays import Ints
+from stream_learn.base.kernel import inlined, kernel
+
+_FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+
+
+def hash_names(names: pa.StringArray | Sequence[str], prefix: str = "") -> Ints:
+    """The 64-bit FNV-1a hash of `prefix + name`, for each name.
+
+    >>> hex(hash_names(["bar"], prefix="foo")[0])
+    '0x85944171f73967e8'
+    """
+    if isinstance(names, pa.Array):
+        _, offsets, text = names.buffers()
+        bounds = np.frombuffer(offsets or b"", np.int32)[names.offset : names.offset + len(names) + 1]
+    else:
+        encoded = [name.encode() for name in names]
+        text, bounds = b"".join(encoded), np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    hashes = np.empty(len(names), np.uint64)
+    _hash_all(_bytes(prefix.encode()), _bytes(bytes(text or b"")), bounds.copy(), hashes)
+    return hashes
+
+
+def _bytes(text: bytes) -> Ints:
+    return np.frombuffer(text, np.uint8)
+
+
+@inlined
+def _absorb(state: np.uint64, text: Ints) -> np.uint64:
+    for byte in text:
+        state = (state ^ np.uint64(byte)) * _FNV_PRIME
+    return state
+
+
+@kernel
+def _hash_all(prefix: Ints, text: Ints, bounds: Ints, hashes: Ints) -> None:
+    start = _absorb(_FNV_BASIS, prefix)
+    for i in range(len(hashes)):
+        hashes[i] = _absorb(start, text[bounds[i] : bounds[i + 1]])
+
+
+@inlined
+def scatter(key: np.uint64) -> int:
+    """32 well-mixed bits of a hash. FNV's own low bits cluster on names that differ in one digit."""
+    return int(((key ^ (key >> _HALF)) * _GOLDEN) >> _HALF)
+
+
+@inlined
+def pair(first: np.uint64, second: np.uint64) -> np.uint64:
+    """The hash of two features taken together."""
+    return (first ^ (first >> _HALF)) * _GOLDEN + second
+
+
+@inlined
+def probe(table: Ints, hashes: Ints, key: np.uint64) -> int:
+    """The cell of the table that holds the key's slot, or else the empty cell (0) where it belongs."""
+    mask = len(table) - 1
+    cell = scatter(key) & mask
+    while table[cell] and hashes[table[cell]] != key:
+        cell = (cell + 1) & mask
+    return cell
+
+
+@kernel
+def fill(table: Ints, hashes: Ints) -> None:
+    """Enter every slot but the intercept into an empty table."""
+    for slot in range(1, len(hashes)):
+        table[probe(table, hashes, hashes[slot])] = slot

@@ -1,0 +1,181 @@
+"""Lagged values: the only past that a run keeps, and only as deep as its lags reach."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stream_learn.base.arrays import Arrays, Floats, Ints, Rec, RecArray, capacity, grown, rec_dtype
+from stream_learn.base.errors import InputError
+from stream_learn.base.kernel import inlined, kernel
+from stream_learn.data.durations import seconds
+from stream_learn.data.expression import Lag
+from stream_learn.data.rows import Levels, Rows
+from stream_learn.encoding.vocabulary import Vocabulary
+
+MAX_CELLS = 1 << 27
+"""Values kept over all keys. Past it, a lag by duration is missing where its row has been overwritten."""
+
+DISORDERED = (
+    "The column of --time runs far backwards, which spoils --delay and lags by duration. "
+    "Sort the rows by time, and look for a mistyped date."
+)
+
+_MAX_LEVELS = 10_000
+_TIME, _INDEX, _VALUES = range(3)
+_TAP = rec_dtype(column="i8", rows="i8", seconds="f8", held_rows="i8", held_seconds="f8")
+
+
+class Lags:
+    """A ring of recent rows for each key.
+
+    A lag by duration is the value in the key's latest row that is at least that old. Where that row had
+    no value, the last one before it stands in. A key's clock never runs backwards. A label that `delay`
+    (rows or seconds) still holds back is missing.
+    """
+
+    def __init__(
+        self, lags: Sequence[Lag], target: str, categories: set[str], delay: int | float, max_keys: int
+    ) -> None:
+        self.lags, self._target, self._max_keys = list(lags), target, max_keys
+        self._columns = sorted({lag.column for lag in lags})
+        self.levels = {name: Vocabulary(_MAX_LEVELS) for name in self._columns if name in categories}
+        held = (delay, 0.0) if isinstance(delay, int) else (0, delay)
+        self._taps = np.zeros(len(lags), _TAP)
+        self.too_short: list[Lag] = []  # those that reach for a label which is still held back
+        for i, lag in enumerate(lags):
+            reach = (lag.by, 0.0) if isinstance(lag.by, int) else (0, seconds(lag.by))
+            self._taps[i] = (
+                self._columns.index(lag.column),
+                *reach,
+                *(held if lag.column == target else (0, 0)),
+            )
+            if 0 < reach[0] < self._taps[i]["held_rows"] or 0 < reach[1] < self._taps[i]["held_seconds"]:
+                self.too_short.append(lag)
+        depth = int(self._taps["rows"].max(initial=1))
+        if depth * capacity(max_keys) * (_VALUES + len(self._columns)) > MAX_CELLS:
+            raise InputError(
+                f"A lag of {depth:,} rows needs too much memory. Shorten it, or lower --max-keys."
+            )
+        self._behind = np.zeros(1)  # the most seconds that a row has lain behind its key's clock
+        self.clear()
+
+    @property
+    def disordered(self) -> bool:
+        """Whether this process has met a row so late that a lag by duration read its future."""
+        reaches = self._taps["seconds"]
+        return bool((self._behind > reaches[reaches > 0]).any())
+
+    def clear(self) -> None:
+        self.rings = np.zeros((1, int(self._taps["rows"].max(initial=1)), _VALUES + len(self._columns)))
+        self.counts = np.zeros(1, np.int64)
+        self.seen = np.zeros(1, np.int64)
+
+    def overlaps(self, rows: Rows) -> bool:
+        """Whether these rows begin before the kept past ends, and so do not follow on from it."""
+        latest = self.rings[:, :, _TIME].max()
+        return rows.time is not None and bool(self.seen[0]) and bool((rows.time < latest).any())
+
+    def add_columns(self, rows: Rows, keys: Ints, advance: bool) -> None:
+        """Give the rows a column for each lag. Key -1 has no past.
+
+        Without `advance`, a row may bring a lag's value itself, in a column of that name.
+        """
+        values = np.array([self._values(rows, name, advance) for name in self._columns])
+        times = np.full(len(rows), np.nan) if rows.time is None else rows.time
+        found = np.full((len(self.lags), len(rows)), np.nan)
+        self.rings, self.counts = (
+            grown(array, int(keys.max(initial=0)) + 1) for array in (self.rings, self.counts)
+        )
+        done = 0
+        while done < len(rows):
+            roomy = 2 * self.rings[0].size * capacity(self._max_keys) <= MAX_CELLS
+            state = self.rings, self.counts, self.seen, self._behind
+            done = _look_back(*state, self._taps, keys, times, values, found, done, advance, roomy)
+            if done < len(rows):
+                self.rings = np.tile(self.rings, (1, 2, 1))  # row n is still at n modulo the depth
+        for lag, column in zip(self.lags, found, strict=True):
+            if lag.column in self.levels:
+                names = pa.array(self.levels[lag.column].names, pa.string())
+                rows.categories[str(lag)] = Levels(np.nan_to_num(column, nan=-1).astype(np.int32), names)
+            else:
+                brought = np.nan if advance else rows.numbers.get(str(lag), np.nan)
+                rows.numbers[str(lag)] = np.where(np.isnan(brought), column, brought)
+
+    def _values(self, rows: Rows, name: str, advance: bool) -> Floats:
+        column = rows.y if name == self._target else rows.numbers.get(name, rows.categories.get(name))
+        if isinstance(column, Levels):
+            numbers = self.levels[name].number(column, np.full(len(rows), advance))
+            return np.where(numbers < 0, np.nan, numbers)
+        return np.full(len(rows), np.nan) if column is None else column
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        names = {name: vocabulary.names for name, vocabulary in self.levels.items()}
+        return names, {"rings": self.rings, "counts": self.counts, "seen": self.seen}
+
+    def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
+        self.levels = {name: Vocabulary(_MAX_LEVELS, levels) for name, levels in names.items()}
+        self.rings, self.counts, self.seen = arrays["rings"], arrays["counts"], arrays["seen"]
+
+
+@inlined
+def _row_for(tap: Rec, ring: Floats, count: int, now: float) -> int:
+    """The number of the key's row that a lag reads, or -1."""
+    oldest = max(count - len(ring), 0)
+    if tap.rows:
+        return int(count - tap.rows)
+    low, high = oldest, count
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (
+            (middle + 1, high) if ring[middle % len(ring), _TIME] <= now - tap.seconds else (low, middle)
+        )
+    return low - 1 if low > oldest else -1
+
+
+@kernel
+def _look_back(
+    rings: Floats,
+    counts: Ints,
+    seen: Ints,
+    behind: Floats,
+    taps: RecArray,
+    keys: Ints,
+    times: Floats,
+    values: Floats,
+    found: Floats,
+    first: int,
+    advance: bool,
+    roomy: bool,
+) -> int:
+    """Return how many rows are done, which is fewer than all if the rings must be deepened first."""
+    depth, longest = rings.shape[1], 0.0
+    for tap in taps:
+        longest = max(longest, tap.seconds)
+    for i in range(first, len(keys)):
+        if keys[i] < 0:
+            seen[0] += advance
+            continue
+        ring, count = rings[keys[i]], counts[keys[i]]
+        last = ring[(count - 1) % depth, _TIME] if count else -np.inf
+        now = times[i] if times[i] > last else last
+        behind[0] = last - times[i] if last - times[i] > behind[0] else behind[0]
+        still_needed = depth == 1 or ring[(count + 1) % depth, _TIME] > now - longest
+        if advance and roomy and longest and count >= depth and still_needed:
+            return i
+        for t, tap in enumerate(taps):
+            number = _row_for(tap, ring, count, now)
+            if number >= 0:
+                past = ring[number % depth]
+                held = tap.held_seconds > 0 and not past[_TIME] + tap.held_seconds <= now
+                if not held and past[_INDEX] + tap.held_rows <= seen[0]:
+                    found[t, i] = past[_VALUES + tap.column]
+        if advance:
+            ring[count % depth, _TIME], ring[count % depth, _INDEX] = now, seen[0]
+            for column in range(len(values)):
+                value, before = values[column, i], ring[(count - 1) % depth, _VALUES + column]
+                ring[count % depth, _VALUES + column] = before if count and np.isnan(value) else value
+            counts[keys[i]] += 1
+            seen[0] += 1
+    return len(keys)

@@ -1,0 +1,233 @@
+"""Gives every feature a slot: a place in the learners' arrays."""
+
+import logging
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_learn.base.arrays import Bools, Floats, Ints, RecArray, capacity
+from stream_learn.base.kernel import inlined, kernel
+from stream_learn.data.rows import Levels, Rows
+from stream_learn.encoding import hashing
+from stream_learn.encoding.encoded import ENTRY, INTERCEPT, ROW, Encoded
+
+log = logging.getLogger(__name__)
+
+SPREAD = 4
+"""Once `cap` slots are named, the table grows to this many times `cap`. Hashed features share the rest."""
+
+_NONE = -1
+
+
+class _Cells(NamedTuple):
+    """A batch's values, with its features numbered: numeric columns first, then every column's levels."""
+
+    numbers: Floats  # [column, row]
+    codes: Ints  # [column, row]: the level's feature, or negative
+    keys: Ints  # [row]: the `--by` key's feature, or negative
+    hashes: Ints  # [feature]
+    known: Ints  # [feature], scratch: its slot, once that has been looked up
+    present: Ints  # scratch: the feature behind each entry of a row
+
+
+class Slots:
+    """A number has one slot, and a category one for each level.
+
+    A slot is added at the first learnt row that has it: numbers, then categories, each in name order.
+    With `by`, every entry of a row gets a twin, whose slot belongs to the row's key alone.
+    """
+
+    def __init__(self, cap: int, by: str | None) -> None:
+        self.cap, self.by = cap, by
+        self.restore(["intercept"], np.zeros(1, np.uint64), np.zeros(0, np.bool_))
+
+    def restore(self, names: list[str], hashes: Ints, taken: Bools) -> None:
+        self.names = list(names)
+        self.taken = taken  # which of the hashed slots a learnt row has had
+        self._hashes = hashes.copy()
+        self._reserve(len(names))
+
+    @property
+    def hashes(self) -> Ints:
+        return self._hashes[: len(self.names)]
+
+    def __len__(self) -> int:
+        return self.cap * SPREAD if len(self.names) == self.cap else len(self.names)
+
+    def find(self, name: str) -> int | None:
+        """The slot of a feature that has one of its own."""
+        return _slot_of(self._table, self._hashes, hashing.hash_names([name])) or None
+
+    def assign(self, rows: Rows, labels: Floats, grows: Bools) -> Encoded:
+        """Lay the rows out as entries. Those marked in `grows` may add slots."""
+        cells, levels = self._gather(rows)
+        width = (1 + len(cells.numbers) + len(cells.codes)) * (2 if self.by else 1)
+        encoded = Encoded(np.zeros(len(rows), ROW), np.empty(len(rows) * width, ENTRY))
+        encoded.rows["y"], encoded.rows["given"] = labels, rows.weight
+        twins = int(np.count_nonzero(cells.keys >= 0)) * width // 2
+        most = min(self.cap - len(self.names), len(cells.hashes) + twins)
+        if len(self.names) + most > len(self._hashes):
+            self._reserve(len(self.names) + most)
+        added = np.empty((most, 2), np.int64)
+        used = _assign(cells, grows, self._table, self._hashes, len(self.names), self.cap, added, *encoded)
+
+        def name(feature: int) -> str:
+            first, prefix, names = next(column for column in reversed(levels) if column[0] <= feature)
+            return f"{prefix}{names[feature - first]}"
+
+        for features in added[: used - len(self.names)].tolist():
+            self.names.append("*".join(name(feature) for feature in features if feature != _NONE))
+            if len(self.names) == self.cap:
+                self.taken = np.zeros(len(self) - self.cap, np.bool_)
+                log.warning(
+                    f"{self.cap:,} features have slots of their own, which is the cap (--max-features). "
+                    f"Further ones share {self.cap * (SPREAD - 1):,} slots by hashing."
+                )
+        encoded = Encoded(encoded.rows, encoded.entries[: encoded.rows["stop"][-1] if len(rows) else 0])
+        if len(self.names) == self.cap:
+            _mark(self.taken, self.cap, grows, *encoded)
+        return encoded
+
+    def _gather(self, rows: Rows) -> tuple[_Cells, list[tuple[int, str, list[str]]]]:
+        """The batch in the kernel's form, and for each column its first feature, prefix and names."""
+        numeric = sorted(rows.numbers)
+        columns = [(name, _in_use(column)) for name, column in sorted(rows.categories.items())]
+        if self.by and rows.keys is not None:
+            columns.append((self.by, _in_use(rows.keys)))
+        levels, hashes = [(0, "", numeric)], [_hashes_of(tuple(numeric))]
+        codes = np.full((len(rows.categories) + 1, len(rows)), _NONE, np.int32)
+        for (name, column), features in zip(columns, codes, strict=False):
+            first = levels[-1][0] + len(hashes[-1])
+            np.add(column.codes, first, out=features, where=column.codes >= 0)
+            levels.append((first, f"{name}=", column.names))
+            hashes.append(hashing.hash_names(column.names, f"{name}="))
+        numbers = np.array([rows.numbers[name] for name in numeric]).reshape(len(numeric), len(rows))
+        features = np.concatenate(hashes)
+        scratch = np.full(len(features), _NONE), np.full(len(numbers) + len(codes), _NONE)
+        return _Cells(numbers, codes[:-1], codes[-1], features, *scratch), levels
+
+    def _reserve(self, slots: int) -> None:
+        room = capacity(slots)
+        self._table = np.zeros(2 * room, np.int32)
+        hashing.fill(self._table, self.hashes)
+        self._hashes = np.pad(self.hashes, (0, room - len(self.names)))
+
+
+_hashes_of = lru_cache(maxsize=16)(hashing.hash_names)
+
+
+def _in_use(column: Levels) -> Levels:
+    """A few rows cut from a long column still have all its names, which need not be hashed."""
+    if len(column.names) <= 2 * len(column):
+        return column
+    present = column.codes >= 0
+    return Levels(np.where(present, np.cumsum(present) - 1, _NONE), column.names.take(column.codes[present]))
+
+
+@kernel
+def _slot_of(table: Ints, hashes: Ints, keys: Ints) -> int:
+    return int(table[hashing.probe(table, hashes, keys[0])])
+
+
+@kernel
+def _mark(taken: Bools, cap: int, grows: Bools, rows: RecArray, entries: RecArray) -> None:
+    for i, row in enumerate(rows):
+        for entry in entries[row.start : row.stop if grows[i] else row.start]:
+            if entry.slot >= cap:
+                taken[entry.slot - cap] = True
+
+
+@inlined
+def _find(key: np.uint64, grows: bool, table: Ints, hashes: Ints, used: int, cap: int) -> int:
+    """The key's slot, which is `used` if it has just been added."""
+    cell = hashing.probe(table, hashes, key)
+    if table[cell]:
+        return int(table[cell])
+    if used == cap:
+        return cap + hashing.scatter(hashing.pair(key, key)) % (cap * (SPREAD - 1))
+    if not grows:
+        return _NONE
+    table[cell], hashes[used] = used, key
+    return used
+
+
+@inlined
+def _look_up(
+    feature: int,
+    grows: bool,
+    features: Ints,
+    known: Ints,
+    table: Ints,
+    hashes: Ints,
+    used: int,
+    cap: int,
+    added: Ints,
+) -> int:
+    """Find the feature's slot for `known`, and return how many slots are then used."""
+    known[feature] = _find(features[feature], grows, table, hashes, used, cap)
+    if known[feature] == used < cap:
+        added[0, 0], added[0, 1] = _NONE, feature
+        return used + 1
+    return used
+
+
+@inlined
+def _put(entries: RecArray, at: int, slot: int, level: bool, raw: float, twin: int) -> int:
+    entry = entries[np.uint64(at)]
+    entry.slot, entry.level, entry.raw, entry.twin, entry.fresh = slot, level, raw, twin, False
+    return at + 1
+
+
+@kernel
+def _assign(
+    cells: _Cells,
+    grows: Bools,
+    table: Ints,
+    hashes: Ints,
+    used: int,
+    cap: int,
+    added: Ints,
+    rows: RecArray,
+    entries: RecArray,
+) -> int:
+    numbers, codes, keys, features, known, present = cells
+    first, end = used, 0
+    for i in range(len(rows)):
+        start, key = end, np.int64(keys[i])
+        end = _put(entries, end, INTERCEPT, True, 1.0, 0)
+        for feature in range(len(numbers)):
+            raw = numbers[feature, i]
+            if np.isnan(raw):
+                continue
+            if known[feature] == _NONE:
+                used = _look_up(
+                    feature, grows[i], features, known, table, hashes, used, cap, added[used - first :]
+                )
+            if known[feature] != _NONE:
+                if key >= 0:
+                    present[end - start] = feature
+                end = _put(entries, end, known[feature], False, raw, 0)
+        for column in range(len(codes)):
+            level = codes[column, i]
+            if level < 0:
+                continue
+            if known[level] == _NONE:
+                used = _look_up(
+                    level, grows[i], features, known, table, hashes, used, cap, added[used - first :]
+                )
+            if known[level] != _NONE:
+                present[end - start] = level
+                end = _put(entries, end, known[level], True, 1.0, 0)
+
+        for j in range(end - start if key >= 0 else 0):
+            twin = hashing.pair(features[key], features[present[j]]) if j else features[key]
+            slot = _find(twin, grows[i], table, hashes, used, cap)
+            if slot == used < cap:
+                added[used - first, 0], added[used - first, 1] = key, present[j]
+                used += 1
+            if slot != _NONE:
+                shared = entries[start + j]
+                end = _put(entries, end, slot, shared.level, shared.raw, end - start - j)
+        rows[i].start, rows[i].stop = start, end
+    return used

@@ -1,0 +1,1 @@
+"""Records in, predictions out, and the state moved on. Nothing here does I/O."""

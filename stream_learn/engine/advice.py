@@ -1,0 +1,50 @@
+"""Warnings that follow from the engine's state."""
+
+from collections.abc import Iterator
+
+from stream_learn.data import values
+from stream_learn.data.schema import Schema
+from stream_learn.encoding.encoder import Encoder
+from stream_learn.encoding.features import Features
+from stream_learn.encoding.lags import DISORDERED
+from stream_learn.engine.recipe import Recipe
+from stream_learn.engine.step import Step
+
+_FEATURE_TRIAL_ROWS = 1000
+_MANY_CLIPPED = 50
+_FEW_CLASSES = 4
+
+
+def after(step: Step, recipe: Recipe, features: Features, encoder: Encoder) -> Iterator[str]:
+    schema = recipe.inputs.schema
+    for name in step.prepared.read.strays:
+        kind = schema.columns[name].kind
+        yield f"Some cells of {name!r} are no {kind}s. They are counted, and taken as missing."
+    if len(features.keys) == recipe.inputs.max_keys and schema.options.by:
+        yield "--max-keys is reached. Further keys get the shared weights alone, and no lags."
+    if encoder.clipped >= _MANY_CLIPPED:
+        yield "Many rows hold a value far beyond all others, and teach nothing. Is it a code for --missing?"
+    if features.lags and features.lags.disordered:
+        yield DISORDERED
+    yield from _about_classes(encoder.classes, schema)
+    yield from _about_features(step, features, encoder)
+
+
+def _about_classes(classes: list[str], schema: Schema) -> Iterator[str]:
+    positive = values.level(schema.options.positive)
+    if positive and len(classes) == 2 and positive not in classes:
+        yield f"--positive {positive!r} is neither of the classes, so {classes[1]!r} is taken."
+    if schema.guessed and len(classes) > _FEW_CLASSES and classes[0] in ("0", "1"):
+        yield (
+            f"{schema.target!r} was taken for classes, but now holds many whole numbers. "
+            "If it is a count, start a new run with --task regression."
+        )
+
+
+def _about_features(step: Step, features: Features, encoder: Encoder) -> Iterator[str]:
+    due = encoder.rows - len(step.taught.rows) < _FEATURE_TRIAL_ROWS <= encoder.rows
+    if not due or len(encoder.slots.names) == encoder.slots.cap:
+        return
+    for name in filter(step.prepared.rows.numbers.__contains__, features.names):
+        if (slot := encoder.slots.find(name)) is None or not encoder.scales[slot]["variance"]:
+            yield f"The feature {name} has been missing or constant so far, and so adds nothing."

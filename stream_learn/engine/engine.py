@@ -1,0 +1,199 @@
+"""The engine's public face: a batch of records in, predictions out, and the state moved on.
+
+Everything here obeys the one rule: the state depends on the settings and the sequence of records, and
+not on how they are cut into batches.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, convert, field
+
+from stream_learn.base.arrays import Arrays, Floats, nested, section
+from stream_learn.base.errors import InputError
+from stream_learn.data import values
+from stream_learn.data.batch import Batch
+from stream_learn.data.durations import seconds
+from stream_learn.data.prediction import Prediction
+from stream_learn.data.rows import Levels, Rows
+from stream_learn.data.schema.labels import Refusals, is_late
+from stream_learn.encoding.encoded import Encoded
+from stream_learn.encoding.encoder import MAX_CLASSES, Encoder
+from stream_learn.engine import advice
+from stream_learn.engine.insight import Insight
+from stream_learn.engine.model import Recall
+from stream_learn.engine.models import Models
+from stream_learn.engine.recipe import Recipe
+from stream_learn.engine.scoring import baselines
+from stream_learn.engine.scoring.board import Drift, Scoreboard
+from stream_learn.engine.step import Predicted, Prepared, Step
+from stream_learn.engine.waiting.delay import Delay
+from stream_learn.engine.waiting.join import Join
+from stream_learn.engine.waiting.protocol import Waiting
+from stream_learn.learners.parts.learner import Learner
+
+
+class Counts(Struct):
+    arrived: int = 0  # usable rows. A row's ticket is its number among them
+    rejected: int = 0
+    strays: dict[str, int] = field(default_factory=dict)
+
+
+class Engine:
+    def __init__(self, recipe: Recipe, learners: Mapping[str, Learner]) -> None:
+        self.recipe, self.schema, self.learners = recipe, recipe.inputs.schema, dict(learners)
+        self.classify = self.schema.task == "classification"
+        self.features = recipe.inputs.features()
+        options = self.schema.options
+        self._encoder = Encoder(
+            self.classify, values.level(options.positive), recipe.max_features, options.by
+        )
+        self._waiting = self._way_of_waiting()
+        self._models = Models(self._encoder, learners)
+        self._baselines = baselines.init()
+        self.names, self.late, self.insight = self._models.names, self._waiting.late, Insight(self._models)
+        self.board = Scoreboard(self.names + baselines.names(self.classify), self.classify, recipe.threshold)
+        self.counts = Counts()
+
+    def step(self, batch: Batch) -> Step:
+        """Predict, score and learn each record in turn."""
+        prepared = self.prepare(batch)
+        rows = prepared.rows
+        grows = np.ones(len(rows), np.bool_) if self.late else rows.weight > 0
+        labels = prepared.labels if len(rows) == len(batch) else prepared.labels[prepared.kept]
+        arrivals, taught = self._waiting.admit(
+            prepared, self._encoder.lay_out(rows, labels, grows), self._play
+        )
+        return Step(prepared, arrivals, taught, self._score(taught))
+
+    def prepare(self, batch: Batch) -> Prepared:
+        """The part of a step that comes before the encoder."""
+        read = self.schema.read(batch)
+        labels, refusals = self._encoder.labels(read.y, read.weight), Refusals(batch)
+        if self.classify:
+            surplus = np.flatnonzero(np.isnan(labels) & (read.weight > 0))
+            refusals.add(surplus, f"its class is new, and there are {MAX_CLASSES} already")
+        if self._waiting.apart and read.offered is not None:
+            refusals.add_bad_weights(read.offered, self.schema.options)
+        rejects = dict(sorted((refusals.rejects | read.rejects).items()))
+        wanted = ~is_late(batch)
+        wanted[list(rejects)] = False
+        kept = np.flatnonzero(wanted)
+        rows = self.features.derive(read if len(kept) == len(batch) else read[kept])
+        tickets = np.arange(self.counts.arrived, self.counts.arrived + len(kept))
+        self.counts.arrived += len(kept)
+        self.counts.rejected += len(rejects)
+        if read.strays:
+            self.counts.strays = dict(Counter(self.counts.strays) + Counter(read.strays))
+        return Prepared(batch, read, labels, rejects, kept, rows, tickets)
+
+    def flush(self) -> Predicted | None:
+        """Learn the labels that are known but held back, because the source has ended."""
+        if taught := self._waiting.flush(self._play):
+            self._score(taught)
+        return taught
+
+    def predict(self, rows: Rows) -> dict[str, Prediction]:
+        """Each model's answer for rows that have their derived features. Nothing is learnt."""
+        return self._models.predict(rows)
+
+    def warm_up(self) -> None:
+        """Load the kernels, which would otherwise delay the first rows."""
+        nothing = self._encoder.lay_out(Rows(np.zeros(0), np.zeros(0)), np.zeros(0), np.zeros(0, np.bool_))
+        self._score(Predicted(np.zeros(0, np.int64), nothing.rows, self._play(nothing, None)))
+
+    def warnings(self, step: Step) -> Iterator[str]:
+        """What seems to be going wrong, after this step."""
+        yield from advice.after(step, self.recipe, self.features, self._encoder)
+        yield from self._waiting.warnings(step.prepared, self.classes)
+
+    @property
+    def rows(self) -> int:
+        """How many rows have been learnt."""
+        return self._encoder.rows
+
+    @property
+    def clipped(self) -> int:
+        return self._encoder.clipped
+
+    @property
+    def unlabelled(self) -> int:
+        return self.counts.arrived - self.rows - len(self._waiting)
+
+    @property
+    def waiting(self) -> dict[str, int]:
+        """How many rows and labels wait, and what became of the others."""
+        return self._waiting.counts()
+
+    @property
+    def progress(self) -> int:
+        """The rows learnt or, where labels come late, the rows arrived."""
+        return self.counts.arrived if self.late else self.rows
+
+    @property
+    def decided(self) -> int:
+        """The `progress` up to which no row can still get the default label."""
+        first = self._waiting.first_undecided()
+        return self.progress if first is None else first
+
+    @property
+    def classes(self) -> list[str]:
+        return self._encoder.classes
+
+    @property
+    def positive(self) -> int:
+        return self._encoder.positive
+
+    def digest(self) -> str:
+        return self._models.digest(self.features.dump()[1])
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        parts = {
+            "encoder": self._encoder,
+            "features": self.features,
+            "scores": self.board,
+            "late": self._waiting,
+        }
+        dumps = {name: part.dump() for name, part in parts.items()}  # type: ignore[attr-defined]
+        names = {name: dump[0] for name, dump in dumps.items()} | {"counts": self.counts}
+        arrays = nested(model=self._models.dump(), **{name: dump[1] for name, dump in dumps.items()})
+        return names | {"learners": list(self.learners)}, arrays | {"baselines": self._baselines}
+
+    def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
+        """Take up a `dump`. Learners, scores or waiting rows that are not in it start cold."""
+        self._encoder.restore(names["encoder"], section(arrays, "encoder"))
+        self.features.restore(names["features"], section(arrays, "features"))
+        if "scores" in names:
+            self.board.restore(names["scores"], section(arrays, "scores"))
+        if "late" in names:
+            same = names["learners"] == list(self.learners)
+            self._waiting.restore(names["late"], section(arrays, "late"), same_models=same)
+        self._models.restore(names["learners"], section(arrays, "model"))
+        self._baselines, self.counts = arrays["baselines"], convert(names["counts"], Counts)
+
+    def _play(self, encoded: Encoded, recall: Recall | None) -> Floats:
+        out = np.empty((len(self.board.series), len(encoded.rows), self._models.outputs))
+        self._models.run(encoded, out, recall)
+        baselines.predict(self._baselines, self.classify, encoded.rows, out[-2], out[-1])
+        return out
+
+    def _score(self, taught: Predicted) -> list[Drift]:
+        return self.board.add(taught.rows, taught.predictions, self.positive)
+
+    def _way_of_waiting(self) -> Waiting:
+        late, delay = self.recipe.late, self.recipe.inputs.delay
+        if late.labels:
+            wait = seconds(late.label_wait) if late.label_wait else math.inf
+            return Join(wait, self._default_label(late.default_label), late.max_waiting)
+        return Delay(delay, late.max_waiting) if delay else Waiting()
+
+    def _default_label(self, text: str | None) -> float | None:
+        if text is None:
+            return None
+        y = Levels.of([values.level(text)]) if self.classify else np.array([values.number(text)])
+        if math.isnan(label := self._encoder.labels(y, np.ones(1))[0]):
+            raise InputError(f"--default-label {text!r} is no label for {self.schema.task}. Check --task.")
+        return float(label)

@@ -1,0 +1,85 @@
+"""What the models have learnt, in the data's own names and units."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_learn.base.arrays import Floats
+from stream_learn.encoding.encoder import Encoder
+from stream_learn.engine.model import Model
+from stream_learn.engine.models import Models
+from stream_learn.learners.parts import mixer
+from stream_learn.learners.registry import BLEND
+
+
+class Insight:
+    """Reads the state, and changes nothing."""
+
+    def __init__(self, models: Models) -> None:
+        self._models, self._encoder = models, models.encoder
+
+    def weights(self, key: str | None = None) -> dict[str, dict[str, Any]]:
+        """Those of each linear model."""
+        found = {name: _weights(model, self._encoder, key) for name, model in self._models.by_name.items()}
+        return {name: weights for name, weights in found.items() if weights}
+
+    def leads(self) -> dict[str, dict[str, Any]]:
+        """Which lane leads each learner, and which model the blend."""
+        models = self._models.by_name
+        mixes = {name: (it.learner.describe_lanes(it.dims), it.shares) for name, it in models.items()}
+        mixes[BLEND] = list(models), mixer.shares(self._models.blend)
+        return {
+            name: {"leader": members[shares.argmax()], "share": float(shares.max())}
+            for name, (members, shares) in mixes.items()
+            if len(shares) > 1
+        }
+
+    def features(self) -> dict[str, tuple[float, float] | None]:
+        """Each feature with a slot of its own, in order, and a number's mean and deviation."""
+        scales = self._encoder.scales[["count", "average", "variance"]].tolist()
+        named = zip(self._encoder.slots.names[1:], scales[1:], strict=False)
+        return {name: (mean, variance**0.5) if count else None for name, (count, mean, variance) in named}
+
+    def occupancy(self) -> dict[str, int]:
+        """How many features have a slot of their own, and how full the slots are that hashed ones share."""
+        slots = self._encoder.slots
+        named = {"features": len(slots.names), "max_features": slots.cap}
+        return named | {"hashed_slots": len(slots.taken), "hashed_used": int(slots.taken.sum())}
+
+    def costs(self) -> dict[str, tuple[float, int]]:
+        """The seconds that each model has taken in this process, and the bytes of its state."""
+        return {
+            name: (model.seconds, sum(array.nbytes for array in model.dump().values()))
+            for name, model in self._models.by_name.items()
+        }
+
+
+def _weights(model: Model, encoder: Encoder, key: str | None) -> dict[str, Any] | None:
+    """`intercept` and `coefficients`: of the positive class for two, and under `per_class` for more.
+
+    With a `key`, that key's own weights are added to the shared ones. Hashed slots have no name to show.
+    """
+    lanes = model.learner.weights(model.state)
+    if lanes is None:
+        return None
+    weights = np.nan_to_num(lanes[: len(encoder.slots.names)], posinf=0, neginf=0) @ model.shares
+    slots = {name: slot for slot, name in enumerate(encoder.slots.names[: len(weights)]) if slot}
+    by = encoder.slots.by
+    names = [name for name in slots if by is None or not name.startswith(f"{by}=")]
+    shared = [0, *(slots[name] for name in names)]
+    twins = [f"{by}={key}", *(f"{by}={key}*{name}" for name in names)] if key is not None else []
+    total = weights[shared]
+    for at, twin in enumerate(twins):
+        total[at] += weights[slots[twin]] if twin in slots else 0.0
+
+    if model.learner.standardised:
+        scales = encoder.scales[shared]
+        total[1:] *= np.where(scales["count"] > 0, scales["inverse"], 1.0)[1:, None]
+        total[0] += scales["average"][0] - scales["average"][1:] @ total[1:]
+
+    def named(unit: Floats) -> dict[str, Any]:
+        return {"intercept": float(unit[0]), "coefficients": dict(zip(names, unit[1:].tolist(), strict=True))}
+
+    if total.shape[1] > 1:
+        return {"per_class": {name: named(unit) for name, unit in zip(encoder.classes, total.T, strict=True)}}
+    return named(0.0 - total[:, 0] if encoder.classify and encoder.positive else total[:, 0])

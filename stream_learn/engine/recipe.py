@@ -1,0 +1,30 @@
+"""The settings that a run keeps for life, beside its learners."""
+
+from msgspec import Struct
+
+from stream_learn.data.options import FileOptions
+from stream_learn.data.schema import Schema
+from stream_learn.encoding.features import Features
+from stream_learn.engine.waiting.options import LabelOptions
+
+
+class Inputs(Struct, kw_only=True):
+    """How records become rows. A fitted model stores this too."""
+
+    schema: Schema
+    files: FileOptions
+    expressions: list[str]
+    hidden: list[str]  # columns that are read only for the expressions' sake
+    max_keys: int
+    identified: bool  # whether rows have ids
+    delay: int | float = 0  # rows or seconds
+
+    def features(self) -> Features:
+        return Features(self.schema, self.expressions, self.hidden, self.delay, self.max_keys)
+
+
+class Recipe(Struct, kw_only=True):
+    inputs: Inputs
+    late: LabelOptions
+    max_features: int
+    threshold: float

@@ -1,0 +1,123 @@
+"""Test-then-train scores, learning curves and drift events, in bounded memory."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+
+from stream_learn.base.arrays import Arrays, Floats, RecArray
+from stream_learn.base.kernel import bound
+from stream_learn.engine.scoring import drift, ranking, tally
+from stream_learn.engine.scoring.tally import Tally
+
+MAX_EVENTS = 1000  # the latest are kept
+
+
+class Drift(TypedDict):
+    row: int
+    model: str
+
+
+class Scoreboard:
+    """Scores each series of predictions. A row without one is not scored, and weights are ignored."""
+
+    def __init__(self, series: Sequence[str], classify: bool, threshold: float) -> None:
+        self.series, self.classify, self.threshold = list(series), classify, threshold
+        self.events: list[Drift] = []
+        self.alarms = dict.fromkeys((name for name in series if not name.startswith("baseline_")), 0)
+        self.learnt = np.zeros(1, np.int64)
+        self.tally = Tally(
+            np.zeros(len(series), tally.SUMS),
+            np.zeros(len(series), drift.DETECTOR),
+            np.zeros((len(series), tally.CURVE_POINTS, 2)),
+            np.zeros((len(series), 2, 2), np.int64),
+            np.zeros((len(series), 2, tally.BINS if classify else 0), np.int64),
+        )
+        self._add: Callable[..., int] | None = None
+
+    def add(self, rows: RecArray, predictions: Floats, positive: int) -> list[Drift]:
+        """Score `predictions[series, row, class]`, and return any new drift events."""
+        self._widen(predictions.shape[2])
+        self._add = self._add or bound(tally.add, self.tally, self.learnt, len(self.alarms), self.threshold)
+        alarms = np.empty((len(self.series) * (1 + len(rows) // drift.WARM_UP), 2), np.int64)
+        raised = self._add(positive if self.classify else -1, rows, np.ascontiguousarray(predictions), alarms)
+        events = [Drift(row=row, model=self.series[series]) for row, series in alarms[:raised].tolist()]
+        for event in events:
+            self.alarms[event["model"]] += 1
+        self.events = [*self.events, *events][-MAX_EVENTS:] if events else self.events
+        return events
+
+    def absorb(self, other: "Scoreboard", places: Sequence[int], flipped: bool) -> None:
+        """Add a board whose classes are at `places` here. If `flipped`, its positive is our negative."""
+        self._widen(max(places, default=0) + 1)
+        ours, theirs, known = self.tally, other.tally, len(places)
+        for name in ("rows", "loss", "second"):
+            ours.sums[name] += theirs.sums[name]
+        ours.confusion[np.ix_(range(len(self.series)), places, places)] += theirs.confusion[:, :known, :known]
+        ours.histograms[:] += theirs.histograms[:, ::-1, ::-1] if flipped else theirs.histograms
+
+    def _widen(self, classes: int) -> None:
+        if (more := classes - self.tally.confusion.shape[1]) > 0:
+            confusion = np.pad(self.tally.confusion, ((0, 0), (0, more), (0, more)))
+            self.tally, self._add = self.tally._replace(confusion=confusion), None
+
+    def scores(self, positive: int) -> dict[str, dict[str, float | None]]:
+        """Each series' figures. One that does not exist yet is None."""
+        return {name: self._figures(i, positive) for i, name in enumerate(self.series)}
+
+    def _figures(self, series: int, positive: int) -> dict[str, float | None]:
+        rows, loss, second, _ = self.tally.sums[series].tolist()
+        if not self.classify:
+            return {"rmse": (loss / rows) ** 0.5 if rows else None, "mae": second / rows if rows else None}
+        figures = {"accuracy": 1 - loss / rows if rows else None}
+        confusion, histogram = self.tally.confusion[series], self.tally.histograms[series]
+        if self.series[series] == "baseline_last":
+            return figures
+        figures["log_loss"] = second / rows if rows else None
+        if len(confusion) == 2:
+            ranked, hits = histogram.any(axis=1).all(), confusion[positive, positive]
+            chosen, actual = confusion[:, positive].sum(), confusion[positive].sum()
+            figures["roc_auc"] = ranking.roc_auc(histogram) if ranked else None
+            figures["average_precision"] = ranking.average_precision(histogram) if ranked else None
+            figures["precision"] = float(hits / chosen) if chosen else None
+            figures["recall"] = float(hits / actual) if actual else None
+        return figures
+
+    def losses(self) -> dict[str, tuple[float, float]]:
+        """Each scored series' recent and overall loss: the RMSE, or the share of mistakes."""
+        power = 1.0 if self.classify else 0.5
+        named = zip(self.series, self.tally.sums.tolist(), strict=True)
+        return {
+            name: (recent**power, (loss / rows) ** power) for name, (rows, loss, _, recent) in named if rows
+        }
+
+    def curves(self, points: int = 64) -> dict[str, list[tuple[int, float]]]:
+        """Each series' loss over consecutive stretches, as (rows learnt by its end, loss)."""
+        learnt = int(self.learnt[0])
+        width = tally.point_width(learnt)
+        merged = max(1, -(-learnt // (width * points)))
+        starts = np.arange(0, tally.CURVE_POINTS, merged)
+        ends = np.minimum((starts + merged) * width, learnt).tolist()
+        power = 1.0 if self.classify else 0.5
+        return {
+            name: [
+                (end, (loss / rows) ** power) for end, (rows, loss) in zip(ends, curve, strict=True) if rows
+            ]
+            for name, curve in zip(
+                self.series, np.add.reduceat(self.tally.curves, starts, axis=1).tolist(), strict=True
+            )
+        }
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        names = {"series": self.series, "events": self.events, "alarms": self.alarms}
+        return names, self.tally._asdict() | {"learnt": self.learnt}
+
+    def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
+        """Take up the stored series that are still here."""
+        self._widen(arrays["confusion"].shape[1])
+        self.learnt[:] = arrays["learnt"]
+        self.events = [event for event in names["events"] if event["model"] in self.alarms]
+        self.alarms = {name: names["alarms"].get(name, 0) for name in self.alarms}
+        for old, name in enumerate(names["series"]):
+            for field, array in self.tally._asdict().items() if name in self.series else ():
+                array[self.series.index(name)] = arrays[field][old]

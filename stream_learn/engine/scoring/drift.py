@@ -1,0 +1,30 @@
+"""The Page-Hinkley test (Page 1954) for a lasting rise in a model's error."""
+
+from stream_learn.base.arrays import Rec, rec_dtype
+from stream_learn.base.kernel import inlined
+
+WARM_UP = 100  # rows after a start or an alarm, in which the level is only measured
+_MEMORY = 10_000.0  # rows. Longer notices a slower rise, and forgets a past level later
+_ALLOWANCE = 0.5  # the rise that is let pass. Lower notices smaller ones, and more chance
+_LARGEST_STEP = 3.0  # so that no handful of outliers is a drift
+_THRESHOLD = 50.0  # higher raises fewer false alarms, and true ones later
+
+DETECTOR = rec_dtype(count="f8", level="f8", spread="f8", excess="f8")
+
+
+@inlined
+def alarms(detector: Rec, error: float, negligible: float) -> bool:
+    """Take in one row's error. It is measured in units of its own long-run size, so scale does not matter."""
+    rise = error - detector.level
+    if detector.count >= WARM_UP:
+        unit = max(detector.level, detector.spread) + negligible
+        detector.excess = max(detector.excess + min(rise / unit, _LARGEST_STEP) - _ALLOWANCE, 0.0)
+        rise = min(rise, 100 * unit)
+    detector.count = min(detector.count + 1, _MEMORY)
+    share = 1.0 / detector.count
+    detector.level += share * rise
+    detector.spread += share * (abs(rise) - detector.spread)
+    if detector.excess < _THRESHOLD:
+        return False
+    detector.count = detector.level = detector.spread = detector.excess = 0.0
+    return True

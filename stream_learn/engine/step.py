@@ -1,0 +1,40 @@
+"""What a batch has become at each stage of a step."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stream_learn.base.arrays import Bools, Floats, Ints, RecArray
+from stream_learn.data.batch import Batch, Reject
+from stream_learn.data.rows import Rows
+from stream_learn.engine.scoring.board import Drift
+
+
+class Prepared(NamedTuple):
+    """A batch, normalised. `rows` are those of its records at `kept`, with the derived features."""
+
+    batch: Batch
+    read: Rows
+    labels: Floats  # of `read`
+    rejects: dict[int, Reject]
+    kept: Ints
+    rows: Rows
+    tickets: Ints  # of `rows`: their numbers in order of arrival
+
+
+class Predicted(NamedTuple):
+    """Rows as the learners met them, and what each model and baseline had predicted for them."""
+
+    tickets: Ints
+    rows: RecArray
+    predictions: Floats  # [series, row, class]
+
+    def only(self, chosen: Bools) -> "Predicted":
+        return Predicted(self.tickets[chosen], self.rows[chosen], self.predictions[:, chosen])
+
+
+@dataclass(frozen=True)
+class Step:
+    prepared: Prepared
+    arrivals: Predicted
+    taught: Predicted  # the same as `arrivals`, unless labels come late
+    drifts: list[Drift]

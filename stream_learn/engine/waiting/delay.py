@@ -1,0 +1,82 @@
+"""`--delay`: each label is learnt only once enough rows or time have passed, as River's `delay` does it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from stream_learn.base.arrays import Arrays, Floats, Ints, nested, section
+from stream_learn.encoding.encoded import Encoded
+from stream_learn.encoding.lags import DISORDERED
+from stream_learn.engine.step import Predicted, Prepared
+from stream_learn.engine.waiting.held import Events, Held
+from stream_learn.engine.waiting.protocol import Play, Waiting
+
+
+class Delay(Waiting):
+    """A label is learnt just before the first row that is `delay` later. Time never runs backwards."""
+
+    late = True
+
+    def __init__(self, delay: int | float, max_waiting: int) -> None:
+        self.held = Held()
+        self._delay, self._max_waiting = delay, max_waiting
+        self._disordered = False  # whether this process has met a row whose label was already overdue
+        self._clock = np.full(1, -np.inf)
+        self._next = np.zeros(1, np.int64)  # the first ticket that has not been let go
+
+    def __len__(self) -> int:
+        return len(self.held)
+
+    def admit(self, prepared: Prepared, encoded: Encoded, play: Play) -> tuple[Predicted, Predicted]:
+        if not len(prepared.rows):
+            return super().admit(prepared, encoded, play)
+        events, done = self._schedule(encoded, prepared.tickets, prepared.rows.time)
+        played = self.held.play(events, done, play, lanes=True)
+        return played.only(events.arrives), played
+
+    def _schedule(self, encoded: Encoded, tickets: Ints, times: Floats | None) -> tuple[Events, Ints]:
+        """The events that these arrivals set off, and the tickets that are then done with."""
+        now = tickets.astype(np.float64)
+        if isinstance(self._delay, float) and times is not None:
+            now = np.fmax.accumulate(np.fmax(times, self._clock))
+            self._clock[0] = now[-1]
+            self._disordered |= bool((times + self._delay < now).any())
+        self.held.add(encoded, tickets, now + self._delay)
+        first = np.searchsorted(self.held["tickets"], self._next[0])
+        last = max(
+            np.searchsorted(self.held["due"], now[-1], "right"),
+            np.searchsorted(self.held["tickets"], tickets[-1] - self._max_waiting, "right"),
+        )
+        old = slice(first, min(last, len(self.held["tickets"]) - 1))
+        after_itself = self.held["tickets"][old] - tickets[0] + 1
+        before = np.clip(
+            np.searchsorted(now, self.held["due"][old]), after_itself, after_itself + self._max_waiting - 1
+        )
+        arrivals = Events(tickets, encoded.rows["y"], np.zeros(len(tickets)), np.ones(len(tickets), np.bool_))
+        labels, done = self._let_go(old)
+        order = np.argsort(np.concatenate([before, np.arange(len(tickets))]), kind="stable")
+        return Events(*(np.concatenate(pair)[order] for pair in zip(labels, arrivals, strict=True))), done
+
+    def flush(self, play: Play) -> Predicted:
+        events, done = self._let_go(slice(np.searchsorted(self.held["tickets"], self._next[0]), None))
+        return self.held.play(events, done, play, lanes=True)
+
+    def _let_go(self, old: slice) -> tuple[Events, Ints]:
+        rows, tickets = self.held["rows"][old], self.held["tickets"][old]
+        self._next[0] = tickets.max(initial=self._next[0] - 1) + 1
+        return Events(tickets, rows["y"], rows["given"], np.zeros(len(tickets), np.bool_)), tickets
+
+    def counts(self) -> dict[str, int]:
+        return {"waiting": len(self.held)}
+
+    def warnings(self, prepared: Prepared, classes: list[str]) -> Iterator[str]:
+        if self._disordered:
+            yield DISORDERED
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        return {}, nested(held=self.held.dump()) | {"clock": self._clock, "next": self._next}
+
+    def restore(self, names: dict[str, Any], arrays: Arrays, *, same_models: bool) -> None:
+        self.held.restore(section(arrays, "held"), same_models)
+        self._clock, self._next = arrays["clock"], arrays["next"]

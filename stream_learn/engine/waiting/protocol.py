@@ -1,0 +1,48 @@
+"""What the engine asks of every way in which labels come."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from stream_learn.base.arrays import Arrays, Floats
+from stream_learn.encoding.encoded import Encoded
+from stream_learn.engine.model import Recall
+from stream_learn.engine.step import Predicted, Prepared
+
+Play: TypeAlias = Callable[[Encoded, Recall | None], Floats]
+"""Has the models predict, then learn, each row in turn. It returns `[series, row, class]`."""
+
+
+class Waiting:
+    """Decides when each row is learnt. Here labels come in their rows, so nothing waits."""
+
+    late = False  # whether a row may be learnt after later ones have been predicted
+    apart = False  # whether a row without a label may yet get one
+
+    def __len__(self) -> int:
+        """How many rows have been predicted, and wait to be learnt."""
+        return 0
+
+    def admit(self, prepared: Prepared, encoded: Encoded, play: Play) -> tuple[Predicted, Predicted]:
+        """Play the new rows and whatever falls due among them. Return those rows, and all played."""
+        played = Predicted(prepared.tickets, encoded.rows, play(encoded, None))
+        return played, played
+
+    def flush(self, play: Play) -> Predicted | None:
+        """Play the labels that are known but held back, because the source has ended."""
+        return None
+
+    def first_undecided(self) -> int | None:
+        """The ticket of the oldest row that may yet get the default label."""
+        return None
+
+    def counts(self) -> dict[str, int]:
+        return {}
+
+    def warnings(self, prepared: Prepared, classes: list[str]) -> Iterator[str]:
+        return iter(())
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        return {}, {}
+
+    def restore(self, names: dict[str, Any], arrays: Arrays, *, same_models: bool) -> None:
+        """Take up a `dump`. The forecasts of other models than the present ones are dropped."""

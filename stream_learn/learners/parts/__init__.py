@@ -1,0 +1,1 @@
+"""What learners share: their contract, the gradient step, class scores and the mixer."""

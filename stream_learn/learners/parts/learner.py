@@ -1,0 +1,83 @@
+"""The contract that every learner fits."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Annotated, ClassVar, NamedTuple, TypeAlias
+
+from msgspec import Meta, Struct
+
+from stream_learn.base.arrays import Arrays, Floats, RecArray
+from stream_learn.base.lanes import Packed
+from stream_learn.data.options import Task
+from stream_learn.encoding.encoded import Encoded
+
+Kernel: TypeAlias = Callable[[RecArray, RecArray, Packed], None]
+"""Takes rows and their entries. For each row in turn it writes `forecasts[row, class]`, then learns."""
+
+
+class Dimensions(NamedTuple):
+    """What a learner must have room for."""
+
+    slots: int
+    classes: int  # 0 for regression, else at least 2
+    positive: int = 1  # of the first two classes
+    names: Sequence[str] = ()  # of the slots, for a learner that wants dicts
+
+    @property
+    def units(self) -> int:
+        """Two classes share one output, which speaks for class 0."""
+        return self.classes if self.classes > 2 else 1
+
+
+class Learner(Struct, frozen=True, kw_only=True):
+    """A learner's options. Its state is plain arrays: `init` makes them and `bind` advances them.
+
+    A row of weight 0 teaches nothing, so the pass that learns is also the one that predicts.
+    """
+
+    tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
+    max_slots: ClassVar[float] = math.inf  # later ones are ignored
+    pickled: ClassVar[bool] = False
+
+    raw: bool = False
+    l2: Annotated[float, Meta(ge=0, le=1e100)] = 0.0
+
+    def describe_lanes(self, dims: Dimensions) -> list[str]:
+        """A few words on each lane."""
+        return [""]
+
+    def init(self, dims: Dimensions) -> Arrays:
+        """The untrained state. That of a larger `Dimensions` must extend that of a smaller."""
+        raise NotImplementedError
+
+    def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
+        """The kernel, with the state filled in."""
+        raise NotImplementedError
+
+    def grow(self, state: Arrays, dims: Dimensions) -> Arrays:
+        """The state with room for more slots or classes."""
+        larger = self.init(dims)
+        for name, array in state.items():
+            larger[name][tuple(map(slice, array.shape))] = array
+        return larger
+
+    def weights(self, state: Arrays) -> Floats | None:
+        """For a linear model, the weights as `[slot, unit, lane]`."""
+        return state.get("weights")
+
+    @property
+    def standardised(self) -> bool:
+        """Whether the weights apply to standardised values, rather than to the data's own units."""
+        return not self.raw
+
+    def store(self, state: Arrays) -> Arrays:
+        """The state as a snapshot holds it."""
+        return state
+
+    def fetch(self, stored: Arrays) -> Arrays:
+        """The inverse of `store`."""
+        return stored
+
+    def margins(self, state: Arrays, encoded: Encoded) -> Floats | None:
+        """Half the width of each row's predictive interval, if the learner knows it."""
+        return None

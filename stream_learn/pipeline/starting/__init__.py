@@ -1,0 +1,1 @@
+"""How a new run begins, and whether a command agrees with a stored one."""

@@ -1,0 +1,67 @@
+"""Whether a command's settings are those of a stored run. A flag that is left out always agrees."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import msgspec
+
+from stream_learn.learners import registry
+from stream_learn.pipeline.settings import GROUPS, Options, flag_of
+
+_LASTING = ("models", "columns", "features", "late", "start", "files")
+
+
+def lasting(options: Options) -> dict[str, Any]:
+    """The given options that a run keeps for life, as JSON. Its models are described apart."""
+    keys = {key for group in _LASTING for key in GROUPS[group].__struct_fields__} - {"model"}
+    return _as_json({key: value for key, value in options.given.items() if key in keys})
+
+
+def differences(manifest: Mapping[str, Any], options: Options, free: Collection[str] = ()) -> list[str]:
+    """A few words on each given option, other than the `free` ones, that the run has otherwise."""
+    typed, settled = manifest["options"], _settled(manifest)
+    found = [
+        f"{flag_of(key)} was {spelt(typed.get(key, settled.get(key))) or 'not set'}"
+        for key, value in lasting(options).items()
+        if key not in free and value not in (typed.get(key), settled.get(key))
+    ]
+    if options.models.model and "model" not in free:
+        asked = described(options, typed)
+        if list(asked) != list(manifest["models"]):
+            found.append(f"the models were {', '.join(manifest['models'])}")
+        found += changed_models(manifest["models"], asked)
+    return found
+
+
+def described(options: Options, typed: Mapping[str, Any]) -> dict[str, Any]:
+    learners = registry.build(options.models.model, options.models.raw or typed.get("raw", False))
+    return _as_json({name: registry.describe(learner) for name, learner in learners.items()})
+
+
+def changed_models(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
+    """How the models that are in both differ."""
+    return [
+        f"{name} had {key}={value}"
+        for name, own in stored.items()
+        for key, value in own.items()
+        if asked.get(name, {}).get(key, value) != value
+    ]
+
+
+def spelt(value: Any) -> str:
+    """A stored option as it would be typed."""
+    return (
+        "" if value is None or value is False else ",".join(value) if isinstance(value, list) else str(value)
+    )
+
+
+def _settled(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """Every option as the run has it, whether it was typed, inferred or a default."""
+    recipe, inputs = manifest["recipe"], manifest["recipe"]["inputs"]
+    unstored = {"raw": False, "offset": "earliest", "feature": [], "skip": manifest["trail"]["skips"]}
+    own = {"task": inputs["schema"]["task"], "max_keys": inputs["max_keys"]}
+    return recipe | recipe["late"] | inputs["files"] | inputs["schema"]["options"] | own | unstored
+
+
+def _as_json(value: Any) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))

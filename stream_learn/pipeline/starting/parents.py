@@ -1,0 +1,65 @@
+"""Which snapshot `--from` means."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from stream_learn.base.errors import InputError
+from stream_learn.pipeline.reading import Skip
+from stream_learn.pipeline.settings import instant
+from stream_learn.runs import files
+from stream_learn.runs.find import Found, newest, of_run
+from stream_learn.runs.format import Snapshot
+from stream_learn.runs.run import cursor_in
+from stream_learn.runs.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def starting_point(text: str) -> Found:
+    """What `--from SNAPSHOT|RUN[@TIME]` means."""
+    folder, _, when = text.rpartition("@")
+    path = Path(text if Path(text).exists() or not folder else folder)
+    if Store(path).partitions():
+        raise InputError(
+            f"{path} is a group's run, with a model for each partition. Name one: {path}/partitions/N."
+        )
+    found = of_run(*newest(path)[0])
+    return found if path == Path(text) else _as_of(Store(path), instant(when))
+
+
+def before(skips: Sequence[str], path: Path, snapshot: Snapshot, *, pinned: bool) -> Found:
+    """This snapshot or, unless it is `pinned`, its run's last one from which these ranges can be left out."""
+    if not (read := _already_read(skips, snapshot)):
+        return path, snapshot
+    if not pinned and (store := Store.holding(path)):
+        for found in store.newest_first():
+            if not _already_read(skips, found[1]):
+                return found
+    raise InputError(
+        f"{path} has already read past the start of --skip {read[0]}. Name an earlier snapshot or run."
+    )
+
+
+def _already_read(skips: Sequence[str], snapshot: Snapshot) -> list[str]:
+    cursor = cursor_in(snapshot)
+    return [
+        text
+        for text in skips
+        if (cursor.records or cursor.parent)
+        and text not in cursor.skips
+        and Skip.parse(text).begins_before(cursor.position, cursor.record_time)
+    ]
+
+
+def _as_of(store: Store, moment: float) -> Found:
+    """The last snapshot written by then. A time before the run began can only mean that of its records."""
+    if not store.exists():
+        raise InputError(f"{store.folder} is one snapshot, so it takes no @TIME. Name its run instead.")
+    by_records = files.read_named(store.origin).manifest["time"] > moment
+    for path, snapshot in store.newest_first():
+        at = cursor_in(snapshot).record_time if by_records else snapshot.manifest["time"]
+        if at is not None and at <= moment:
+            return path, snapshot
+    log.warning(f"{store.folder} has kept no snapshot from before that time, so its origin is taken.")
+    return store.origin, files.read(store.origin)

@@ -1,0 +1,51 @@
+"""Whether late labels are classes. They may come long after the records that settle everything else."""
+
+import logging
+import math
+import threading
+
+from stream_learn.base.errors import InputError
+from stream_learn.data import values
+from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Position
+from stream_learn.data.schema import infer
+from stream_learn.data.schema.labels import label_cells
+from stream_learn.learners import registry
+from stream_learn.pipeline.reading import open_as_asked, with_head
+from stream_learn.pipeline.settings import Options
+
+log = logging.getLogger(__name__)
+
+_PAUSE_SECONDS = 0.5
+
+
+def are_classes(address: str, start: Position, head: Batch, options: Options, stop: threading.Event) -> bool:
+    """If the flags and the head leave the task open, ask the first labels, or else `--default-label`."""
+    if not options.late.labels or _is_settled(head, options):
+        return False
+    with open_as_asked(address, options) as source:
+
+        def first_labels() -> Batch:
+            ends = {
+                number: end for number, end in source.locate("latest").items() if number >= LABEL_PARTITIONS
+            }
+            return with_head(source.batches(start, ends), stop=stop)[0]
+
+        if not len(labels := first_labels()):
+            if (default := options.late.default_label) is not None:
+                return math.isnan(number := values.number(default)) or number in (-1, 0, 1)
+            if options.run.until_end:
+                raise InputError(
+                    f"{options.late.labels} has no label yet to tell the task from. Pass --task."
+                )
+            log.info("Waiting for a first label to settle the task. --task starts at once.")
+        while not len(labels) and not stop.wait(_PAUSE_SECONDS):
+            labels = first_labels()
+    return infer(labels, options.columns).task == "classification"
+
+
+def _is_settled(head: Batch, options: Options) -> bool:
+    if options.columns.task or options.columns.positive or not len(head):
+        return True
+    if any(len(learner.tasks) == 1 for learner in registry.build(options.models.model).values()):
+        return True
+    return label_cells(head, infer(head, options.columns).target).null_count < len(head)

@@ -1,0 +1,158 @@
+"""What `learn` and `inspect` say of a run, as JSON. A group's partitions are summed up as one model."""
+
+import hashlib
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stream_learn.base.errors import InputError
+from stream_learn.data import values
+from stream_learn.encoding.encoder import positive_of
+from stream_learn.engine.engine import Engine
+from stream_learn.engine.ensemble import Ensemble
+from stream_learn.engine.scoring.board import Scoreboard
+from stream_learn.runs.run import Run
+from stream_learn.runs.store import Store
+
+
+def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
+    """With a `--by` key, the weights are that key's."""
+    engines, cursor = [run.engine for run in runs], runs[0].cursor
+    first, ensemble = engines[0], Ensemble(engines)
+    classes = ensemble.classes
+    positive = positive_of(classes, values.level(first.schema.options.positive))
+    digests = [engine.digest() for engine in engines]
+    summary = {
+        "task": first.schema.task,
+        "target": first.schema.target,
+        "source": cursor.source,
+        "rows": sum(engine.rows - cursor.head_start for engine in engines) + cursor.head_start,
+        "unlabelled": sum(engine.unlabelled for engine in engines),
+        "rejected": sum(engine.counts.rejected for engine in engines),
+        "clipped": sum(engine.clipped for engine in engines),
+        "strays": _added(engine.counts.strays for engine in engines),
+        "digest": digests[0]
+        if len(runs) == 1
+        else hashlib.sha256("".join(digests).encode()).hexdigest()[:32],
+        "scores": _board(engines, classes, positive).scores(positive),
+        "weights": _weights(ensemble.engines, classes[positive] if len(classes) == 2 else None, key),
+        "leads": max(engines, key=lambda engine: engine.rows).insight.leads(),
+        "drift": sorted(
+            (event for it in engines for event in it.board.events), key=lambda event: event["row"]
+        ),
+        "position": {
+            str(number): {"offset": offset, "row": row}
+            for run in runs
+            for number, (offset, row) in sorted(run.cursor.position.items())
+        },
+    }
+    if first.classify:
+        summary |= {"classes": classes} | ({"positive": classes[positive]} if len(classes) == 2 else {})
+    if first.late:
+        summary["labels"] = _added(engine.waiting for engine in engines)
+    if gaps := [gap for run in runs for gap in run.cursor.gaps]:
+        summary["lost"] = [dict(zip(("partition", "first", "last"), gap, strict=True)) for gap in gaps]
+    if cursor.grouped:
+        summary["partitions"] = {
+            str(number): {"rows": run.engine.rows, "digest": digest}
+            for run, digest in zip(runs, digests, strict=True)
+            for number in run.cursor.position
+        }
+    return strict(summary)
+
+
+def inspect(path: Path, runs: Sequence[Run], key: str | None) -> dict[str, Any]:
+    """The summary, with the settings and the snapshots."""
+    run = max(runs, key=lambda run: run.engine.rows)
+    engine, keys = run.engine, {name for run in runs for name in run.engine.features.keys.names}
+    if key is not None and (key := values.level(key)) not in keys:
+        by = engine.schema.options.by
+        raise InputError(
+            f"The run has seen no {by} {key!r}." if by else "--key needs a run learnt with --by."
+        )
+    found = summarise([run for run in runs if key is None or key in run.engine.features.keys.names], key)
+    found = summarise(runs) | {"weights": found["weights"]} if key else found
+    found |= {
+        "settings": {
+            "models": run.models(),
+            "options": run.options,
+            "columns": engine.schema.kinds(),
+            "features": engine.features.names,
+        },
+        "table": engine.insight.occupancy(),
+        "snapshots": Store(path).listing(),
+    }
+    if engine.schema.options.by:
+        found["keys"] = len(keys)
+    if run.cursor.parent:
+        found["from"] = {"snapshot": run.cursor.parent, "rows": run.cursor.head_start}
+    return strict(found)
+
+
+def strict(value: Any) -> Any:
+    """Plain JSON, with null for what is not finite.
+
+    >>> strict({"a": (np.int64(1), math.inf)})
+    {'a': [1, None]}
+    """
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {name: strict(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _added(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total = Counter[str]()
+    for each in counts:
+        total.update(each)
+    return dict(total)
+
+
+def _disagrees(engine: Engine, positive: str | None) -> bool:
+    """A partition that met two classes in the other order may take the other for the positive one."""
+    classes = engine.classes
+    return positive is not None and bool(classes) and (classes[0] == positive) != (engine.positive == 0)
+
+
+def _board(engines: Sequence[Engine], classes: Sequence[str], positive: int) -> Scoreboard:
+    first = engines[0].board
+    if len(engines) == 1:
+        return first
+    total = Scoreboard(first.series, first.classify, first.threshold)
+    for engine in engines:
+        places = [classes.index(name) for name in engine.classes]
+        total.absorb(
+            engine.board, places, _disagrees(engine, classes[positive] if len(classes) == 2 else None)
+        )
+    return total
+
+
+def _weights(engines: Sequence[Engine], positive: str | None, key: str | None) -> dict[str, Any]:
+    parts = defaultdict(list)
+    for engine in engines:
+        for name, weights in engine.insight.weights(key).items():
+            parts[name].append((weights, engine.rows, -1 if _disagrees(engine, positive) else 1))
+    return {name: _mean(each) if len(each) > 1 else each[0][0] for name, each in parts.items()}
+
+
+def _mean(parts: Sequence[tuple[dict[str, Any], int, int]]) -> dict[str, Any]:
+    """The mean of (weights, rows, sign) by rows. Where a partition has not met a feature, its weight is 0."""
+    units = defaultdict(list)
+    for weights, rows, _ in parts:
+        for name, unit in weights.get("per_class", {}).items():
+            units[name].append((unit, rows, 1))
+    if units:
+        return {"per_class": {name: _mean(each) for name, each in units.items()}}
+    total, intercept, coefficients = sum(rows for _, rows, _ in parts), 0.0, defaultdict[str, float](float)
+    for weights, rows, sign in parts:
+        intercept += sign * rows / total * weights["intercept"]
+        for name, weight in weights["coefficients"].items():
+            coefficients[name] += sign * rows / total * weight
+    return {"intercept": intercept, "coefficients": coefficients}

@@ -1,0 +1,58 @@
+"""Single files, read whole and written all or nothing."""
+
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.runs import format
+from stream_learn.runs.format import Snapshot
+
+
+def write(path: Path, snapshot: Snapshot, *, overwrite: bool = True) -> None:
+    write_atomically(path, format.encode(snapshot), overwrite=overwrite)
+
+
+def read(path: Path) -> Snapshot:
+    return format.decode(path.read_bytes(), path)
+
+
+def read_named(path: Path) -> Snapshot:
+    """Read a file that a user has named."""
+    try:
+        return read(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Name a run, a snapshot or a fitted model."
+        ) from None
+
+
+def write_atomically(path: Path, content: bytes | memoryview, *, overwrite: bool = True) -> None:
+    """After a crash at any moment, the path holds all of the content or whatever it held before.
+
+    Without `overwrite`, the first of several writers wins.
+    """
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        (os.replace if overwrite else os.link)(partial, path)
+        if os.name == "posix":
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+    except OSError as error:
+        if overwrite or not path.exists():
+            raise StreamLearnError(
+                f"Cannot write {path}: {error.strerror}. What was saved before is whole; "
+                "put this right and run the same command again."
+            ) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()

@@ -1,0 +1,111 @@
+"""A run: an engine, and the cursor of what it has read. A snapshot holds both, so every row counts once."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stream_learn.base.errors import InputError
+from stream_learn.data.batch import Batch, Position
+from stream_learn.engine.engine import Engine
+from stream_learn.engine.recipe import Recipe
+from stream_learn.learners import registry
+from stream_learn.runs.format import Snapshot
+
+
+class Cursor(msgspec.Struct, kw_only=True):
+    """What a run has read, and how much it has written."""
+
+    source: str
+    identity: dict[str, Any]
+    repeatable: bool
+    start: Position
+    position: Position
+    skips: tuple[str, ...] = ()
+    gaps: list[tuple[int, int, int]] = []  # partition, first and last offset: deleted before they were read
+    records: int = 0  # since `start`, rejected ones too
+    record_time: float | None = None  # Kafka's, of the latest record
+    ended: bool = False  # whether the source had no more
+    grouped: bool = False
+    parent: str | None = None  # the snapshot that `--from` meant
+    head_start: int = 0  # the rows that it had learnt
+    written: dict[str, list[int]] = {}  # for each output file, how far it is covered
+
+    def advance(self, batch: Batch) -> None:
+        self.position = self.position | batch.end()
+        if len(batch):
+            self.records, self.ended = self.records + len(batch), False
+            if (stamps := batch.places.timestamp) is not None:
+                self.record_time = max(self.record_time or 0.0, int(stamps.max()) / 1000)
+
+    def narrow(self, partition: int, earliest: tuple[int, int]) -> None:
+        """Keep to one partition of a group's topic. One that was added later starts at its `earliest`."""
+        self.start, self.position = (
+            {partition: position.get(partition, earliest)} for position in (self.start, self.position)
+        )
+
+
+def cursor_in(snapshot: Snapshot) -> Cursor:
+    return msgspec.convert(snapshot.manifest["trail"], Cursor, str_keys=True)
+
+
+def recipe_in(snapshot: Snapshot) -> Recipe:
+    return msgspec.convert(snapshot.manifest["recipe"], Recipe)
+
+
+@dataclass
+class Run:
+    engine: Engine
+    cursor: Cursor
+    options: dict[str, Any]  # the lasting ones that were given, as they were typed
+    path: Path | None = None  # its latest snapshot,
+    time: float | None = None  # and when that was written
+
+    def snapshot(self) -> Snapshot:
+        engine, (state, arrays) = self.engine, self.engine.dump()
+        manifest = {
+            "kind": "run",
+            "time": time.time(),
+            "rows": engine.rows,
+            "options": self.options,
+            "recipe": engine.recipe,
+            "models": self.models(),
+            "trail": self.cursor,
+            "state": state,
+        }
+        return Snapshot(manifest, arrays)
+
+    @classmethod
+    def restore(cls, path: Path | None, snapshot: Snapshot, *, allow_pickle: bool) -> "Run":
+        manifest = snapshot.manifest
+        learners = {name: registry.revive(described) for name, described in manifest["models"].items()}
+        if not allow_pickle and any(learner.pickled for learner in learners.values()):
+            raise InputError(
+                f"{path} holds a River model, and loading one can run any code. "
+                "If you trust the file, pass --allow-pickle."
+            )
+        engine = Engine(recipe_in(snapshot), learners)
+        engine.restore(manifest["state"], snapshot.arrays)
+        return cls(engine, cursor_in(snapshot), manifest["options"], path, manifest["time"])
+
+    def models(self) -> dict[str, dict[str, Any]]:
+        return {name: registry.describe(learner) for name, learner in self.engine.learners.items()}
+
+    def copy(self) -> "Run":
+        manifest, arrays = self.snapshot()
+        manifest = msgspec.json.decode(msgspec.json.encode(manifest | {"time": self.time}))
+        apart = Snapshot(manifest, {name: array.copy() for name, array in arrays.items()})
+        return Run.restore(self.path, apart, allow_pickle=True)
+
+    def settled(self) -> "Run":
+        """The run as it is shown and used: if its source has ended, `--delay` holds no label back.
+
+        The stored run still holds them back, since the source may yet grow.
+        """
+        if not (self.cursor.ended and self.engine.recipe.inputs.delay):
+            return self
+        run = self.copy()
+        run.engine.flush()
+        return run

@@ -1,1 +1,0 @@
-"""The snapshot format, and the folder that holds a run's snapshots."""
