@@ -58,7 +58,12 @@ def predict(run, *rows):
     """The first model's `[row, class]`."""
     engine = run.engine
     read = engine.schema.read(from_records(rows), grow=False)
-    return engine.predict(engine.features.derive(read, advance=False))[engine.names[0]].values
+    return engine.predict(engine.features.derive(read, advance=False), fresh=True)[engine.names[0]].values
+
+
+def state(run):
+    """Every array of a snapshot, which is more than the digest covers."""
+    return {name: array.tolist() for name, array in run.snapshot().arrays.items()}
 
 
 def write_csv(path, rows):

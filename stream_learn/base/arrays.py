@@ -32,7 +32,7 @@ def section(arrays: Arrays, prefix: str) -> Arrays:
 
 def capacity(length: int) -> int:
     """The next power of two, so that growing is rare and an array's size depends on nothing but its use."""
-    return 1 << (length - 1).bit_length()
+    return 1 << int(length - 1).bit_length()
 
 
 def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
@@ -42,3 +42,13 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     larger = np.zeros((capacity(length), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def recast(array: RecArray, dtype: np.dtype[Any]) -> RecArray:
+    """A stored array in today's type. Fields are matched by name, and new ones are 0."""
+    if array.dtype.descr == dtype.descr:
+        return array.view(dtype)
+    found = np.zeros(len(array), dtype)
+    for name in set(dtype.names or ()) & set(array.dtype.names):
+        found[name] = array[name]
+    return found

@@ -23,6 +23,9 @@ ModelName = Annotated[
 Threshold = Annotated[
     float | None, typer.Option(metavar="P", help="Choose the positive class from this probability.")
 ]
+Fresh = Annotated[
+    bool, typer.Option("--fresh", help="Answer as for the very next row, by the last few labels.")
+]
 AllowPickle = Annotated[
     bool, typer.Option("--allow-pickle", help="Load River models, which can run any code.")
 ]

@@ -4,6 +4,7 @@ from typing import Any
 
 from stream_learn.cli.flags import (
     AllowPickle,
+    Fresh,
     ModelArgument,
     ModelName,
     SourceArgument,
@@ -21,6 +22,7 @@ def command(
     source: SourceArgument,
     name: ModelName = None,
     threshold: Threshold = None,
+    fresh: Fresh = False,
     allow_pickle: AllowPickle = False,
     **flags: Any,
 ) -> None:
@@ -28,6 +30,6 @@ def command(
     from stream_learn.pipeline.predictor import load
     from stream_learn.pipeline.tables import to_csv
 
-    predictor = load(model, name, threshold=threshold, allow_pickle=allow_pickle)
+    predictor = load(model, name, threshold=threshold, allow_pickle=allow_pickle, fresh=fresh)
     for number, columns in enumerate(predictor.tables(source, Options.of(flags))):
         say_csv(to_csv(columns, header=number == 0))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stream_learn.cli.flags import AllowPickle, ModelArgument, ModelName, Threshold
+from stream_learn.cli.flags import AllowPickle, Fresh, ModelArgument, ModelName, Threshold
 from stream_learn.pipeline.signals import stop_on_signals
 
 
@@ -25,6 +25,7 @@ def command(
         ),
     ] = None,
     threshold: Threshold = None,
+    fresh: Fresh = False,
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Answer POST /predict, and show a live page. A run is followed; a snapshot stays pinned."""
@@ -32,4 +33,4 @@ def command(
         from stream_learn.web.following import Follower
         from stream_learn.web.service import serve
 
-        serve(Follower(Path(model), name, threshold, allow_pickle), host, port, token, stop)
+        serve(Follower(Path(model), name, threshold, allow_pickle, fresh), host, port, token, stop)

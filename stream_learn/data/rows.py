@@ -49,6 +49,9 @@ class Rows:
     ids: pa.StringArray | None = None
     time: Floats | None = None  # `--time`, in seconds since 1970
     keys: Levels | None = None  # `--by`
+    label_time: Floats | None = None  # `--label-time`, likewise
+    seats: Levels | None = None  # where the keys' own weights are: see `encoding/keys.py`
+    tenures: Ints | None = None
     offered: Floats | None = None  # the weights as they were sent, also of rows that have no label yet
     rejects: dict[int, Reject] = field(default_factory=dict)
     strays: dict[str, int] = field(default_factory=dict)  # by column, the cells that were not of its kind
@@ -57,7 +60,7 @@ class Rows:
         return len(self.weight)
 
     def __getitem__(self, rows: slice | Ints) -> "Rows":
-        """Some of the rows. `offered`, the rejects and the strays stay behind."""
+        """Some of the rows. The fields after `label_time` stay behind."""
         return Rows(
             self.y[rows],
             self.weight[rows],
@@ -66,6 +69,7 @@ class Rows:
             None if self.ids is None else self.ids.take(np.arange(len(self))[rows]),
             None if self.time is None else self.time[rows],
             None if self.keys is None else self.keys[rows],
+            None if self.label_time is None else self.label_time[rows],
         )
 
     def insist(self, outcome: str = "") -> None:

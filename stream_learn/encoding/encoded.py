@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from stream_learn.base.arrays import Ints, RecArray, rec_dtype
+from stream_learn.base.arrays import RecArray, rec_dtype
 
 INTERCEPT = 0
 """The slot of the constant 1, which is the first entry of every row."""
@@ -13,8 +11,8 @@ ENTRY = rec_dtype(
     slot="u4",  # unsigned, so that indexing by it needs no check for negatives
     twin="u2",  # for a key's own copy of an entry, how far back the shared one is; else 0
     level="?",  # a category's level or the intercept, so the value is 1
-    fresh="?",  # the slot's scale has started again: its past values held an outlier
-    raw="f8",  # as it was given, unless that was absurd
+    renewed="?",  # what the slot has learnt is void: its column has changed, or its key has given way
+    raw="f8",  # as it was given, but clipped if far
     value="f8",  # standardised
 )
 
@@ -23,14 +21,18 @@ ROW = rec_dtype(
     stop="i8",
     y="f8",  # the label, or its class's index
     given="f8",  # the weight as it was given; 0 if there is no label. `Shortcut` needs it next to `y`
-    weight="f8",  # divided by the mean weight; 0 also if the row is wild, or only sets the centre
+    target="f8",  # `y`, clipped if far
+    counted="f8",  # `given`, capped; 0 if the row teaches nothing
+    weight="f8",  # `counted` over the mean weight; 0 also if the row only sets the centre
     centre="f8",  # of the labels before this one
+    leap="f8",  # the part of that by which they have just leapt
     scale="f8",
+    reach="f8",
+    tenure="i8",  # of its key: see `keys.py`
     classes="i4",  # how many were known before this row; in regression, 1 once any label is
-    wild="?",  # it holds an absurd value
-    exposed="?",  # one of its entries is fresh
-    fresh="?",  # the labels' scale has started again, and so should the learners
-    moved="?",  # the labels have been wild for so long that this is their new level
+    clipped="?",
+    renews="?",  # one of its entries is renewed
+    restarts="?",  # the labels have changed, so the learners start again after this row
 )
 
 
@@ -39,12 +41,3 @@ class Encoded(NamedTuple):
 
     rows: RecArray
     entries: RecArray
-
-    def take(self, indices: Ints) -> "Encoded":
-        """A copy of these rows, with their entries packed anew."""
-        rows = self.rows[indices]
-        sizes = rows["stop"] - rows["start"]
-        stops = np.cumsum(sizes)
-        entries = self.entries[np.repeat(rows["stop"] - stops, sizes) + np.arange(sizes.sum())]
-        rows["start"], rows["stop"] = stops - sizes, stops
-        return Encoded(rows, entries)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Bools, Floats, grown
+from stream_learn.base.arrays import Arrays, Bools, Floats, RecArray, grown, recast
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.encoding.encoded import Encoded
-from stream_learn.encoding.scaling import SCALE, TOTALS, scale_rows
+from stream_learn.encoding.scaling import PATIENCE, SCALE, TOTALS, WINDOW, scale_rows
 from stream_learn.encoding.slots import Slots
 from stream_learn.encoding.vocabulary import Vocabulary
 
@@ -33,6 +33,7 @@ class Encoder:
         self._classes = Vocabulary(MAX_CLASSES)
         self.scales = np.zeros(1, SCALE)
         self.totals = np.zeros(1, TOTALS)
+        self._class_counts = np.zeros(MAX_CLASSES if classify else 0)
         self._positive = positive
 
     @property
@@ -50,7 +51,7 @@ class Encoder:
 
     @property
     def clipped(self) -> int:
-        """How many rows held an absurd value."""
+        """How many rows held a value that was clipped."""
         return int(self.totals["clipped"][0])
 
     def labels(self, y: Floats | Levels, weight: Floats) -> Floats:
@@ -67,8 +68,13 @@ class Encoder:
         return encoded
 
     def scale(self, encoded: Encoded) -> bool:
-        """Standardise and clip the rows in place. Return whether any of them is `fresh`."""
-        return scale_rows(self.scales, self.totals, self.classify, *encoded)
+        """Standardise and clip the rows in place. Return whether any of them `restarts`."""
+        return scale_rows(*self.scaling, encoded.rows, encoded.entries)
+
+    @property
+    def scaling(self) -> tuple[RecArray, RecArray, Floats, bool]:
+        """The first arguments of `scale_rows`."""
+        return self.scales, self.totals, self._class_counts, self.classify
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         arrays = {
@@ -76,10 +82,23 @@ class Encoder:
             "taken": self.slots.taken,
             "scales": self.scales[: len(self.slots)],
             "totals": self.totals,
+            "class_counts": self._class_counts,
         }
         return {"slots": self.slots.names, "classes": self.classes}, arrays
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         self.slots.restore(names["slots"], arrays["hashes"], arrays["taken"])
         self._classes = Vocabulary(MAX_CLASSES, names["classes"])
-        self.scales, self.totals = arrays["scales"].view(SCALE), arrays["totals"].view(TOTALS)
+        self.scales, self.totals = recast(arrays["scales"], SCALE), recast(arrays["totals"], TOTALS)
+        self._class_counts = arrays.get("class_counts", self._class_counts)
+        if "class_counts" not in arrays:
+            self._upgrade()
+
+    def _upgrade(self) -> None:
+        """Fill in what format 1 did not keep."""
+        self.scales["span"], self.scales["age"] = (
+            self.scales["reach"],
+            np.minimum(self.scales["count"] // WINDOW, PATIENCE),
+        )
+        self.totals["heaviest"] = self.totals["weight"] / max(self.rows, 1)
+        self.totals["weight"] -= self.totals["heaviest"]

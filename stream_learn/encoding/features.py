@@ -5,21 +5,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_learn.base.arrays import Arrays, Ints
+from stream_learn.base.arrays import Arrays
 from stream_learn.base.errors import InputError
 from stream_learn.data.expression import Column, Expression, Lag, parse_many
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.data.schema import Schema
+from stream_learn.encoding.keys import Keys, Seated
 from stream_learn.encoding.lags import Lags
-from stream_learn.encoding.vocabulary import Vocabulary
 
 
 class Features:
     """Adds a column for each expression, named by its text, and takes the `hidden` columns away.
 
-    It also keeps the `--by` keys within their cap: a later key has no lags and no weights of its own.
+    It also gives each `--by` key its seat.
     """
 
     def __init__(
@@ -31,7 +32,7 @@ class Features:
         max_keys: int = 1,
     ) -> None:
         self.expressions = [expression for text in expressions for expression in parse_many(text)]
-        self.keys = Vocabulary(max_keys)
+        self.keys = Keys(max_keys)
         self._hidden = hidden
         self._categories = _categories(schema)
         lags = list(dict.fromkeys(lag for expression in self.expressions for lag in expression.lags))
@@ -41,15 +42,15 @@ class Features:
 
     def derive(self, rows: Rows, *, advance: bool = True) -> Rows:
         """Without `advance`, each row is taken as the next one, and nothing is remembered."""
-        keys: Ints = np.zeros(len(rows), np.int64)
+        seated = Seated(np.zeros(len(rows), np.int64), np.zeros(0, np.int64), np.zeros(len(rows), np.bool_))
         if rows.keys is not None:
-            keys = self.keys.number(rows.keys, np.full(len(rows), advance))
-            rows = replace(rows, keys=Levels(np.where(keys < 0, -1, rows.keys.codes), rows.keys.names))
+            seated = self.keys.seat(rows.keys) if advance else self.keys.find(rows.keys)
+            rows = self._with_seats(rows, seated)
         if not self.expressions:
             return rows
         rows = replace(rows, numbers=dict(rows.numbers), categories=dict(rows.categories))
         if self.lags:
-            self.lags.add_columns(rows, keys, advance)
+            self.lags.add_columns(rows, seated, advance)
         for expression in self.expressions:
             factors = [_column_name(factor) for factor in expression.factors()]
             if not self._categories.issuperset(factors):
@@ -62,16 +63,29 @@ class Features:
             rows.categories.pop(name, None)
         return rows
 
+    def seated(self, rows: Rows) -> Rows:
+        """The rows with the seats that their keys hold now."""
+        return rows if rows.keys is None else self._with_seats(rows, self.keys.find(rows.keys))
+
+    def _with_seats(self, rows: Rows, seated: Seated) -> Rows:
+        used, codes = np.unique(seated.seats, return_inverse=True)
+        names = pa.array(
+            [self.keys.seat_names[seat] if seat >= 0 else "" for seat in used.tolist()], pa.string()
+        )
+        return replace(
+            rows, seats=Levels(np.where(seated.seats < 0, -1, codes), names), tenures=seated.tenures
+        )
+
     @property
     def names(self) -> list[str]:
         return [str(expression) for expression in self.expressions]
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         levels, arrays = self.lags.dump() if self.lags else ({}, {})
-        return {"keys": self.keys.names, "levels": levels}, arrays
+        return self.keys.dump() | {"levels": levels}, arrays
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
-        self.keys = Vocabulary(self.keys.cap, names["keys"])
+        self.keys.restore(names)
         if self.lags:
             self.lags.restore(names["levels"], arrays)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from stream_learn.base.arrays import Ints
+from stream_learn.base.arrays import Floats, Ints
 from stream_learn.base.kernel import inlined, kernel
 
 _FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
@@ -27,6 +27,11 @@ def hash_names(names: pa.StringArray | Sequence[str], prefix: str = "") -> Ints:
     hashes = np.empty(len(names), np.uint64)
     _hash_all(_bytes(prefix.encode()), _bytes(bytes(text or b"")), bounds.copy(), hashes)
     return hashes
+
+
+def evenly(numbers: Ints) -> Floats:
+    """Consecutive numbers, spread from 0 to 1 by the golden ratio, which keeps step with no period."""
+    return (numbers.astype(np.uint64) * _GOLDEN) / 2.0**64
 
 
 def _bytes(text: bytes) -> Ints:

@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from stream_learn.base.arrays import Arrays, Floats, Ints, Rec, RecArray, capacity, grown, rec_dtype
+from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, Rec, RecArray, capacity, grown, rec_dtype
 from stream_learn.base.errors import InputError
 from stream_learn.base.kernel import inlined, kernel
 from stream_learn.data.durations import seconds
 from stream_learn.data.expression import Lag
 from stream_learn.data.rows import Levels, Rows
+from stream_learn.encoding.keys import Seated
 from stream_learn.encoding.vocabulary import Vocabulary
 
 MAX_CELLS = 1 << 27
 """Values kept over all keys. Past it, a lag by duration is missing where its row has been overwritten."""
 
 DISORDERED = (
-    "The column of --time runs far backwards, which spoils --delay and lags by duration. "
+    "The column of --time runs far backwards, which spoils late labels and lags by duration. "
     "Sort the rows by time, and look for a mistyped date."
 )
 
@@ -77,11 +78,12 @@ class Lags:
         latest = self.rings[:, :, _TIME].max()
         return rows.time is not None and bool(self.seen[0]) and bool((rows.time < latest).any())
 
-    def add_columns(self, rows: Rows, keys: Ints, advance: bool) -> None:
-        """Give the rows a column for each lag. Key -1 has no past.
+    def add_columns(self, rows: Rows, seated: Seated, advance: bool) -> None:
+        """Give the rows a column for each lag. A key without a seat has no past.
 
         Without `advance`, a row may bring a lag's value itself, in a column of that name.
         """
+        keys, _, takes_over = seated
         values = np.array([self._values(rows, name, advance) for name in self._columns])
         times = np.full(len(rows), np.nan) if rows.time is None else rows.time
         found = np.full((len(self.lags), len(rows)), np.nan)
@@ -92,7 +94,9 @@ class Lags:
         while done < len(rows):
             roomy = 2 * self.rings[0].size * capacity(self._max_keys) <= MAX_CELLS
             state = self.rings, self.counts, self.seen, self._behind
-            done = _look_back(*state, self._taps, keys, times, values, found, done, advance, roomy)
+            done = _look_back(
+                *state, self._taps, keys, takes_over, times, values, found, done, advance, roomy
+            )
             if done < len(rows):
                 self.rings = np.tile(self.rings, (1, 2, 1))  # row n is still at n modulo the depth
         for lag, column in zip(self.lags, found, strict=True):
@@ -142,6 +146,7 @@ def _look_back(
     behind: Floats,
     taps: RecArray,
     keys: Ints,
+    takes_over: Bools,
     times: Floats,
     values: Floats,
     found: Floats,
@@ -157,6 +162,7 @@ def _look_back(
         if keys[i] < 0:
             seen[0] += advance
             continue
+        counts[keys[i]] *= not takes_over[i]
         ring, count = rings[keys[i]], counts[keys[i]]
         last = ring[(count - 1) % depth, _TIME] if count else -np.inf
         now = times[i] if times[i] > last else last

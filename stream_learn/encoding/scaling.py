@@ -1,38 +1,46 @@
-"""Standardises numbers and labels as they come, and keeps absurd values out. No value is stored.
+"""Standardises numbers and labels as they come, and bounds what a far value can do. No value is stored.
 
-Each column has a mean, a deviation and a *reach*: the farthest that a value has strayed from the mean.
-Judging by reach rather than by deviations leaves heavy tails and sparse columns alone.
+A column has a mean, a deviation and a *reach*: the farthest that a value has strayed from the mean.
 
-- A value beyond `TOLERANCE` reaches is *wild*. It is clipped, it stays out of the column's statistics,
-  and its row teaches nothing. (Unless a feature was wild in the row before too: that may be a change.)
-- Each wild stretch doubles the tolerance, which then fades. So values that are wild in more than about
-  one row in 50 come to be accepted, and rarer ones never do.
-- `STREAK` wild values in a row are a lasting change, and the statistics start again from them.
-- So are `STREAK` wild rows in a row among those that share a *trait*: a level, a key, or an unusual number.
-  One large shop among many small ones is no glitch, so the reach widens to it, up to `FARTHEST` times.
-- An outlier among the very first values cannot be recognised. So a column is on probation for its first
-  few windows, and starts again if one of them is `SHRINK` times narrower than its reach.
+A value beyond `TOLERANCE` reaches is *far*, and never moves these statistics. What it does depends on how
+far values come:
+
+- *Now and then*: it is clipped and its row teaches nothing, until the column has earned *trust*. Far labels
+  earn it, and so do far features beside unusual labels. So rare real events soon teach in full.
+- *In a burst*: nothing is learnt from it. A feature is missing, and predictions follow a leap of labels.
+- *For good*: the column starts again. So it does if its values stay `NARROW` times too alike.
 """
 
 import numpy as np
 
-from stream_learn.base.arrays import Rec, RecArray, rec_dtype
+from stream_learn.base.arrays import Floats, Rec, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined, kernel
 
-TOLERANCE = 5.0
-STREAK = 8
-UNUSUAL = 3.0  # deviations
-FARTHEST = 1000.0
 WINDOW = 32  # values are summed, and folded into the statistics this many at a time
-PROBATION = 4  # windows
-SHRINK = 100.0
-FADE = 0.3  # what a calm window leaves of the extra tolerance
 LARGEST = 1e100  # squares of anything larger could overflow
+ROUNDING = 1e-14  # of a constant: what 0.1 + 0.2 differs by is no variation
 
-SCALE = rec_dtype(
+TOLERANCE = 5.0  # lower stops smaller glitches, and more of an honest heavy tail
+MOST_TRUST = 200.0  # higher learns larger events, and larger recurring faults
+TRUST_STEP = 4.0  # the most that a window multiplies trust by: higher believes a fault sooner too
+TRUSTED = 2.0  # from here far values teach
+UNUSUAL = 3.0  # deviations of a label, from which it speaks for a far feature
+FADE = 0.99  # what a window leaves of trust. Nearer 1 believes rarer events
+HABIT = 1.03  # what a window with a far value adds, so that one row in 75 being far outweighs `FADE`
+
+BURST = 4  # the most far values in a window that are no burst. Higher lets more of a burst teach
+MISFIT = 25.0  # for each window of a column's age, the values of a burst that make it start again...
+SETTLED = 32  # ...up to this age. Higher sits out a longer burst, and follows a real change later
+LEAP = 8.0  # what a far value counts for if it is near the one before: higher takes a new level sooner
+NARROW = 30.0  # lower notices a smaller change of units, and takes more lulls for one
+PATIENCE = 48  # narrow windows in a row, before an old column starts again
+
+HEAVIEST = 1000.0  # a row counts for at most so many mean weights, or a tenth of all rows if that is more
+
+SCALE = rec_dtype(  # without padding, which the digest would read
     average="f8",
     inverse="f8",  # of the deviation, or 0 while the column has never varied
-    bound="f8",  # a value farther than this from the mean is wild
+    bound="f8",  # a value farther than this from the mean is far
     limit="f8",  # on a standardised value
     total="f8",  # of the window's distances from the mean
     squares="f8",
@@ -40,74 +48,91 @@ SCALE = rec_dtype(
     high="f8",
     room="i4",  # values that the window has yet to take
     length="i4",
-    streak="i4",
-    trials="i2",  # windows of probation served
-    wild_rows="i2",  # in a row, among those that have this slot as a trait
+    streak="i4",  # whether the latest value was far
+    far="i4",  # how many of the window's were
+    age="i4",  # windows in which the column has varied as usual
+    narrow="i4",  # windows in a row in which it has hardly varied
+    patience="i8",  # twice the longest such lull so far
     count="f8",
     variance="f8",
     reach="f8",
-    slack="f8",  # extra tolerance
-    streak_sum="f8",
-    clipped="i8",
+    span="f8",  # of a usual window
+    trust="f8",  # far values are clipped at this many bounds; 0 stands for 1
+    evidence="f8",  # what the window is to multiply it by
+    misfit="f8",  # far values beyond those of no burst
+    last_far="f8",
+    tenure="i8",  # for a key's own slot, that of the key which last learnt in it
 )
 
-TOTALS = rec_dtype(rows="i8", weight="f8", clipped="i8", classes="i8")
+TOTALS = rec_dtype(
+    rows="i8",
+    weight="f8",  # of all rows but the heaviest, which would swamp the mean if it came first
+    heaviest="f8",
+    clipped="i8",
+    classes="i8",
+    last="f8",  # the latest label that was not far
+    leap="f8",  # how far the labels now lie from it, if they have leapt
+)
 
 
 @inlined
-def _refresh(scale: Rec) -> None:
-    """Open a new window. Early on the windows are short, and the reach is hardly trusted."""
+def _open_window(scale: Rec) -> None:
+    """Early on the windows are short, and the reach is hardly relied on."""
     scale.inverse = 1.0 / np.sqrt(scale.variance) if scale.variance > 0 else 0.0
-    doubt = 1.0 + 400.0 / (scale.count * scale.count) if scale.trials < PROBATION else 1.0
-    scale.bound = scale.reach * TOLERANCE * (doubt + scale.slack)
+    doubt = 1.0 + 400.0 / (scale.count * scale.count) if scale.age < 4 else 1.0
+    scale.bound = scale.reach * TOLERANCE * doubt
     scale.limit = np.sqrt(scale.count) + 1.0  # as far out as a value can lie in a sample that includes it
-    scale.total, scale.squares, scale.low, scale.high = 0.0, 0.0, np.inf, -np.inf
+    scale.total, scale.squares, scale.low, scale.high, scale.far = 0.0, 0.0, np.inf, -np.inf, 0
+    scale.evidence = 1.0
     scale.room = scale.length = WINDOW if scale.count >= WINDOW else 1
 
 
+@inlined
+def _start(scale: Rec, value: float) -> None:
+    scale.count, scale.average, scale.variance, scale.reach, scale.span = 1.0, value, 0.0, 0.0, 0.0
+    scale.trust, scale.misfit, scale.age, scale.narrow = 1.0, 0.0, 0, 0
+    _open_window(scale)
+
+
+@inlined
+def _stays_narrow(scale: Rec, span: float) -> bool:
+    """Judge a full window that has varied. A lull that recurs, such as every night, is waited out."""
+    if span * NARROW < scale.span:
+        scale.narrow += 1
+        changed = scale.narrow >= max(scale.patience, min(scale.age, PATIENCE))
+        scale.patience = 2 * scale.narrow if changed else scale.patience
+        return bool(changed)
+    scale.patience, scale.narrow, scale.age = (
+        max(scale.patience, 2 * scale.narrow),
+        0,
+        min(scale.age + 1, PATIENCE),
+    )
+    scale.span *= (span / scale.span) ** (1.0 / (scale.age + 1))
+    return False
+
+
 @kernel
-def _fold(scale: Rec) -> bool:
-    """Merge the window into the statistics. Return whether it exposed an early outlier."""
-    held = scale.length - scale.room
-    shift, span = scale.total / held, scale.high - scale.low
-    variance = max(scale.squares / held - shift * shift, 0.0)
-    exposed = False
-    if span > 0 and scale.trials < PROBATION:
-        scale.trials += 1
-        exposed = span * SHRINK < scale.reach
-    if exposed:
-        scale.count, scale.average, scale.variance = 2.0, scale.low + span / 2, span * span / 12
-        scale.reach, scale.slack, scale.trials = span, 0.0, 0
-        scale.clipped += 1
-    else:
-        share = held / (scale.count + held)
+def _close_window(scale: Rec) -> bool:
+    """Fold the window into the statistics. Return whether the column must start again."""
+    held, span = scale.length - scale.room - scale.far, scale.high - scale.low
+    burst = scale.far > BURST
+    if held and not burst:
+        shift, share = scale.total / held, held / (scale.count + held)
+        variance = max(scale.squares / held - shift * shift, 0.0)
         scale.reach = max(scale.reach, scale.high - scale.average, scale.average - scale.low)
         scale.variance = (1 - share) * (scale.variance + share * shift * shift) + share * variance
         scale.average += share * shift
         scale.count += held
-        scale.slack *= FADE ** (held / WINDOW) if scale.slack > 0.01 else 0.0
-    _refresh(scale)
-    return exposed
-
-
-@kernel
-def _stray(scale: Rec, value: float) -> None:
-    """Note a wild value."""
-    scale.clipped += 1
-    scale.streak_sum = value + (scale.streak_sum if scale.streak else 0.0)
-    scale.streak += 1
-    if scale.streak == 1:
-        scale.slack = 2 * scale.slack + 1
-    if scale.streak == STREAK:
-        scale.average, scale.count, scale.streak = scale.streak_sum / STREAK, STREAK, 0
-        scale.reach = max(scale.reach, abs(value - scale.average))
-        scale.variance = max(scale.variance, (value - scale.average) ** 2)
-        _refresh(scale)
-
-
-@inlined
-def _is_wild(scale: Rec, value: float) -> bool:
-    return bool(abs(value - scale.average) > scale.bound > 0)
+    if scale.length < WINDOW or scale.span == 0:
+        scale.span = scale.reach
+    elif span > 0 and not burst:
+        scale.misfit = max(0.75 * scale.misfit - BURST, 0.0)
+        if _stays_narrow(scale, span):
+            return True
+    growth = scale.evidence * HABIT if scale.far and not burst else 1.0
+    scale.trust = min(max(scale.trust * growth * FADE, 1.0), MOST_TRUST)
+    _open_window(scale)
+    return False
 
 
 @inlined
@@ -123,103 +148,160 @@ def _add(scale: Rec, value: float, distance: float) -> None:
     scale.squares += distance * distance
     scale.low = scale.low if scale.low < value else value
     scale.high = scale.high if scale.high > value else value
-    scale.room -= 1
-    scale.streak = 0
+    scale.room, scale.streak = scale.room - 1, 0
 
 
 @inlined
-def _observe(scale: Rec, value: float) -> bool:
-    """Take in a value that is not wild. Return whether the scale has started again."""
-    if scale.count == 0:
-        scale.average = scale.low = scale.high = value
-    distance = value - scale.average
-    _add(scale, value, distance)
-    varies_now = scale.bound == 0 and distance != 0
-    return _fold(scale) if scale.room <= 0 or varies_now else False
+def _in_burst(scale: Rec) -> bool:
+    return bool(scale.far >= BURST or scale.misfit > 2 * LEAP + BURST)
+
+
+@inlined
+def _follows_on(scale: Rec, value: float) -> bool:
+    """Whether the value before this one was far, and lay near it."""
+    return bool(scale.streak and abs(value - scale.last_far) < 3 * scale.span)
 
 
 @kernel
-def _standardise(entry: Rec, scale: Rec, row: Rec) -> None:
-    """Set a number's value and, if the row has a label, take it in. Mark the row if the value is wild."""
-    raw = _within(entry.raw, LARGEST)
-    wild = _is_wild(scale, raw)
-    entry.raw = scale.average + np.copysign(scale.bound, raw - scale.average) if wild else raw
-    entry.value = _within((entry.raw - scale.average) * scale.inverse, scale.limit)
-    row.wild |= wild
-    if row.given > 0 and wild:
-        _stray(scale, raw)
-        row.weight *= scale.streak != 1
-    elif row.given > 0:
-        entry.fresh = _observe(scale, raw)
-        row.exposed |= entry.fresh
+def _take(scale: Rec, value: float, evidence: float, label: bool, row: Rec) -> tuple[float, float, bool]:
+    """Return the value as it may be used, that standardised, and whether the column has started again.
+
+    If the row has a label, the value is then taken in; a far one adds `evidence` to the column's trust.
+    """
+    trust, distance = max(scale.trust, 1.0), value - scale.average
+    if scale.bound == 0 and abs(distance) <= ROUNDING * abs(scale.average):
+        value, distance = scale.average, 0.0
+    far, usable = abs(distance) > scale.bound > 0, value
+    if far and _in_burst(scale):
+        usable, row.clipped = scale.average, True
+        row.counted *= not label
+    elif far:
+        usable = scale.average + _within(distance, scale.bound * trust)
+        row.clipped |= abs(distance) > scale.bound * trust
+        absurd = label and abs(distance) > scale.bound * MOST_TRUST
+        row.counted *= trust >= TRUSTED and not absurd
+        evidence = evidence if abs(distance) * TRUST_STEP > scale.bound * trust and not absurd else 1.0
+    standardised = _within((usable - scale.average) * scale.inverse, scale.limit * trust)
+    if row.given == 0:
+        return usable, standardised, False
+
+    if far:
+        leaps = _follows_on(scale, value) and (
+            value != scale.last_far or not label
+        )  # a stuck label is a fault
+        scale.misfit, scale.evidence = scale.misfit + (LEAP if leaps else 1.0), max(scale.evidence, evidence)
+        scale.last_far, scale.streak = value, 1
+        scale.far, scale.room = scale.far + 1, scale.room - 1
+    else:
+        _add(scale, value, distance)
+    first, changed = scale.count == 0, scale.misfit > MISFIT * min(scale.age + 1, SETTLED)
+    if not (first or changed) and (scale.room <= 0 or (scale.bound == 0 and distance != 0)):
+        changed = _close_window(scale)
+    if first or changed:
+        _start(scale, value)
+    return (value, 0.0, True) if changed else (usable, standardised, False)
+
+
+@inlined
+def _take_label(labels: Rec, total: Rec, row: Rec) -> None:
+    distance, leap = row.y - labels.average, 0.0
+    far = abs(distance) > labels.bound > 0
+    if labels.room > 1 and abs(distance) <= labels.bound:  # nearly always
+        _add(labels, row.y, distance)
+    else:
+        leap = row.y - total.last if far and _follows_on(labels, row.y) else 0.0
+        row.target, _, row.restarts = _take(labels, row.y, TRUST_STEP, True, row)
+    row.counted *= row.leap == 0
+    total.last, total.leap = total.last if far else row.y, 0.0 if row.restarts else leap
+
+
+@inlined
+def _evidence(row: Rec, labels: Rec, classes: Floats, classify: bool) -> float:
+    """How much the row's label speaks for a far feature. A class is unusual if it is rare."""
+    if row.given == 0:
+        return 1.0
+    if classify:
+        squared = (classes.sum() - classes[int(row.y)]) / (classes[int(row.y)] + 1)
+    else:
+        squared = (_within(row.y, LARGEST) - labels.average) ** 2 / (labels.variance + 1e-300)
+    return min(max(squared / UNUSUAL**2, 1.0), TRUST_STEP)
+
+
+@inlined
+def _take_over(entry: Rec, scale: Rec, row: Rec) -> None:
+    """What an earlier key learnt in this slot is not used, and is wiped by the first row that has a label."""
+    if row.given > 0:
+        scale.tenure, entry.renewed, row.renews = row.tenure, True, True
+    else:
+        entry.value = 0.0
+
+
+@inlined
+def _weigh(row: Rec, total: Rec) -> None:
+    total.rows += 1
+    mean = (
+        total.weight / (total.rows - 2)
+        if total.rows > 2
+        else total.heaviest
+        if total.rows == 2
+        else row.given
+    )
+    capped = min(row.given, mean * max(HEAVIEST, 0.1 * total.rows))
+    total.weight, total.heaviest = total.weight + min(capped, total.heaviest), max(capped, total.heaviest)
+    row.counted *= capped
+    row.weight = row.counted / mean
 
 
 @kernel
-def _widen(scale: Rec) -> None:
-    """Let the values that have just been wild through from now on, unless they are absurd by any measure."""
-    distance = abs(scale.streak_sum / scale.streak - scale.average) if scale.streak else 0.0
-    if scale.reach < distance < FARTHEST * scale.reach:
-        scale.reach, scale.bound = distance, TOLERANCE * distance
-
-
-@kernel
-def _track_traits(scales: RecArray, x: RecArray, wild: bool) -> None:
-    """Count the row for or against its traits, and believe it if one of them is always wild."""
-    believed = False
-    for entry in x[1:]:
-        scale = scales[entry.slot]
-        if entry.level or (abs(entry.value) > UNUSUAL and not entry.twin and not scale.streak):
-            scale.wild_rows = min(scale.wild_rows + 1, STREAK) if wild else 0
-            believed |= scale.wild_rows == STREAK
-    if believed:
-        for entry in x:  # the intercept's scale is the labels'
-            _widen(scales[entry.slot])
-
-
-@kernel
-def scale_rows(scales: RecArray, totals: RecArray, classify: bool, rows: RecArray, entries: RecArray) -> bool:
+def scale_rows(
+    scales: RecArray, totals: RecArray, classes: Floats, classify: bool, rows: RecArray, entries: RecArray
+) -> bool:
     """Standardise each row by what came before it, then take it in if it has a label.
 
-    The labels' scale is kept in the intercept's slot. Return whether any row is `fresh`.
+    The labels' scale is kept in the intercept's slot. Return whether any row `restarts`.
     """
-    labels, total, any_fresh = scales[0], totals[0], False
+    labels, total, any_restarts = scales[0], totals[0], False
     for row in rows:
         x, learning = entries[row.start : row.stop], row.given > 0
-        row.weight, row.wild, row.exposed, row.fresh, row.moved = row.given, False, False, False, False
+        row.counted, row.weight, row.clipped, row.renews, row.restarts = learning, 0.0, False, False, False
         for i in range(len(x)):
             entry = x[i]
-            if entry.level:
-                entry.value = 1.0
-            elif entry.twin:
+            if entry.twin:
                 shared = x[i - entry.twin]
-                entry.raw, entry.value, entry.fresh = shared.raw, shared.value, shared.fresh
+                entry.raw, entry.value, entry.renewed = shared.raw, shared.value, shared.renewed
+                if row.tenure and scales[entry.slot].tenure < row.tenure:
+                    _take_over(entry, scales[entry.slot], row)
+            elif entry.level:
+                entry.value = 1.0
             else:
                 scale, raw = scales[entry.slot], _within(entry.raw, LARGEST)
                 distance = raw - scale.average
                 if learning and scale.room > 1 and abs(distance) <= scale.bound:  # nearly always
-                    entry.value = _within(distance * scale.inverse, scale.limit)
+                    entry.value, entry.renewed = _within(distance * scale.inverse, scale.limit), False
                     _add(scale, raw, distance)
                 else:
-                    _standardise(entry, scale, row)
-        row.centre, row.scale, row.classes = labels.average, np.sqrt(labels.variance), total.classes
+                    evidence = (
+                        _evidence(row, labels, classes, classify) if abs(distance) > scale.bound else 1.0
+                    )
+                    entry.raw, entry.value, entry.renewed = _take(scale, raw, evidence, False, row)
+                    row.renews |= entry.renewed
+        row.centre, row.scale, row.classes = (
+            labels.average + total.leap,
+            np.sqrt(labels.variance),
+            total.classes,
+        )
+        row.target, row.reach, row.leap = row.y, labels.reach * max(labels.trust, 1.0), total.leap
         if not learning:
             continue
 
         if classify:
             total.classes = max(total.classes, int(row.y) + 1)
+            classes[int(row.y)] += 1
         else:
             total.classes, row.y = 1, _within(row.y, LARGEST)
-            if _is_wild(labels, row.y):
-                _stray(labels, row.y)
-                row.weight, row.wild, row.moved = 0.0, True, labels.streak == 0
-            else:
-                row.fresh = _observe(labels, row.y)
-        if row.wild or total.clipped:
-            _track_traits(scales, x, row.wild)
-        any_fresh |= row.fresh
-        total.rows += 1
-        total.weight += row.given
-        total.clipped += row.wild or row.exposed or row.fresh
-        centred = classify or (row.classes > 0 and not row.fresh)
-        row.weight = row.weight * total.rows / total.weight if centred else 0.0
-    return any_fresh
+            _take_label(labels, total, row)
+        _weigh(row, total)
+        row.weight *= classify or (row.classes > 0 and not row.restarts)
+        total.clipped += row.clipped or row.restarts or (row.renews and not row.tenure)
+        any_restarts |= row.restarts
+    return any_restarts

@@ -65,6 +65,8 @@ class Slots:
         width = (1 + len(cells.numbers) + len(cells.codes)) * (2 if self.by else 1)
         encoded = Encoded(np.zeros(len(rows), ROW), np.empty(len(rows) * width, ENTRY))
         encoded.rows["y"], encoded.rows["given"] = labels, rows.weight
+        if rows.tenures is not None:
+            encoded.rows["tenure"] = rows.tenures
         twins = int(np.count_nonzero(cells.keys >= 0)) * width // 2
         most = min(self.cap - len(self.names), len(cells.hashes) + twins)
         if len(self.names) + most > len(self._hashes):
@@ -93,8 +95,8 @@ class Slots:
         """The batch in the kernel's form, and for each column its first feature, prefix and names."""
         numeric = sorted(rows.numbers)
         columns = [(name, _in_use(column)) for name, column in sorted(rows.categories.items())]
-        if self.by and rows.keys is not None:
-            columns.append((self.by, _in_use(rows.keys)))
+        if self.by and rows.seats is not None:
+            columns.append((self.by, _in_use(rows.seats)))
         levels, hashes = [(0, "", numeric)], [_hashes_of(tuple(numeric))]
         codes = np.full((len(rows.categories) + 1, len(rows)), _NONE, np.int32)
         for (name, column), features in zip(columns, codes, strict=False):
@@ -175,7 +177,7 @@ def _look_up(
 @inlined
 def _put(entries: RecArray, at: int, slot: int, level: bool, raw: float, twin: int) -> int:
     entry = entries[np.uint64(at)]
-    entry.slot, entry.level, entry.raw, entry.twin, entry.fresh = slot, level, raw, twin, False
+    entry.slot, entry.level, entry.raw, entry.twin, entry.renewed = slot, level, raw, twin, False
     return at + 1
 
 

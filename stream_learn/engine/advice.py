@@ -20,10 +20,10 @@ def after(step: Step, recipe: Recipe, features: Features, encoder: Encoder) -> I
     for name in step.prepared.read.strays:
         kind = schema.columns[name].kind
         yield f"Some cells of {name!r} are no {kind}s. They are counted, and taken as missing."
-    if len(features.keys) == recipe.inputs.max_keys and schema.options.by:
-        yield "--max-keys is reached. Further keys get the shared weights alone, and no lags."
+    if features.keys.takeovers:
+        yield "--max-keys is reached. The longest unused key now gives way, and loses its weights and lags."
     if encoder.clipped >= _MANY_CLIPPED:
-        yield "Many rows hold a value far beyond all others, and teach nothing. Is it a code for --missing?"
+        yield "Many rows hold a value far beyond all others, which is clipped. Is it a code for --missing?"
     if features.lags and features.lags.disordered:
         yield DISORDERED
     yield from _about_classes(encoder.classes, schema)

@@ -24,12 +24,13 @@ from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.encoder import MAX_CLASSES, Encoder
 from stream_learn.engine import advice
 from stream_learn.engine.insight import Insight
-from stream_learn.engine.model import Recall
+from stream_learn.engine.mix import Recall
 from stream_learn.engine.models import Models
 from stream_learn.engine.recipe import Recipe
-from stream_learn.engine.scoring import baselines
+from stream_learn.engine.scoring import baselines, verdicts
 from stream_learn.engine.scoring.board import Drift, Scoreboard
 from stream_learn.engine.step import Predicted, Prepared, Step
+from stream_learn.engine.waiting.backtest import Backtest
 from stream_learn.engine.waiting.delay import Delay
 from stream_learn.engine.waiting.join import Join
 from stream_learn.engine.waiting.protocol import Waiting
@@ -96,9 +97,12 @@ class Engine:
             self._score(taught)
         return taught
 
-    def predict(self, rows: Rows) -> dict[str, Prediction]:
-        """Each model's answer for rows that have their derived features. Nothing is learnt."""
-        return self._models.predict(rows)
+    def predict(self, rows: Rows, *, fresh: bool = False) -> dict[str, Prediction]:
+        """Each model's answer for rows that have their derived features. Nothing is learnt.
+
+        A `fresh` answer is for the very next row. Any other is that of the stored mix.
+        """
+        return self._models.predict(self.features.seated(rows), fresh=fresh)
 
     def warm_up(self) -> None:
         """Load the kernels, which would otherwise delay the first rows."""
@@ -109,6 +113,17 @@ class Engine:
         """What seems to be going wrong, after this step."""
         yield from advice.after(step, self.recipe, self.features, self._encoder)
         yield from self._waiting.warnings(step.prepared, self.classes)
+
+    def verdicts(self) -> Iterator[str]:
+        """What the scores so far would hide."""
+        yield from verdicts.on_scores(self.board, self.rows if self.late else 0)
+        if warning := self.shortfall(self.names[-1]) or self.shortfall(self.names[-1], fresh=True):
+            yield warning
+
+    def shortfall(self, name: str, *, fresh: bool = False) -> str | None:
+        """A warning, if this model's answers have lastingly been worse than a constant."""
+        worse = verdicts.trails(self.board, name) if fresh else name in self._models.worse_than_constant()
+        return verdicts.worse_than_constant(name, self.classify) if worse else None
 
     @property
     def rows(self) -> int:
@@ -127,6 +142,10 @@ class Engine:
     def waiting(self) -> dict[str, int]:
         """How many rows and labels wait, and what became of the others."""
         return self._waiting.counts()
+
+    @property
+    def holds_labels(self) -> bool:
+        return self._waiting.holds_labels
 
     @property
     def progress(self) -> int:
@@ -185,9 +204,11 @@ class Engine:
 
     def _way_of_waiting(self) -> Waiting:
         late, delay = self.recipe.late, self.recipe.inputs.delay
-        if late.labels:
+        if late.labels or late.label_time:
             wait = seconds(late.label_wait) if late.label_wait else math.inf
-            return Join(wait, self._default_label(late.default_label), late.max_waiting)
+            return (Join if late.labels else Backtest)(
+                wait, self._default_label(late.default_label), late.max_waiting
+            )
         return Delay(delay, late.max_waiting) if delay else Waiting()
 
     def _default_label(self, text: str | None) -> float | None:

@@ -20,9 +20,9 @@ class Ensemble:
         rows = np.array([max(engine.rows, 1) for engine in self.engines])
         self._shares = rows / rows.sum()
 
-    def predict(self, rows: Rows) -> dict[str, Prediction]:
+    def predict(self, rows: Rows, *, fresh: bool = False) -> dict[str, Prediction]:
         """Each model's predictions for rows that already have their derived features."""
-        each = [engine.predict(rows) for engine in self.engines]
+        each = [engine.predict(rows, fresh=fresh) for engine in self.engines]
         return (
             each[0]
             if len(each) == 1

@@ -8,7 +8,6 @@ from stream_learn.base.arrays import Floats
 from stream_learn.encoding.encoder import Encoder
 from stream_learn.engine.model import Model
 from stream_learn.engine.models import Models
-from stream_learn.learners.parts import mixer
 from stream_learn.learners.registry import BLEND
 
 
@@ -18,16 +17,17 @@ class Insight:
     def __init__(self, models: Models) -> None:
         self._models, self._encoder = models, models.encoder
 
-    def weights(self, key: str | None = None) -> dict[str, dict[str, Any]]:
+    def weights(self, seat: str | None = None) -> dict[str, dict[str, Any]]:
         """Those of each linear model."""
-        found = {name: _weights(model, self._encoder, key) for name, model in self._models.by_name.items()}
+        found = {name: _weights(model, self._encoder, seat) for name, model in self._models.by_name.items()}
         return {name: weights for name, weights in found.items() if weights}
 
     def leads(self) -> dict[str, dict[str, Any]]:
         """Which lane leads each learner, and which model the blend."""
         models = self._models.by_name
-        mixes = {name: (it.learner.describe_lanes(it.dims), it.shares) for name, it in models.items()}
-        mixes[BLEND] = list(models), mixer.shares(self._models.blend)
+        mixes = {name: (it.learner.describe_lanes(it.dims), it.mix.shares()) for name, it in models.items()}
+        if self._models.blend:
+            mixes[BLEND] = [*models, "the baselines"], self._models.blend.shares()
         return {
             name: {"leader": members[shares.argmax()], "share": float(shares.max())}
             for name, (members, shares) in mixes.items()
@@ -54,23 +54,25 @@ class Insight:
         }
 
 
-def _weights(model: Model, encoder: Encoder, key: str | None) -> dict[str, Any] | None:
+def _weights(model: Model, encoder: Encoder, seat: str | None) -> dict[str, Any] | None:
     """`intercept` and `coefficients`: of the positive class for two, and under `per_class` for more.
 
-    With a `key`, that key's own weights are added to the shared ones. Hashed slots have no name to show.
+    With a key's `seat`, its own weights are added to the shared ones. Hashed slots have no name to show.
     """
     lanes = model.learner.weights(model.state)
     if lanes is None:
         return None
-    weights = np.nan_to_num(lanes[: len(encoder.slots.names)], posinf=0, neginf=0) @ model.shares
+    weights = np.nan_to_num(lanes[: len(encoder.slots.names)], posinf=0, neginf=0) @ model.mix.shares()
     slots = {name: slot for slot, name in enumerate(encoder.slots.names[: len(weights)]) if slot}
     by = encoder.slots.by
     names = [name for name in slots if by is None or not name.startswith(f"{by}=")]
     shared = [0, *(slots[name] for name in names)]
-    twins = [f"{by}={key}", *(f"{by}={key}*{name}" for name in names)] if key is not None else []
+    twins = [f"{by}={seat}", *(f"{by}={seat}*{name}" for name in names)] if seat is not None else []
     total = weights[shared]
-    for at, twin in enumerate(twins):
-        total[at] += weights[slots[twin]] if twin in slots else 0.0
+    own = {at: slots[twin] for at, twin in enumerate(twins) if twin in slots}
+    for at, slot in own.items():
+        if encoder.scales["tenure"][slot] == encoder.scales["tenure"][own[0]]:  # or it is an earlier key's
+            total[at] += weights[slot]
 
     if model.learner.standardised:
         scales = encoder.scales[shared]

@@ -1,67 +1,95 @@
-"""A model is one learner at work: its state, and the mix of its lanes."""
+"""A model is one learner at work: its state, a stale copy of that, and the mix of its lanes."""
 
 import logging
 import time
-from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats
+from stream_learn.base.arrays import Arrays, Floats, RecArray, nested, section
 from stream_learn.base.lanes import aligned, packed, room_for
 from stream_learn.encoding.encoded import Encoded
-from stream_learn.learners.parts import mixer
-from stream_learn.learners.parts.learner import Dimensions, Learner
+from stream_learn.engine.mix import Mix, Recall
+from stream_learn.learners.parts.learner import Dimensions, Kernel, Learner
+from stream_learn.learners.parts.mixer import ARRAYS
 
 log = logging.getLogger(__name__)
-
-Recall: TypeAlias = Callable[[str, Floats, slice], None]
-"""Given a name, forecasts and which rows they are for, puts back those made when the rows first came."""
 
 
 class Model:
     def __init__(self, name: str, learner: Learner, dims: Dimensions, stored: Arrays | None = None) -> None:
         self.name, self.learner, self.dims = name, learner, dims
+        self.lanes = len(learner.describe_lanes(dims))
         self.seconds = 0.0  # spent in `run`, by this process
-        if stored is None:
-            self.reset()
-        else:
-            self.mix = {name: stored[name] for name in mixer.init(1)}
-            self.state = learner.fetch({name: stored[name] for name in stored if name not in self.mix})
-            self._bind()
+        self.reset(stored)
 
-    def reset(self) -> None:
-        self.state = self.learner.init(self.dims)
-        self.mix = mixer.init(len(self.learner.describe_lanes(self.dims)))
-        self._bind()
+    def reset(self, stored: Arrays | None = None) -> None:
+        own = {
+            name: array for name, array in (stored or {}).items() if name not in ARRAYS and "/" not in name
+        }
+        self.state = self.learner.fetch(own) if stored else self.learner.init(self.dims)
+        self.mix = Mix(self.name, self.lanes, bool(self.dims.classes), self.learner.raw, stored)
+        copy = section(stored or {}, "copy")
+        self._bind(self.learner.fetch(own | copy) if copy else {})
 
     def grow(self, dims: Dimensions) -> None:
         if self.dims.slots <= (most := self.learner.max_slots) < dims.slots:
             log.warning(f"{self.name} uses only the first {most} features. Use lms for more.")
         self.state, self.dims = self.learner.grow(self.state, dims), dims
-        self._bind()
+        self._bind(self._copy and self.learner.grow(self._copy, dims))
 
-    def _bind(self) -> None:
-        self.state = {name: aligned(it) if it.dtype == np.float64 else it for name, it in self.state.items()}
-        self.forecast = self.learner.bind(self.state, self.dims)
-        self.combine = mixer.bind(self.mix, bool(self.dims.classes), self.learner.raw)
+    def freeze(self) -> None:
+        """Take a new stale copy."""
+        self.mix.freeze()
+        if self._copy and not self.learner.pickled:
+            for name in self._copy.keys() - self.learner.training_only:
+                self._copy[name][...] = self.state[name]
+        else:
+            self._bind_copy(self.learner.fetch(self.learner.store(self.state)))
 
-    def run(self, encoded: Encoded, part: slice, out: Floats, recall: Recall | None) -> None:
+    def run(self, encoded: Encoded, out: Floats, recall: Recall | None, part: slice) -> None:
         """Predict, then learn, each row of a part of the batch."""
-        began, rows, out = time.perf_counter(), encoded.rows[part], out[part]
-        forecasts = room_for((*out.shape, self.mix["shares"].shape[1]))
-        if self.dims.classes:
-            forecasts.fill(0.0)
-        self.forecast(rows, encoded.entries, packed(forecasts))
-        if recall:
-            recall(self.name, forecasts, part)
-        self.combine(rows, packed(forecasts), out)
+        began, rows = time.perf_counter(), encoded.rows[part]
+        self.mix.run(
+            rows, self._forecasts(self.forecast, rows, encoded.entries, out), out[part], recall, part
+        )
         self.seconds += time.perf_counter() - began
 
-    @property
-    def shares(self) -> Floats:
-        """Each lane's share of the prediction."""
-        return mixer.shares(self.mix)
+    def judge(self, rows: RecArray, blind: Encoded, out: Floats) -> None:
+        """Have the stale copy predict these rows, and teach the stored mix by that."""
+        self.mix.judge(rows, blind.rows, self._forecasts(self._stale_forecast, *blind, out), out)
+
+    def answer(self, blind: Encoded, out: Floats, *, fresh: bool) -> None:
+        self.mix.answer(blind.rows, self._forecasts(self.forecast, *blind, out), out, fresh=fresh)
+
+    def learnt(self) -> Arrays:
+        """What the digest covers."""
+        return self.learner.store(self.state) | self.mix.fresh.state
 
     def dump(self) -> Arrays:
-        return self.learner.store(self.state) | self.mix
+        copy = self._copy and self.learner.store(self._copy)
+        copy = {name: array for name, array in copy.items() if name not in self.learner.training_only}
+        return self.learner.store(self.state) | self.mix.dump() | nested(copy=copy)
+
+    def _forecasts(self, kernel: Kernel, rows: RecArray, entries: RecArray, like: Floats) -> Floats:
+        forecasts = room_for((len(rows), like.shape[1], self.lanes))
+        if self.dims.classes:
+            forecasts.fill(0.0)
+        kernel(rows, entries, packed(forecasts))
+        return forecasts
+
+    def _bind(self, copy: Arrays) -> None:
+        self.state = {name: _own(array) for name, array in self.state.items()}
+        self.forecast = self.learner.bind(self.state, self.dims)
+        self._bind_copy(copy)
+
+    def _bind_copy(self, copy: Arrays) -> None:
+        shared = self.learner.training_only
+        self._copy = {
+            name: self.state[name] if name in shared else _own(array) for name, array in copy.items()
+        }
+        if copy:
+            self._stale_forecast = self.learner.bind(self._copy, self.dims)
+
+
+def _own(array: RecArray) -> RecArray:
+    return aligned(array) if array.dtype == np.float64 else array.copy()

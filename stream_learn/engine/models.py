@@ -1,37 +1,44 @@
-"""An encoder, the learners that share it, and their blend: all that the digest covers."""
+"""An encoder, the models that share it, and their blend."""
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, RecArray, capacity, nested, section
+from stream_learn.base.arrays import Arrays, Floats, Ints, capacity, nested, section
 from stream_learn.base.errors import InputError, StreamLearnError
-from stream_learn.base.lanes import packed
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.encoder import Encoder
-from stream_learn.engine.model import Model, Recall
-from stream_learn.learners.parts import mixer
+from stream_learn.engine.mix import Mix, Recall, blinded
+from stream_learn.engine.model import Model
+from stream_learn.engine.staleness import Staleness
+from stream_learn.learners.parts.baseline import Baseline
 from stream_learn.learners.parts.learner import Dimensions, Learner
+from stream_learn.learners.parts.tracking import HUGE
 from stream_learn.learners.registry import BLEND
 
 _DIVERGED = 1e12  # times the labels' own size
+_BASELINE = "baseline_"  # no model may have this name
 
 
 class Scaled(NamedTuple):
     encoded: Encoded
-    given: RecArray | None  # the entries before scaling, for raw learners
+    unscaled: Encoded | None  # for raw learners
     restarts: list[int]  # the rows before which the learners start again
+
+    def taken_by(self, model: Model) -> Encoded:
+        return self.unscaled if self.unscaled and model.learner.raw else self.encoded
 
 
 class Models:
-    def __init__(self, encoder: Encoder, learners: Mapping[str, Learner]) -> None:
+    def __init__(self, encoder: Encoder, learners: Mapping[str, Learner], *, storable: bool = True) -> None:
+        """Unless `storable`, no stored mix is kept, and every answer is fresh."""
         task = "classification" if encoder.classify else "regression"
         for name, learner in learners.items():
             if task not in learner.tasks:
@@ -39,22 +46,14 @@ class Models:
                 raise InputError(
                     f"{name} is for {other}, not {task}. Choose another model, or --task {other}."
                 )
-        self.encoder, self._dims = encoder, _dimensions_of(encoder)
-        self.by_name = {name: Model(name, learner, self._dims) for name, learner in learners.items()}
-        self._take_blend(mixer.init(len(learners)))
+        self.encoder, self._learners, self._storable = encoder, dict(learners), storable
         self.names = [*learners, BLEND] if len(learners) > 1 else [*learners]
+        self.restore([], {})
 
     @property
     def outputs(self) -> int:
         """The width of a prediction: 1 for regression, else one for each class and at least 2."""
         return max(len(self.encoder.classes), 2) if self.encoder.classify else 1
-
-    def make_room(self) -> None:
-        """Grow the learners to what the encoder now knows."""
-        if (dims := _dimensions_of(self.encoder))[:3] != self._dims[:3]:
-            self._dims = dims
-            for model in self.by_name.values():
-                model.grow(dims)
 
     def run(self, encoded: Encoded, out: Floats, recall: Recall | None = None) -> None:
         """Predict each row into `out[name, row, class]`, then learn it if it has a weight."""
@@ -62,76 +61,145 @@ class Models:
 
     def scale(self, encoded: Encoded) -> Scaled:
         """The encoder's half of `run`. Another thread may do this for the next rows during `teach`."""
-        raw = any(model.learner.raw for model in self.by_name.values())
-        given = encoded.entries.copy() if raw else None
-        restarts = (np.flatnonzero(encoded.rows["fresh"]) + 1).tolist() if self.encoder.scale(encoded) else []
-        return Scaled(encoded, given, restarts)
+        given = encoded.entries.copy() if any(learner.raw for learner in self._learners.values()) else None
+        restarts = np.flatnonzero(encoded.rows["restarts"]) + 1 if self.encoder.scale(encoded) else ()
+        return Scaled(encoded, None if given is None else _unscaled(encoded.rows, given), list(restarts))
 
     def teach(self, scaled: Scaled, out: Floats, recall: Recall | None = None) -> None:
-        self.make_room()
-        encoded, given, restarts = scaled
-        rows, models = encoded.rows, list(self.by_name.values())
-        for model, predictions in zip(models, out, strict=False):
-            if given is not None and model.learner.raw:
-                model.run(_unscaled(rows, given), slice(None), predictions, recall)
+        self._make_room()
+        rows = scaled.encoded.rows
+        for start, stop in pairwise([0, *scaled.restarts, len(rows)]):
+            if start:
+                self._restart(recall)
+            for part, judged in self._stretches(scaled, start, stop):
+                if len(judged):
+                    self._judge(scaled, judged)
+                for model, predictions in zip(self._members, out, strict=False):
+                    model.run(scaled.taken_by(model), predictions, recall, part)
+                if self.blend:
+                    forecasts = _side_by_side(out[: len(self._members), part])
+                    self.blend.run(rows[part], forecasts, out[len(self.by_name), part], recall, part)
+        for model, predictions in zip(self.by_name.values(), out, strict=False):
+            if model.learner.raw:
                 _check_sanity(model, rows, predictions)
-                continue
-            for start, stop in pairwise([0, *restarts, len(rows)]):
-                if start:
-                    model.reset()
-                model.run(encoded, slice(start, stop), predictions, recall)
-        if len(models) > 1:
-            forecasts = np.ascontiguousarray(np.moveaxis(out[: len(models)], 0, -1))
-            if recall:
-                recall(BLEND, forecasts, slice(None))
-            self._combine(rows, packed(forecasts), out[len(models)])
 
-    def predict(self, rows: Rows) -> dict[str, Prediction]:
+    def predict(self, rows: Rows, *, fresh: bool) -> dict[str, Prediction]:
         """Each model's answer for rows whose labels go unseen."""
         blind = replace(rows, weight=np.zeros(len(rows)))
-        encoded = self.encoder.lay_out(blind, np.full(len(rows), np.nan), np.zeros(len(rows), np.bool_))
-        out = np.empty((len(self.names), len(rows), self.outputs))
-        self.run(encoded, out)
+        scaled = self.scale(
+            self.encoder.lay_out(blind, np.full(len(rows), np.nan), np.zeros(len(rows), np.bool_))
+        )
+        self._make_room()
+        encoded, out = scaled.encoded, np.empty((len(self.names), len(rows), self.outputs))
+        for model, predictions in zip(self._members, out, strict=True):
+            model.answer(scaled.taken_by(model), predictions, fresh=fresh)
+        if self.blend:
+            self.blend.answer(encoded.rows, _side_by_side(out), out[-1], fresh=fresh)
         classes = tuple(self.encoder.classes) if self.encoder.classify else None
-        clipped = encoded.rows["wild"] & (not all(model.learner.raw for model in self.by_name.values()))
-        margins = {name: it.learner.margins(it.state, encoded) for name, it in self.by_name.items()}
+        clipped = encoded.rows["clipped"] & (not all(learner.raw for learner in self._learners.values()))
+        margins = {
+            name: it.learner.margins(it.state, scaled.taken_by(it)) for name, it in self.by_name.items()
+        }
         return {
             name: Prediction.around(values, margins.get(name), classes, clipped)
             for name, values in zip(self.names, out, strict=True)
         }
 
+    def worse_than_constant(self) -> list[str]:
+        """The models whose stale copies have lastingly lost to the mean or the majority."""
+        return [
+            name
+            for name, worse in zip(self.names, self._staleness.worse_than_constant(), strict=True)
+            if worse
+        ]
+
     def dump(self) -> Arrays:
-        self.make_room()
-        learners = {f"learner{i}": model.dump() for i, model in enumerate(self.by_name.values())}
-        return nested(**learners, **{BLEND: self.blend})
+        self._make_room()
+        models = {f"learner{i}": model.dump() for i, model in enumerate(self._members)}
+        return nested(
+            **models, blend=self.blend.dump() if self.blend else {}, staleness=self._staleness.dump()
+        )
 
     def restore(self, names: list[str], stored: Arrays) -> None:
-        """Once the encoder is restored, take up the `dump` of these models' learners. Others start cold."""
-        self._dims = _dimensions_of(self.encoder)
-        for name, model in self.by_name.items():
-            own = section(stored, f"learner{names.index(name)}") if name in names else None
-            self.by_name[name] = Model(name, model.learner, self._dims, own)
-        if names == list(self.by_name):
-            self._take_blend(section(stored, BLEND))
-
-    def _take_blend(self, state: Arrays) -> None:
-        self.blend, self._combine = state, mixer.bind(state, self.encoder.classify, raw=False)
+        """Once the encoder is restored, take up the `dump` of these models. Others start cold."""
+        self._dims, same = _dimensions_of(self.encoder), names == list(self._learners)
+        learners = self._learners | ({_BASELINE: Baseline()} if len(self._learners) > 1 else {})
+        own = {name: section(stored, f"learner{i}") for i, name in enumerate([*names, _BASELINE])}
+        self._members = [
+            Model(name, learner, self._dims, own.get(name)) for name, learner in learners.items()
+        ]
+        self.by_name = dict(zip(self._learners, self._members, strict=False))
+        self._start_mixing(section(stored, BLEND) if same else {})
+        if schedule := section(stored, "staleness"):
+            self._staleness.restore(schedule, same_models=same)
+            for model in self._members:
+                if not own.get(model.name):
+                    model.freeze()
 
     def digest(self, more: Arrays | None = None) -> str:
-        """A hash of the learnt state and `more`. It leaves out a pickled model, and then the blend too."""
-        self.make_room()
+        """A hash of what is learnt and `more`. It leaves out a pickled model, and then the blend too."""
+        self._make_room()
         names, arrays = self.encoder.dump()
         parts = [
             arrays | (more or {}),
-            *(model.dump() for model in self.by_name.values() if not model.learner.pickled),
+            *(model.learnt() for model in self._members if not model.learner.pickled),
         ]
-        if len(parts) > len(self.by_name):
-            parts.append(self.blend)
+        if self.blend and len(parts) > len(self._members):
+            parts.append(self.blend.fresh.state)
         digest = hashlib.sha256(json.dumps(names).encode())
         for part in parts:
             for _, array in sorted(part.items()):
                 digest.update(np.ascontiguousarray(array).view(np.uint8).reshape(-1).data)
         return digest.hexdigest()[:32]
+
+    def _make_room(self) -> None:
+        """Grow the learners to what the encoder now knows."""
+        if (dims := _dimensions_of(self.encoder))[:3] != self._dims[:3]:
+            self._dims = dims
+            for model in self._members:
+                model.grow(dims)
+
+    def _start_mixing(self, stored: Arrays) -> None:
+        """The blend's forecasters are the models and the baseline, whose answers lie where its own will."""
+        size, classify = len(self._members), self.encoder.classify
+        self.blend = Mix(BLEND, size, classify, False, stored) if size > 1 else None
+        self._staleness = Staleness(len(self.names))
+
+    def _restart(self, recall: Recall | None) -> None:
+        for model in self._members:
+            if not model.learner.raw:
+                model.reset()
+        self._start_mixing({})
+        if recall:
+            recall.forget()
+
+    def _stretches(self, scaled: Scaled, start: int, stop: int) -> Iterator[tuple[slice, Ints]]:
+        """Parts of these rows, with those to judge in each. The models are copied between two parts."""
+        if not self._storable:
+            yield slice(start, stop), np.zeros(0, np.int64)
+            return
+        for part, due, judged in self._staleness.stretches(scaled.encoded.rows[start:stop]):
+            for frozen in (*self._members, self.blend) if due else ():
+                if frozen:
+                    frozen.freeze()
+            yield slice(start + part.start, start + part.stop), start + judged
+
+    def _judge(self, scaled: Scaled, chosen: Ints) -> None:
+        rows = scaled.encoded.rows[chosen]
+        blind, out = blinded(rows), np.empty((len(self.names), len(rows), self.outputs))
+        for model, predictions in zip(self._members, out, strict=True):
+            own, entries = scaled.taken_by(model)
+            model.judge(
+                rows, Encoded(blinded(own[chosen]) if model.learner.raw else blind, entries), predictions
+            )
+        if self.blend:
+            self.blend.judge(rows, blind, _side_by_side(out), out[-1])
+        self._staleness.score(rows, out, self.encoder.classify)
+
+
+def _side_by_side(predictions: Floats) -> Floats:
+    """From `[model, row, class]` to a copy that is `[row, class, model]`."""
+    return np.moveaxis(predictions, 0, -1).copy()
 
 
 def _dimensions_of(encoder: Encoder) -> Dimensions:
@@ -142,7 +210,8 @@ def _dimensions_of(encoder: Encoder) -> Dimensions:
 def _unscaled(scaled_rows: Any, entries: Any) -> Encoded:
     """The rows as a textbook rule takes them."""
     rows = scaled_rows.copy()
-    rows["weight"], rows["centre"], rows["scale"], rows["wild"] = rows["given"], 0.0, 1.0, False
+    rows["weight"] = rows["counted"] = rows["given"]
+    rows["target"], rows["centre"], rows["scale"], rows["renews"] = rows["y"], 0.0, 1.0, False
     entries["value"] = entries["raw"]
     return Encoded(rows, entries)
 
@@ -155,7 +224,7 @@ def _check_sanity(model: Model, rows: Any, predictions: Floats) -> None:
         sane = np.isfinite(predictions[learnt & (rows["classes"] > 0)]).all()
     else:
         size = np.abs(rows["y"]) + np.abs(rows["centre"]) + rows["scale"] + 1
-        sane = (np.abs(predictions[:, 0]) < np.minimum(_DIVERGED * size, mixer.HUGE / 2))[learnt].all()
+        sane = (np.abs(predictions[:, 0]) < np.minimum(_DIVERGED * size, HUGE / 2))[learnt].all()
     if not sane:
         raise StreamLearnError(
             f"{model.name} diverged: its rate is too high for these unscaled values. "

@@ -42,7 +42,7 @@ class Online(base.Estimator):
         self._learner: Learner = convert_options(_as_spec(options), LEARNERS[self._kind], type(self).__name__)
         self._schema = Schema(options=ColumnOptions(categorical=names), task=self._task)
         encoder = Encoder(self._task == "classification", None, max_features, None)
-        self._models = Models(encoder, {self._kind: self._learner})
+        self._models = Models(encoder, {self._kind: self._learner}, storable=False)
         self._classes: list[Any] = []  # as the user wrote them
 
     @property
@@ -57,7 +57,7 @@ class Online(base.Estimator):
 
     @property
     def clipped(self) -> int:
-        """How many rows held an absurd value."""
+        """How many rows held a value that was clipped."""
         return self._models.encoder.clipped
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
@@ -123,7 +123,7 @@ class Online(base.Estimator):
         respelling.check_naming(self._schema, batch)
         rows = self._schema.read(batch, grow=False)
         rows.insist()
-        return self._models.predict(rows)[self._kind].values
+        return self._models.predict(rows, fresh=True)[self._kind].values
 
     def __getstate__(self) -> dict[str, Any]:
         model = self._models.encoder.dump(), self._models.dump()

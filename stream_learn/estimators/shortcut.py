@@ -19,6 +19,7 @@ from stream_learn.data.schema import Schema
 from stream_learn.encoding.encoded import ENTRY, ROW
 from stream_learn.encoding.scaling import scale_rows
 from stream_learn.engine.models import Models
+from stream_learn.learners.parts.mixer import BOTH
 
 _MOST_LAYOUTS = 1000
 _MOST_LEVELS = 100_000
@@ -44,8 +45,8 @@ class Shortcut:
         self._schema, self._encoder, [self._model] = schema, models.encoder, models.by_name.values()
         self._layouts: dict[tuple[Any, ...], _Layout | None] = {}
         self._levels: dict[tuple[Any, type, Any], int] = {}
-        self._scale = bound(scale_rows, models.encoder.scales, models.encoder.totals, models.encoder.classify)
-        self._forecasts = packed(np.zeros((1, models.outputs, len(self._model.shares))))
+        self._scale = bound(scale_rows, *models.encoder.scaling)
+        self._forecasts = packed(np.zeros((1, models.outputs, self._model.lanes)))
         self._out = np.zeros((1, models.outputs))
         self._said = self._out[0].data
 
@@ -66,10 +67,10 @@ class Shortcut:
         except (TypeError, ValueError, OverflowError, LookupError):
             return None
         label[0], label[1] = y, weight
-        model, fresh = self._model, self._scale(rows, entries)
+        model, restarts = self._model, self._scale(rows, entries)
         model.forecast(rows, entries, self._forecasts)
-        model.combine(rows, self._forecasts, self._out)
-        if fresh:
+        model.mix.fresh.mix(BOTH, rows, self._forecasts, self._out)
+        if restarts:
             model.reset()
         return self._said
 

@@ -20,7 +20,7 @@ from stream_learn.base.arrays import Arrays, RecArray
 from stream_learn.base.kernel import bound, kernel
 from stream_learn.base.lanes import Packed, packed
 from stream_learn.learners.parts.classes import score_classes, taught
-from stream_learn.learners.parts.descent import Lane, Rule, dot, step
+from stream_learn.learners.parts.descent import Lane, Rule, dot, renew, step
 from stream_learn.learners.parts.learner import Dimensions, Kernel
 from stream_learn.learners.parts.margin import Margin, Scorer, calibrate
 
@@ -44,7 +44,7 @@ class Lms(Margin, frozen=True, kw_only=True):
     def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
         if dims.classes:
             return bound(_classify, self.scorer(state, dims), self.rule(dims))
-        return bound(_regress, packed(state["weights"][:, 0]), packed(state["gains"][:, 0]), self.rule(dims))
+        return bound(_regress, packed(state["weights"]), packed(state["gains"]), self.rule(dims))
 
 
 @kernel
@@ -53,10 +53,11 @@ def _regress(
 ) -> None:
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]
-        forecast = row.centre + dot(weights, x)
+        renew(weights, gains, x, row, rule)
+        forecast = row.centre + dot(weights[:, 0], x)
         out[i, 0] = forecast
         if row.weight > 0:
-            step(weights, gains, x, row.weight * (row.y - forecast), row.weight, rule)
+            step(weights[:, 0], gains[:, 0], x, row.weight * (row.target - forecast), row.weight, rule)
 
 
 @kernel
@@ -64,6 +65,7 @@ def _classify(scorer: Scorer, rule: Rule, rows: RecArray, entries: RecArray, out
     weights, gains, calibration, scores = scorer
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]
+        renew(weights, gains, x, row, rule)
         score_classes(weights, x, row, scores)
         calibrate(scores, row, calibration, out[i])
         for k in range(taught(row) if row.weight > 0 else 0):

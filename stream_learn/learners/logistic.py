@@ -8,7 +8,7 @@ from stream_learn.base.arrays import Arrays, Rec, RecArray
 from stream_learn.base.kernel import bound, inlined, kernel
 from stream_learn.base.lanes import Lanes, Packed, packed
 from stream_learn.learners.parts.classes import score_classes, scored, softmax, taught
-from stream_learn.learners.parts.descent import Descent, Lane, Rule, step
+from stream_learn.learners.parts.descent import Descent, Lane, Rule, renew, step
 from stream_learn.learners.parts.learner import Dimensions, Kernel
 
 
@@ -53,6 +53,7 @@ def _learn(
 ) -> None:
     for i, row in enumerate(rows):
         x, g = entries[row.start : row.stop], out[i]
+        renew(weights, gains, x, row, rule)
         score_classes(weights, x, row, g)
         softmax(g, row, 1.0)
         if row.weight == 0:

@@ -18,13 +18,14 @@ from stream_learn.learners.parts.descent import (
     damping,
     dot,
     leverage,
+    renew,
     step_row,
     step_weight,
 )
 from stream_learn.learners.parts.hidden import Hidden
 from stream_learn.learners.parts.learner import Dimensions, Kernel
 
-_LARGEST_ERROR = 10.0  # deviations of the label. Lower shields the network, and follows a leap later
+_LARGEST_ERROR = 10.0  # deviations of the label. Lower shields the hidden layers, and teaches them less
 
 
 class _Output(NamedTuple):
@@ -44,17 +45,19 @@ class Mlp(Descent, frozen=True, kw_only=True):
     """`hidden` gives the layers' sizes, as `32` or `64x32`. `jump` connects the inputs to the output too."""
 
     lanes = (
-        Lane(start=0.1, numbers=1e-8, levels=1e-7, intercept=1e-7),
+        Lane(start=0.1, numbers=1e-10, levels=1e-7, intercept=1e-10),
         Lane(start=0.1, numbers=1e-6, levels=1e-5, intercept=1e-5),
         Lane(start=0.1, numbers=1e-5, levels=1e-4, intercept=1e-2),
         Lane(start=0.1, numbers=1e-3, levels=1e-2, intercept=0.1),
     )
     class_lanes = (
-        Lane(start=0.1, numbers=1e-6, levels=1e-6, intercept=1e-6),
+        Lane(start=0.1, numbers=1e-9, levels=1e-6, intercept=1e-9),
         Lane(start=3.0, numbers=1e-5, levels=1e-5, intercept=1e-5),
         Lane(start=0.3, numbers=1e-3, levels=1e-3, intercept=0.1),
         Lane(start=1.0, numbers=1e-2, levels=0.1, intercept=1.0),
     )
+
+    training_only = ("top_gains", "jump_gains", "energy", "deep_energy")
 
     hidden: Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,2}(x[1-9][0-9]{0,2}){0,7}\Z")] = "32"
     activation: Literal["relu", "tanh", "sigmoid"] = "tanh"
@@ -142,9 +145,18 @@ def _step_output(output: _Output, features: Packed, x: RecArray, k: int, momentu
 
 
 @inlined
-def _scaled_error(row: Rec, forecast: Lanes, rule: Rule) -> Lanes:
-    error = (row.y - forecast) * (1.0 / row.scale if row.scale > 0 else 0.0)
-    return np.minimum(np.maximum(error, -_LARGEST_ERROR), _LARGEST_ERROR) if rule.damped else error
+def _scaled_error(row: Rec, forecast: Lanes, rule: Rule) -> tuple[Lanes, float]:
+    """The error in deviations of the label, and the share of it that may reach the hidden layers."""
+    inverse = 1.0 / row.scale if row.scale > 0 else 0.0
+    error, largest = (
+        (row.target - forecast) * inverse,
+        max(2 * row.reach * inverse, _LARGEST_ERROR),
+    )
+    if not rule.damped:
+        return error, 1.0
+    return np.minimum(np.maximum(error, -largest), largest), _LARGEST_ERROR / max(
+        abs(row.target - row.centre) * inverse, _LARGEST_ERROR
+    )
 
 
 @kernel
@@ -162,6 +174,9 @@ def _learn(
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]
         direct = x[: len(x) if jump else 1]
+        renew(output.jumps, output.jump_gains, direct, row, rule)
+        if row.renews:
+            hidden.renew(layers, x)
         hidden.forward(layers, x)
         for k in range(row.classes if row.classes > 2 else 1):
             out[i, k] = _score(output, features, direct, k)
@@ -172,16 +187,18 @@ def _learn(
         if row.weight == 0:
             continue
 
-        outputs = taught(row) if classify else 1
+        outputs, share = taught(row) if classify else 1, 1.0
         for unit in range(len(deltas)):
             deltas[unit] = 0.0
         for k in range(outputs):
             if classify:
                 error, curvature = log_loss_slopes(out[i], row, k)
             else:
-                error = row.weight * _scaled_error(row, out[i, 0], rule)
-                curvature = row.weight + error * 0.0
+                error, share = _scaled_error(row, out[i, 0], rule)
+                error, curvature = row.weight * error, row.weight + error * 0.0
             _pass_back(output, features, direct, k, error, curvature, rule, deltas)
+        for unit in range(len(deltas) if share < 1 else 0):
+            deltas[unit] *= share
         hidden.backward(layers, x, rule)
         for k in range(outputs):
             _step_output(output, features, direct, k, layers.momentum, rule)

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray
+from stream_learn.base.arrays import Arrays, Floats, Ints, Rec, RecArray
 from stream_learn.base.kernel import bound, inlined, kernel
 from stream_learn.base.lanes import Packed
 from stream_learn.data.prediction import INTERVAL_COVERAGE
@@ -18,8 +18,7 @@ _UNSEEN, _LEVEL, _NUMBER = range(3)
 _ROWS, _RESIDUAL = range(2)
 _ROUNDING = 1e-9  # what is left of a column below this share of its length is rounding error
 _FORGOTTEN = 1e-140
-_OUTDATED = 1e-8  # what forgetting leaves of the rows before a leap in the labels
-_FARTHEST = 30.0  # deviations of the label; the exact fit to a handful of rows can point anywhere
+_FARTHEST = 30.0  # deviations of the label. Higher extrapolates further, rightly or not
 
 
 class _Factor(NamedTuple):
@@ -83,7 +82,7 @@ def _spread_out(factor: _Factor, x: RecArray, vector: Floats) -> None:
         vector[2 * slot], vector[2 * slot + 1] = 0.0, kind == _NUMBER
     for entry in x:
         if entry.slot < len(factor.kinds) and factor.kinds[entry.slot] != _UNSEEN:
-            vector[2 * entry.slot] = 1.0 if entry.level else entry.raw - factor.origins[entry.slot]
+            vector[2 * entry.slot] = entry.value if entry.level else entry.raw - factor.origins[entry.slot]
             vector[2 * entry.slot + 1] = 0.0
 
 
@@ -137,7 +136,7 @@ def _admit(factor: _Factor, x: RecArray, y: float, l2: float, raw: bool, vector:
     """Set up the row's new slots. A number that is new, or starts again, was missing in all rows before."""
     for entry in x:
         slot = entry.slot
-        if slot >= len(factor.kinds) or (factor.kinds[slot] != _UNSEEN and (raw or not entry.fresh)):
+        if slot >= len(factor.kinds) or (factor.kinds[slot] != _UNSEEN and (raw or not entry.renewed)):
             continue
         if factor.kinds[slot] != _UNSEEN:
             _remove(factor, 2 * slot, vector)
@@ -165,6 +164,18 @@ def _forget(factor: _Factor, forgetting: float, vector: Floats) -> None:
             _remove(factor, j, vector)
 
 
+@inlined
+def _farthest(factor: _Factor, row: Rec, leverage: float) -> float:
+    """How far from the labels' mean a forecast may lie. A fit to barely enough rows can point anywhere."""
+    freedom = factor.sums[_ROWS]
+    for j in range(len(factor.triangle)):
+        freedom -= factor.triangle[j, j] != 0
+    vague = leverage > 1 and (
+        freedom < 5 or factor.sums[_RESIDUAL] / freedom * leverage > (0.5 * row.scale) ** 2
+    )
+    return row.reach if vague else max(_FARTHEST * row.scale, 5 * row.reach)
+
+
 @kernel
 def _learn(
     factor: _Factor,
@@ -178,22 +189,21 @@ def _learn(
 ) -> None:
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]
-        farthest = np.inf if raw else _FARTHEST * row.scale
-        out[i, 0] = min(max(_solve(factor, x, vector)[0], row.centre - farthest), row.centre + farthest)
-        if row.moved and forgetting < 1:
-            _forget(factor, _OUTDATED, vector)
-        if row.given == 0 or row.wild:
+        forecast, leverage = _solve(factor, x, vector)
+        farthest = np.inf if raw else _farthest(factor, row, leverage)
+        out[i, 0] = min(max(forecast + row.leap * (not raw), row.centre - farthest), row.centre + farthest)
+        if row.counted == 0:
             continue
         if forgetting < 1:
             _forget(factor, forgetting, vector)
-        _admit(factor, x, row.y, l2, raw, vector)
+        _admit(factor, x, row.target, l2, raw, vector)
         _spread_out(factor, x, vector)
-        root = np.sqrt(row.given)
+        root = np.sqrt(row.counted)
         for j in range(len(vector)):
             vector[j] *= root
             factor.lengths[j] += vector[j] * vector[j]
         factor.sums[_ROWS] += 1
-        _rotate_in(factor, vector, root * (row.y - factor.origins[0]))
+        _rotate_in(factor, vector, root * (row.target - factor.origins[0]))
 
 
 @kernel

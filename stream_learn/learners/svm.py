@@ -7,7 +7,7 @@ from stream_learn.base.kernel import bound, kernel
 from stream_learn.base.lanes import Packed
 from stream_learn.learners.lms import Lms
 from stream_learn.learners.parts.classes import score_classes, taught
-from stream_learn.learners.parts.descent import Rule, step
+from stream_learn.learners.parts.descent import Rule, renew, step
 from stream_learn.learners.parts.learner import Dimensions, Kernel
 from stream_learn.learners.parts.margin import Margin, Scorer, calibrate
 
@@ -27,6 +27,7 @@ def _learn(scorer: Scorer, rule: Rule, rows: RecArray, entries: RecArray, out: P
     weights, gains, calibration, scores = scorer
     for i, row in enumerate(rows):
         x = entries[row.start : row.stop]
+        renew(weights, gains, x, row, rule)
         score_classes(weights, x, row, scores)
         calibrate(scores, row, calibration, out[i])
         for k in range(taught(row) if row.weight > 0 else 0):

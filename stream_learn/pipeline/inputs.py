@@ -8,7 +8,9 @@ from msgspec import structs
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.expression import parse_many
-from stream_learn.data.schema import advise, infer, names
+from stream_learn.data.options import ColumnOptions
+from stream_learn.data.schema import Schema, advise, infer, names
+from stream_learn.data.schema.inference import with_label_time
 from stream_learn.encoding.features import checked
 from stream_learn.engine.recipe import Inputs
 from stream_learn.pipeline.settings import Options
@@ -19,7 +21,12 @@ log = logging.getLogger(__name__)
 
 def settle(head: Batch, options: Options, *, classifier: bool = False) -> Inputs:
     """Infer what the options leave open from a source's first records, and say what was settled."""
-    schema = infer(head, options.columns, classifier=classifier)
+
+    def inferred(columns: ColumnOptions) -> Schema:
+        schema, typed = infer(head, columns, classifier=classifier), options.late.label_time
+        return with_label_time(schema, typed, head) if typed and len(head) else schema
+
+    schema = inferred(options.columns)
     if len(head):
         log.info(schema.describe())
         for advice in advise(head, schema):
@@ -31,9 +38,7 @@ def settle(head: Batch, options: Options, *, classifier: bool = False) -> Inputs
     if hidden:
         chosen = schema.options.columns and (*schema.options.columns, *hidden)
         ignored = tuple(name for name in schema.options.ignore if name not in hidden)
-        schema = infer(
-            head, structs.replace(schema.options, columns=chosen, ignore=ignored), classifier=classifier
-        )
+        schema = inferred(structs.replace(schema.options, columns=chosen, ignore=ignored))
     return Inputs(
         schema=schema,
         files=options.files,

@@ -40,13 +40,15 @@ def load(
     *,
     threshold: float | None = None,
     allow_pickle: bool = False,
+    fresh: bool = False,
 ) -> "Predictor":
     """Open a run's newest snapshot, a given snapshot, or a fitted model.
 
     `model` is a name, by default `blend` where there is one. A snapshot that holds a River model needs
-    `allow_pickle`, because loading it can run any code.
+    `allow_pickle`, because loading it can run any code. With `fresh`, a run answers as for the very next row,
+    with what its last few labels suggest.
     """
-    return Predictor(find.newest(Path(path)), model, threshold, allow_pickle)
+    return Predictor(find.newest(Path(path)), model, threshold, allow_pickle, fresh)
 
 
 class Predictor:
@@ -61,11 +63,13 @@ class Predictor:
         name: str | None,
         threshold: float | None,
         allow_pickle: bool,
+        fresh: bool = False,
     ) -> None:
         if threshold is not None and not 0 < threshold < 1:
             raise InputError("--threshold is a probability between 0 and 1.")
         self.snapshot = ",".join(str(path) for path, _ in found)
         self.runs: list[Run] = []
+        self._fresh = fresh
         if found[0][1].manifest["kind"] == "fitted":
             model_names = self._from_fitted(found[0][1])
         else:
@@ -80,6 +84,8 @@ class Predictor:
             raise InputError(f"There is no model {name!r} here. Choose from {', '.join(model_names)}.{batch}")
         if threshold and self.inputs.schema.task == "regression":
             raise InputError("--threshold chooses between two classes, and this model is a regression.")
+        for warning in {run.engine.shortfall(self.name, fresh=fresh) for run in self.runs} - {None}:
+            log.warning(warning)
         self.schema, self._threshold = self.inputs.schema, threshold or self._threshold
         self._warned: set[str] = set()
         options, lags = self.schema.options, self._features[0].lags
@@ -112,7 +118,8 @@ class Predictor:
         self._features = [run.engine.features for run in runs]
         for run in runs[1:]:
             self.inputs.schema.columns = run.engine.schema.columns | self.inputs.schema.columns
-        self._predict = lambda rows: ensemble.predict(rows)[self.name]
+        fresh = self._fresh or runs[0].version == 1  # which had no other mix
+        self._predict = lambda rows: ensemble.predict(rows, fresh=fresh)[self.name]
         self.classes = ensemble.classes
         return ensemble.names
 
@@ -232,12 +239,12 @@ class Predictor:
         if len(self._features) == 1 or rows.keys is None:
             return self._features[0].derive(rows, advance=False)
         derived = [features.derive(rows, advance=False) for features in self._features]
-        owner = np.argmax([part.keys.codes >= 0 for part in derived if part.keys], axis=0)
+        owner = np.argmax([part.seats.codes >= 0 for part in derived if part.seats], axis=0)
         picked = owner, np.arange(len(rows))
         numbers = {
             name: np.array([part.numbers[name] for part in derived])[picked] for name in derived[0].numbers
         }
-        return replace(derived[0], numbers=numbers, keys=rows.keys)
+        return replace(derived[0], numbers=numbers)
 
     def _columns(self, prediction: Prediction) -> dict[str, pa.Array]:
         if prediction.classes is None:

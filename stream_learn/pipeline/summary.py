@@ -74,7 +74,7 @@ def inspect(path: Path, runs: Sequence[Run], key: str | None) -> dict[str, Any]:
         raise InputError(
             f"The run has seen no {by} {key!r}." if by else "--key needs a run learnt with --by."
         )
-    found = summarise([run for run in runs if key is None or key in run.engine.features.keys.names], key)
+    found = summarise([run for run in runs if key is None or key in run.engine.features.keys], key)
     found = summarise(runs) | {"weights": found["weights"]} if key else found
     found |= {
         "settings": {
@@ -137,7 +137,7 @@ def _board(engines: Sequence[Engine], classes: Sequence[str], positive: int) -> 
 def _weights(engines: Sequence[Engine], positive: str | None, key: str | None) -> dict[str, Any]:
     parts = defaultdict(list)
     for engine in engines:
-        for name, weights in engine.insight.weights(key).items():
+        for name, weights in engine.insight.weights(key and engine.features.keys.seat_of(key)).items():
             parts[name].append((weights, engine.rows, -1 if _disagrees(engine, positive) else 1))
     return {name: _mean(each) if len(each) > 1 else each[0][0] for name, each in parts.items()}
 

@@ -2,8 +2,10 @@
 
 import os
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.runs import format
@@ -11,11 +13,12 @@ from stream_learn.runs.format import Snapshot
 
 
 def write(path: Path, snapshot: Snapshot, *, overwrite: bool = True) -> None:
-    write_atomically(path, format.encode(snapshot), overwrite=overwrite)
+    write_atomically(path, lambda file: format.dump(snapshot, file), overwrite=overwrite)
 
 
 def read(path: Path) -> Snapshot:
-    return format.decode(path.read_bytes(), path)
+    with path.open("rb") as file:
+        return format.load(file, path)
 
 
 def read_named(path: Path) -> Snapshot:
@@ -28,16 +31,16 @@ def read_named(path: Path) -> Snapshot:
         ) from None
 
 
-def write_atomically(path: Path, content: bytes | memoryview, *, overwrite: bool = True) -> None:
-    """After a crash at any moment, the path holds all of the content or whatever it held before.
+def write_atomically(path: Path, fill: Callable[[BinaryIO], object], *, overwrite: bool = True) -> None:
+    """After a crash at any moment, the path holds all that `fill` wrote or whatever it held before.
 
     Without `overwrite`, the first of several writers wins.
     """
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(content)
+        with partial.open("w+b") as file:
+            fill(file)
             file.flush()
             os.fsync(file.fileno())
         (os.replace if overwrite else os.link)(partial, path)

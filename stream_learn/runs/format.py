@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import crc32c
 import msgspec
@@ -12,8 +12,9 @@ import numpy as np
 from stream_learn.base.arrays import Arrays
 from stream_learn.base.errors import InputError
 
-VERSION = 1
+VERSION = 2
 
+_DEFLATED_BYTES = 1 << 20  # from here, an array is compressed, unless it is of floats, which hardly shrink
 _CHECKSUM_BYTES = 8  # the zip file's comment: the CRC-32C of everything before it, in hex
 
 
@@ -26,23 +27,23 @@ class Damaged(InputError):
     """The file is cut short, altered, or no snapshot at all."""
 
 
-def encode(snapshot: Snapshot) -> memoryview:
+def dump(snapshot: Snapshot, file: BinaryIO) -> None:
+    """Write to an empty file that can also be read, without holding a copy in memory."""
     manifest = msgspec.json.encode({"format_version": VERSION, **snapshot.manifest}).decode()
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
+    with zipfile.ZipFile(file, "w", compresslevel=1) as archive:
         archive.comment = bytes(_CHECKSUM_BYTES)
         for name, array in {"manifest": np.array(manifest), **snapshot.arrays}.items():
+            deflated = array.dtype.kind != "f" and array.nbytes > _DEFLATED_BYTES
+            archive.compression = zipfile.ZIP_DEFLATED if deflated else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=array.nbytes > 1 << 30) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
-    content = buffer.getbuffer()
-    content[-_CHECKSUM_BYTES:] = _checksum(content)
-    return content
+    file.write(_checksum(file))
 
 
-def decode(content: bytes, path: object) -> Snapshot:
-    """`path` is where the content came from, for a message."""
+def load(file: BinaryIO, path: object) -> Snapshot:
+    """`path` is where the file came from, for a message."""
     try:
-        archive = np.load(io.BytesIO(content), allow_pickle=False)
+        archive = np.load(file, allow_pickle=False)
         manifest = json.loads(archive["manifest"].item())
         version = int(manifest["format_version"])
     except Exception:  # damage can trip any part of the zip, npy and JSON readers
@@ -52,10 +53,14 @@ def decode(content: bytes, path: object) -> Snapshot:
             f"{path} has format version {version}, and this stream-learn reads up to {VERSION}. "
             "It was left untouched: upgrade stream-learn to use it."
         )
-    if content[-_CHECKSUM_BYTES:] != _checksum(memoryview(content)):
+    if _checksum(file) != file.read():
         raise Damaged(f"{path} is damaged: its checksum is wrong.")
     return Snapshot(manifest, {name: archive[name] for name in archive.files if name != "manifest"})
 
 
-def _checksum(content: memoryview) -> bytes:
-    return b"%08x" % crc32c.crc32c(content[:-_CHECKSUM_BYTES])
+def _checksum(file: BinaryIO) -> bytes:
+    """Of all that lies before the place of the checksum, where it leaves the file."""
+    size, checksum = file.seek(-_CHECKSUM_BYTES, io.SEEK_END), file.seek(0)
+    while piece := file.read(min(1 << 20, size - file.tell())):
+        checksum = crc32c.crc32c(piece, checksum)
+    return b"%08x" % checksum

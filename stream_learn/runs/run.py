@@ -12,7 +12,7 @@ from stream_learn.data.batch import Batch, Position
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.recipe import Recipe
 from stream_learn.learners import registry
-from stream_learn.runs.format import Snapshot
+from stream_learn.runs.format import VERSION, Snapshot
 
 
 class Cursor(msgspec.Struct, kw_only=True):
@@ -62,6 +62,7 @@ class Run:
     options: dict[str, Any]  # the lasting ones that were given, as they were typed
     path: Path | None = None  # its latest snapshot,
     time: float | None = None  # and when that was written
+    version: int = VERSION  # of that snapshot's format
 
     def snapshot(self) -> Snapshot:
         engine, (state, arrays) = self.engine, self.engine.dump()
@@ -88,23 +89,32 @@ class Run:
             )
         engine = Engine(recipe_in(snapshot), learners)
         engine.restore(manifest["state"], snapshot.arrays)
-        return cls(engine, cursor_in(snapshot), manifest["options"], path, manifest["time"])
+        return cls(
+            engine,
+            cursor_in(snapshot),
+            manifest["options"],
+            path,
+            manifest["time"],
+            manifest.get("format_version", VERSION),
+        )
 
     def models(self) -> dict[str, dict[str, Any]]:
         return {name: registry.describe(learner) for name, learner in self.engine.learners.items()}
 
     def copy(self) -> "Run":
         manifest, arrays = self.snapshot()
-        manifest = msgspec.json.decode(msgspec.json.encode(manifest | {"time": self.time}))
+        manifest = msgspec.json.decode(
+            msgspec.json.encode(manifest | {"time": self.time, "format_version": self.version})
+        )
         apart = Snapshot(manifest, {name: array.copy() for name, array in arrays.items()})
         return Run.restore(self.path, apart, allow_pickle=True)
 
     def settled(self) -> "Run":
-        """The run as it is shown and used: if its source has ended, `--delay` holds no label back.
+        """The run as it is shown and used: if its source has ended, no known label is held back.
 
         The stored run still holds them back, since the source may yet grow.
         """
-        if not (self.cursor.ended and self.engine.recipe.inputs.delay):
+        if not (self.cursor.ended and self.engine.holds_labels):
             return self
         run = self.copy()
         run.engine.flush()

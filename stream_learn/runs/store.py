@@ -16,7 +16,8 @@ from stream_learn.runs.format import Damaged, Snapshot
 
 log = logging.getLogger(__name__)
 
-STATUS, REPORT, COMPARISON = "status.json", "report.html", "comparison.json"
+REPORT, COMPARISON = "report.html", "comparison.json"
+_STATUS = "status.json"
 
 ALWAYS_KEPT = 5
 _ABANDONED = 600  # seconds after which a partial file has no writer
@@ -78,13 +79,16 @@ class Store:
         return None
 
     def write(self, name: str, content: bytes) -> None:
-        files.write_atomically(self.folder / name, content)
+        files.write_atomically(self.folder / name, lambda file: file.write(content))
 
-    def post(self, name: str, content: bytes) -> None:
-        """Replace a document that may be lost, without waiting for the disk."""
+    def status(self) -> bytes | None:
+        return self.read(_STATUS)
+
+    def post_status(self, content: bytes) -> None:
+        """It may be lost, so this does not wait for the disk."""
         with suppress(OSError):
-            (partial := self.folder / f".{name}").write_bytes(content)
-            partial.replace(self.folder / name)
+            (partial := self.folder / f".{_STATUS}").write_bytes(content)
+            partial.replace(self.folder / _STATUS)
 
     def batch_model(self, name: str) -> Path:
         """Where `compare` saves a batch job's model."""

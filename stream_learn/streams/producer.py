@@ -2,21 +2,25 @@
 
 import atexit
 import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Literal, Self
+from numbers import Real
+from time import monotonic, sleep
+from typing import Any, Literal, Self, TypeAlias
 
 import msgspec
 import numpy as np
 
 from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.data import times
 from stream_learn.data.batch import Batch
 from stream_learn.data.frames import from_frame
 from stream_learn.data.messages import decode_all, encode_arrow, encode_json
 from stream_learn.streams.kafka.unpack import KEY_COLUMN, key_texts
+
+When: TypeAlias = datetime | np.datetime64 | str | float | None
 
 PACK_ROWS = 4096
 PACK_SECONDS = 0.02  # the longest that a row waits for others to share its Arrow message
@@ -46,6 +50,7 @@ class Producer:
         self._packed = format == "arrow"
         self._sink = TopicSink(url, kafka_options, partitions)
         self._waiting: list[tuple[bytes, bytes | None]] = []  # JSON rows and their keys, to be packed
+        self._time: int | None = None  # theirs
         self._lock = threading.RLock()
         if self._packed:
             key_texts([])  # pyarrow's first array imports pandas, which fails once the program is ending
@@ -59,24 +64,28 @@ class Producer:
         id: Any = None,
         weight: float | None = None,
         key: object = None,
+        time: When = None,
     ) -> None:
-        """Send one row. Without `y` it is only predicted. Rows with one `key` go to one partition."""
+        """Send one row. Without `y` it is only predicted. Rows with one `key` go to one partition.
+
+        `time` is the record's, if it is not now: a datetime, ISO text, or seconds since 1970.
+        """
         if isinstance(x, str | bytes) or not isinstance(x, Iterable):
             raise InputError(f"x must be a dict or a list of features, not {type(x).__name__}.")
         fields = {"x": x, "y": y, "id": id, "weight": weight}
         message = _json({name: value for name, value in fields.items() if value is not None})
         with self._lock:
             if self._packed:
-                self._hold(message, _key(key))
+                self._hold(message, _key(key), _milliseconds(time))
             else:
-                self._sink.send([message], [_key(key)])
+                self._sink.send([message], [_key(key)], time=_milliseconds(time))
             self.sent += 1
 
-    def send_label(self, id: Any, y: Any) -> None:
+    def send_label(self, id: Any, y: Any, *, time: When = None) -> None:
         """Send the label of an earlier row, to a topic that `learn --labels` reads."""
         with self._lock:
             self._pack()
-            self._sink.send([_json({"id": id, "y": y})])
+            self._sink.send([_json({"id": id, "y": y})], time=_milliseconds(time))
             self.sent += 1
 
     def send_many(self, X: Any, y: Any = None) -> None:
@@ -113,7 +122,10 @@ class Producer:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _hold(self, message: bytes, key: bytes | None) -> None:
+    def _hold(self, message: bytes, key: bytes | None, time: int | None) -> None:
+        if time != self._time:  # a message has one time
+            self._pack()
+        self._time = time
         if not self._waiting:
             self._sink.send([])  # raises if an earlier delivery has failed
             threading.Timer(PACK_SECONDS, self._pack_when_due).start()
@@ -131,19 +143,19 @@ class Producer:
             messages, keys = zip(*waiting[: len(batch)], strict=True)
             del waiting[: len(batch)]
             if batch.rejects:  # as JSON, the consumer can set them aside with the reason
-                self._sink.send(messages, keys)
+                self._sink.send(messages, keys, time=self._time)
             else:
-                self._send_arrow(batch, keys)
+                self._send_arrow(batch, keys, self._time)
 
-    def _send_arrow(self, batch: Batch, keys: Sequence[bytes | None]) -> None:
+    def _send_arrow(self, batch: Batch, keys: Sequence[bytes | None], time: int | None = None) -> None:
         if all(key is None for key in keys):
-            self._sink.send(encode_arrow(batch))
+            self._sink.send(encode_arrow(batch), time=time)
             return
         batch = replace(batch, columns=batch.columns | {KEY_COLUMN: key_texts(keys)})
         partitions = np.array([self._sink.partition_of(key) for key in keys])
         for partition in np.unique(partitions).tolist():
             rows = batch.take(np.flatnonzero(partitions == partition))
-            self._sink.send(encode_arrow(rows), partition=partition)
+            self._sink.send(encode_arrow(rows), partition=partition, time=time)
 
 
 def paced(batches: Iterable[Batch], rows_per_second: float) -> Iterator[Batch]:
@@ -153,12 +165,22 @@ def paced(batches: Iterable[Batch], rows_per_second: float) -> Iterator[Batch]:
     size, due = max(1, round(rows_per_second * PACE_SECONDS)), None
     for batch in batches:
         for first in range(0, len(batch), size):
-            now = time.monotonic()
+            now = monotonic()
             due = now if due is None else max(due, now - 1)
-            time.sleep(max(0, due - now))
+            sleep(max(0, due - now))
             rows = batch.slice(first, first + size)
             yield rows
             due += len(rows) / rows_per_second
+
+
+def _milliseconds(time: When) -> int | None:
+    """A time without a zone is UTC, as in a column."""
+    if time is None:
+        return None
+    seconds = float(time) if isinstance(time, Real) else times.seconds(str(time), None, dated=True)
+    if isinstance(time, bool) or not 0.001 <= seconds < 1e11:
+        raise InputError(f"time= takes a datetime after 1970, ISO text, or seconds since then, not {time!r}.")
+    return round(seconds * 1000)
 
 
 def _key(key: object) -> bytes | None:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from functools import partial
 from pathlib import Path
 
 from stream_learn.data.frames import from_records
@@ -16,8 +17,13 @@ POLL_SECONDS = 0.25
 class Follower:
     """`predictor` is replaced whole, so a request sees one snapshot or the next. A file is never followed."""
 
-    def __init__(self, path: Path, name: str | None, threshold: float | None, allow_pickle: bool) -> None:
-        self.path, self._name, self._threshold, self._allow_pickle = path, name, threshold, allow_pickle
+    def __init__(
+        self, path: Path, name: str | None, threshold: float | None, allow_pickle: bool, fresh: bool = False
+    ) -> None:
+        self.path, self._open = (
+            path,
+            partial(load, path, name, threshold=threshold, allow_pickle=allow_pickle, fresh=fresh),
+        )
         self.store = Store(path)
         self._seen = self.store.newest()
         self.predictor = self._load()
@@ -40,7 +46,7 @@ class Follower:
             self.predictor = new
 
     def _load(self) -> Predictor:
-        predictor = load(self.path, self._name, threshold=self._threshold, allow_pickle=self._allow_pickle)
+        predictor = self._open()
         predictor.answers(from_records([{"x": {}}]))  # so that no request waits for a kernel to load
         return predictor
 

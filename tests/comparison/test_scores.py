@@ -164,7 +164,7 @@ def test_levels_that_the_batch_jobs_cannot_tell_apart_are_pointed_out(tmp_path):
         (["lms"], {}, "no model 'lms'"),
         (["ols:name=lms"], {}, "label 'lms' is taken"),
         (["ols:name=lms_frozen"], {}, "is taken"),
-        ([QUICK_GMDH], {}, "Two models have the name 'gmdh'"),
+        ([QUICK_GMDH], {}, "Two models have the label 'gmdh'"),
         (["curve"], {}, "--formula"),
         ([], {"formula": "p*a"}, "belong to --model curve"),
         ([], {"holdout": 1}, "--holdout"),

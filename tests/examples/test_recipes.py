@@ -33,11 +33,14 @@ def test_forecasting(topic, tmp_path):
 
 
 def test_rare_events(broker, topic, tmp_path):
-    """At this rate it lasts ten label waits on any machine. Over only a few, the scores lean to clicks."""
-    program("producers/clicks.py")(topic, clicks := fresh_url(broker), rate=1000, rows=30_000)
+    program("producers/clicks.py")(topic, clicks := fresh_url(broker), rows=30_000, began=1.7e9)
     found = consume("clicks", topic, tmp_path, labels=clicks)
     assert found["labels"]["joined"] > 50
-    assert found["rows"] == found["labels"]["joined"] + found["labels"]["expired"] > 5000
+    assert (
+        found["rows"]
+        == found["labels"]["joined"] + found["labels"]["expired"]
+        == pytest.approx(27_000, abs=2)
+    )
     assert found["positive"] == "1"
     assert found["scores"]["logistic"]["roc_auc"] > 0.55
 

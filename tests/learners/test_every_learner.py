@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_learn.learners.registry import LEARNERS
-from tests.support import feed, mixed, new_run, predict
+from tests.support import feed, mixed, new_run, predict, state
 
 VARIANTS = ["mlp:hidden=6x4,momentum=0.5,activation=relu,l2=0.001", "lms:rate=0.05", "rls:forgetting=0.98"]
 CASES = [
@@ -30,6 +30,7 @@ def test_batch_size_changes_nothing(spec, classes):
     for size in (1, 37):
         run, predictions = learnt(spec, rows, size)
         assert run.engine.digest() == whole.engine.digest()
+        np.testing.assert_equal(state(run), state(whole))
         np.testing.assert_array_equal(predictions[:, 3:], expected[:, 3:])
         assert run.engine.board.scores(1) == whole.engine.board.scores(1)
 
@@ -42,7 +43,7 @@ def test_resumed_equals_uninterrupted(spec, classes, stop):
     feed(run, rows[:stop])
     run = run.copy()
     feed(run, rows[stop:])
-    assert run.engine.digest() == learnt(spec, rows)[0].engine.digest()
+    np.testing.assert_equal(state(run), state(learnt(spec, rows)[0]))
 
 
 def test_predicting_changes_nothing(spec, classes):

@@ -1,16 +1,19 @@
 """The mixer, against its rules written out in numpy."""
 
 import numpy as np
+import pytest
+from scipy.optimize import nnls
 
 from stream_learn.base.lanes import packed
 from stream_learn.encoding.encoded import ROW
 from stream_learn.learners.parts import mixer
 
 
-def mixed(forecasts, y, classes):
-    rows, out = np.zeros(len(y), ROW), np.empty(forecasts.shape[:2])
-    rows["y"], rows["weight"], rows["classes"] = y, 1.0, classes or 1
-    mixer.bind(mixer.init(forecasts.shape[2]), bool(classes), raw=False)(rows, packed(forecasts), out)
+def mixed(forecasts, y, classes, halves=mixer.TRACK):
+    """For `STACK` alone, the first answer is the first forecaster's."""
+    rows, out = np.zeros(len(y), ROW), forecasts[..., 0].copy()
+    rows["y"], rows["target"], rows["weight"], rows["classes"] = y, y, 1.0, classes or 1
+    mixer.Mixer(forecasts.shape[2], bool(classes), raw=False).mix(halves, rows, packed(forecasts), out)
     return out
 
 
@@ -47,3 +50,29 @@ def test_probabilities_are_mixed_by_soft_bayes_at_two_rates():
         fixed = np.array([[1e-4], [2e-7]])
         shares = (shares * (1 - rates + rates * right / likelihoods[:, None]) + fixed / 4) / (1 + fixed)
     np.testing.assert_allclose(mixed(forecasts, y, 3), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_stacking_is_least_squares_over_the_simplex(classes):
+    random = np.random.default_rng(0)
+    if classes:
+        forecasts = random.dirichlet(np.ones(classes), (1200, 4)).transpose(0, 2, 1).copy()
+        y = ((forecasts @ [0, 0.7, 0.3, 0]).cumsum(axis=1) < random.random((1200, 1))).sum(axis=1)
+    else:
+        forecasts = random.normal(size=(1200, 1, 4))
+        y = forecasts[:, 0] @ [0.2, 0.6, 0.4, -0.2] + random.normal(size=1200)
+    truth = np.eye(classes)[y] if classes else y[:, None]
+    d, errors = forecasts - forecasts[..., :1], truth - forecasts[..., 0]
+    shares, weights, start, expected = np.zeros(4), np.zeros(0), 0, []
+    while start < 1200:
+        stop = min(start + int(np.ceil(np.clip(start / 8, 4, 256))), 1200)
+        expected.append(forecasts[start:stop, :, 0] + d[start:stop] @ shares)
+        weights = np.append(weights * (stop / 2) / (stop / 2 + stop - start), np.ones(stop - start))
+        root, shrink = np.sqrt(weights)[:, None], stop / (stop + 400)
+        table = np.vstack(
+            [(d[:stop] * root[..., None]).reshape(-1, 4), np.full(4, 1e4)]
+        )  # shares add up to 1
+        shares, start = nnls(table, np.append(shrink * root * errors[:stop], 1e4))[0], stop
+    np.testing.assert_allclose(
+        mixed(forecasts, y, classes, mixer.STACK)[200:], np.vstack(expected)[200:], atol=2e-3
+    )

@@ -2,10 +2,15 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from stream_learn.data.batch import LABEL_PARTITIONS
+from stream_learn.data.frames import from_records
+from stream_learn.runs.find import runs_at
 from stream_learn.runs.format import VERSION
 from tests.released.record import answers, figures, learn
 from tests.support import cli
@@ -40,4 +45,22 @@ def test_it_has_the_same_counts_and_scores(run, expected):
 @pytest.mark.parametrize(("run", "expected"), stored("then"))
 def test_it_goes_on_learning(run, expected, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
-    assert figures(learn(copy, run.with_name("later.csv"))) == nearly(expected)
+    found = figures(learn(copy, run.with_name("later.csv")))
+    if run.parent.name == f"version{VERSION}":
+        assert found == nearly(expected)
+    assert found | {"scores": None} == expected | {"scores": None}
+    for name, scores in expected["scores"].items():  # by today's rules, so about as well as it did
+        assert found["scores"][name] == pytest.approx(scores, rel=0.03), name
+
+
+@pytest.mark.parametrize(("run", "expected"), [it for it in stored("shown") if it.id.endswith("waiting")])
+def test_its_waiting_rows_and_labels_still_meet(run, expected):
+    [engine] = (it.engine for it in runs_at(run, allow_pickle=False))
+    before = expected["labels"]
+    rows = [{"x": {"a": 1.0}, "id": i} for i in range(150, 160)]  # whose labels came first
+    batch = from_records([*rows, *({"id": i, "y": "c1"} for i in range(20))])
+    late = np.repeat([0, LABEL_PARTITIONS], [10, 20])
+    engine.step(replace(batch, places=replace(batch.places, partition=late, timestamp=np.zeros(30, int))))
+    assert (before["waiting"], before["labels_waiting"]) == (20, 10)
+    assert (engine.waiting["waiting"], engine.waiting["labels_waiting"]) == (0, 0)
+    assert engine.rows == expected["rows"] + 30

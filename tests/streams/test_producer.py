@@ -113,7 +113,8 @@ def test_pacing_is_smooth_and_does_not_drift(monkeypatch):
     clock = SimpleNamespace(now=0.0)
     clock.monotonic = lambda: clock.now
     clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds + 0.001)  # it always oversleeps
-    monkeypatch.setattr(producer_module, "time", clock)
+    for name in ("monotonic", "sleep"):
+        monkeypatch.setattr(producer_module, name, getattr(clock, name))
     rows = 0
     for batch in paced(SyntheticSource("synthetic:xor?rows=10000").batches({}), 1000):
         assert clock.now == pytest.approx(rows / 1000, abs=0.002)

@@ -19,6 +19,7 @@ class Description(Struct, kw_only=True):
     decimal: Mark | None = None
     marks: dict[str, Mark] = {}
     columns: dict[str, Column] = {}
+    label_time: tuple[str, Column] | None = None  # that column, which is no feature, and how it is read
 
     @property
     def target(self) -> str:
@@ -31,6 +32,8 @@ class Description(Struct, kw_only=True):
     def is_feature(self, name: str) -> bool:
         options = self.options
         if name in (options.id, options.weight, options.variance, options.by) or name in options.ignore:
+            return False
+        if self.label_time and name == self.label_time[0]:
             return False
         if name == options.target and name != names.DEFAULT_TARGET:
             return False

@@ -53,6 +53,28 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
     return schema
 
 
+def with_label_time(schema: Schema, typed: str, head: Batch) -> Schema:
+    """Set this column apart as `--label-time`. If the head has none of its times, it is read as `--time` is."""
+    options = schema.options
+    if options.time is None:
+        raise InputError("--label-time needs each row's own time too. Name its column with --time.")
+    if (name := names.find(typed, list(head.columns), numbered=head.paired is None)) is None:
+        raise names.unknown(typed, head.columns, "--label-time")
+    if name in (options.time, options.target):
+        raise InputError(f"--label-time needs a column of its own, and {name!r} is the --time or the target.")
+    own, column = (
+        schema.columns.get(options.time),
+        _column(name, head.columns[name][:HEAD], options, hints_of(head)),
+    )
+    column = column or own
+    if column is None or (own and (column.kind, "month" in column.parts) != (own.kind, "month" in own.parts)):
+        raise InputError(
+            f"{name!r} holds no times for --label-time. Write them as {options.time!r} is written."
+        )
+    others = {other: it for other, it in schema.columns.items() if other != name}
+    return structs.replace(schema, columns=others, label_time=(name, column))
+
+
 def _check_usable(head: Batch) -> None:
     if len(head) and len(head.rejects) == len(head):
         reason = Counter(reject.reason for reject in head.rejects.values()).most_common(1)[0][0]

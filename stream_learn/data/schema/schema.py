@@ -59,7 +59,10 @@ class Schema(Description, kw_only=True):
         by = None if keys is None else normalise.levels(only(keys, kept), options.missing)
         time = np.full(len(batch), np.nan) if options.time else None
         rejects = dict(sorted(refusals.rejects.items()))
-        rows = Rows(y, weight, ids=ids, time=time, keys=by, offered=offered, rejects=rejects)
+        known = self._label_times(batch) if learning else None
+        rows = Rows(
+            y, weight, ids=ids, time=time, keys=by, label_time=known, offered=offered, rejects=rejects
+        )
         moments: dict[str, Floats] = {}
         for name in sorted(features):
             self._fill(rows, moments, name, features[name])
@@ -79,6 +82,14 @@ class Schema(Description, kw_only=True):
             if batch.paired is not None:
                 found[self.target] = only(cells, batch.paired)
         return found
+
+    def _label_times(self, batch: Batch) -> Floats | None:
+        if self.label_time is None:
+            return None
+        name, column = self.label_time
+        return column.measure(
+            batch.columns.get(name, pa.nulls(len(batch))), self.mark(name), self.options.missing
+        )[0]
 
     def _key_cells(self, batch: Batch) -> pa.Array | None:
         if self.options.by is None:

@@ -31,12 +31,12 @@ class Delay(Waiting):
     def admit(self, prepared: Prepared, encoded: Encoded, play: Play) -> tuple[Predicted, Predicted]:
         if not len(prepared.rows):
             return super().admit(prepared, encoded, play)
-        events, done = self._schedule(encoded, prepared.tickets, prepared.rows.time)
-        played = self.held.play(events, done, play, lanes=True)
+        events = self._schedule(encoded, prepared.tickets, prepared.rows.time)
+        played = self.held.play(events, play)
         return played.only(events.arrives), played
 
-    def _schedule(self, encoded: Encoded, tickets: Ints, times: Floats | None) -> tuple[Events, Ints]:
-        """The events that these arrivals set off, and the tickets that are then done with."""
+    def _schedule(self, encoded: Encoded, tickets: Ints, times: Floats | None) -> Events:
+        """The events that these arrivals set off."""
         now = tickets.astype(np.float64)
         if isinstance(self._delay, float) and times is not None:
             now = np.fmax.accumulate(np.fmax(times, self._clock))
@@ -53,19 +53,21 @@ class Delay(Waiting):
         before = np.clip(
             np.searchsorted(now, self.held["due"][old]), after_itself, after_itself + self._max_waiting - 1
         )
-        arrivals = Events(tickets, encoded.rows["y"], np.zeros(len(tickets)), np.ones(len(tickets), np.bool_))
-        labels, done = self._let_go(old)
+        every = np.ones(len(tickets), np.bool_)
+        arrivals = Events(tickets, encoded.rows["y"], np.zeros(len(tickets)), every, ~every)
+        labels = self._let_go(old)
         order = np.argsort(np.concatenate([before, np.arange(len(tickets))]), kind="stable")
-        return Events(*(np.concatenate(pair)[order] for pair in zip(labels, arrivals, strict=True))), done
+        return Events(*(np.concatenate(pair)[order] for pair in zip(labels, arrivals, strict=True)))
 
     def flush(self, play: Play) -> Predicted:
-        events, done = self._let_go(slice(np.searchsorted(self.held["tickets"], self._next[0]), None))
-        return self.held.play(events, done, play, lanes=True)
+        events = self._let_go(slice(np.searchsorted(self.held["tickets"], self._next[0]), None))
+        return self.held.play(events, play)
 
-    def _let_go(self, old: slice) -> tuple[Events, Ints]:
-        rows, tickets = self.held["rows"][old], self.held["tickets"][old]
+    def _let_go(self, old: slice) -> Events:
+        y, weight, tickets = (self.held[field][old] for field in ("y", "given", "tickets"))
         self._next[0] = tickets.max(initial=self._next[0] - 1) + 1
-        return Events(tickets, rows["y"], rows["given"], np.zeros(len(tickets), np.bool_)), tickets
+        every = np.ones(len(tickets), np.bool_)
+        return Events(tickets.copy(), y.copy(), weight.copy(), ~every, every)
 
     def counts(self) -> dict[str, int]:
         return {"waiting": len(self.held)}

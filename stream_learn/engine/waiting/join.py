@@ -2,32 +2,27 @@
 
 import logging
 import math
-from collections import OrderedDict
+from bisect import bisect_left
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
-from stream_learn.base.arrays import Arrays, nested, section
+from stream_learn.base.arrays import Arrays, RecArray, nested, section
 from stream_learn.data.cells import present
 from stream_learn.encoding.encoded import Encoded
+from stream_learn.encoding.hashing import hash_names
 from stream_learn.engine.step import Predicted, Prepared
+from stream_learn.engine.waiting import queue
 from stream_learn.engine.waiting.held import Events, Held
+from stream_learn.engine.waiting.matching import ARRIVAL, END, EVENT, LABEL, OUTCOMES, STATE, Rules, match
 from stream_learn.engine.waiting.protocol import Play, Waiting
+from stream_learn.engine.waiting.queue import HEAD, ITEM, LABELLED, SIZE, TAIL, WAITS
 
 log = logging.getLogger(__name__)
 
 _ENOUGH_ROWS = 200  # to warn that the two topics do not fit
-
-
-class Arrival(NamedTuple):
-    id: str | None
-    ticket: int  # -1 for a label
-    y: float
-    weight: float
-    time: float  # the record's, in seconds
 
 
 class Join(Waiting):
@@ -39,14 +34,10 @@ class Join(Waiting):
     late = apart = True
 
     def __init__(self, wait: float, default: float | None, max_waiting: int) -> None:
-        self.held = Held()
-        self._wait, self._default, self._max_waiting = wait, default, max_waiting
-        self._rows: OrderedDict[str, tuple[int, float]] = OrderedDict()  # id: ticket, since
-        self._labels: OrderedDict[str, tuple[float, float]] = OrderedDict()  # id: y, since
-        self._clock = 0.0
-        self._totals = dict.fromkeys(("joined", "expired", "evicted", "unmatched"), 0)
-        self._events: list[tuple[int, float, float, bool]] = []
-        self._done: list[int] = []
+        self.held, self._rules = Held(), Rules(wait, math.nan if default is None else default, max_waiting)
+        self._rows, self._labels = (queue.of(np.zeros(0, ITEM), np.zeros(0, np.uint64), 0) for _ in range(2))
+        self._state = np.zeros(1, STATE)
+        self._state["clock"], self._state["hold"] = -math.inf, 0.0 if default is None else math.inf
 
     def __len__(self) -> int:
         return len(self.held)
@@ -55,73 +46,54 @@ class Join(Waiting):
         offered = prepared.read.offered
         encoded.rows["given"] = 1.0 if offered is None else offered[prepared.kept]
         self.held.add(encoded, prepared.tickets)
-        self._events, self._done = [], []
-        for arrival in _arrivals(prepared):
-            if arrival.time > self._clock:
-                self._clock = arrival.time
-                self._expire()
-            (self._take_label if arrival.ticket < 0 else self._take_row)(arrival)
-        table = np.array(self._events, np.float64).reshape(-1, 4)
-        events = Events(table[:, 0].astype(np.int64), table[:, 1], table[:, 2], table[:, 3] > 0)
-        events.weight[~events.arrives] *= self.held.weights(events.tickets[~events.arrives])
-        # A million waiting rows have no room for a forecast of every lane.
-        played = self.held.play(events, np.array(self._done, np.int64), play, lanes=False)
+        return self._match(_arrivals(prepared), play)
+
+    def _match(self, arrivals: RecArray, play: Play) -> tuple[Predicted, Predicted]:
+        new, evicted = int((arrivals["ticket"] >= 0).sum()), self._state["evicted"][0]
+        self._rows = queue.with_room(self._rows, new)
+        self._labels = queue.with_room(self._labels, len(arrivals) - new)
+        found, tickets = (
+            np.empty(len(self.held) + new, EVENT),
+            self._rows.items["ticket"][: self._rows.ends[TAIL]],
+        )
+        self._state["passed"] = bisect_left(tickets, self._state["turn"][0])
+        match(self._rows, self._labels, self._rules, self._state, arrivals, found)
+        if self._state["evicted"][0] and not evicted:
+            log.warning(f"Over {self._rules.most:,} rows wait, so the oldest go early. Raise --max-waiting.")
+        events = Events(*(found[field][: self._state["events"][0]].copy() for field in EVENT.names or ()))
+        self._state["events"] = self._state["passed"] = 0
+        events.weight[~events.arrives] *= self.held["given"][self.held.lines(events.tickets[~events.arrives])]
+        played = self.held.play(events, play)
         return played.only(events.arrives), played
 
-    def _take_row(self, row: Arrival) -> None:
-        self._events.append((row.ticket, row.y, row.weight, True))
-        if row.weight > 0 or row.id is None:
-            self._done.append(row.ticket)
-        elif row.id in self._labels:
-            self._join(row.ticket, self._labels.pop(row.id)[0])
-        else:
-            if row.id in self._rows:  # a label could not tell the two apart, so the newer one waits
-                self._give_up(self._rows.pop(row.id)[0], "expired", None)
-            self._rows[row.id] = row.ticket, self._clock
-            if len(self._rows) > self._max_waiting:
-                if not self._totals["evicted"]:
-                    log.warning(
-                        f"Over {self._max_waiting:,} rows wait, so the oldest go early. Raise --max-waiting."
-                    )
-                self._give_up(self._rows.popitem(last=False)[1][0], "evicted", self._default)
+    @property
+    def holds_labels(self) -> bool:
+        return math.isnan(self._rules.default) and bool((self._rows.items["state"] == LABELLED).any())
 
-    def _take_label(self, label: Arrival) -> None:
-        assert label.id is not None  # the normaliser rejects a label without one
-        if label.id in self._rows:
-            self._join(self._rows.pop(label.id)[0], label.y)
-            return
-        self._totals["unmatched"] += self._labels.pop(label.id, None) is not None
-        self._labels[label.id] = label.y, self._clock
-        if len(self._labels) > self._max_waiting:
-            self._labels.popitem(last=False)
-            self._totals["unmatched"] += 1
+    def flush(self, play: Play) -> Predicted | None:
+        """Under a default label nothing is let go, since the labels that have come are all of one kind."""
+        return self._last(np.zeros(0, ARRIVAL), play) if self.holds_labels else None
 
-    def _expire(self) -> None:
-        limit = self._clock - self._wait
-        while self._rows and next(iter(self._rows.values()))[1] < limit:
-            self._give_up(self._rows.popitem(last=False)[1][0], "expired", self._default)
-        while self._labels and next(iter(self._labels.values()))[1] < limit:
-            self._labels.popitem(last=False)
-            self._totals["unmatched"] += 1
-
-    def _join(self, ticket: int, y: float) -> None:
-        self._totals["joined"] += 1
-        self._events.append((ticket, y, 1.0, False))
-        self._done.append(ticket)
-
-    def _give_up(self, ticket: int, reason: str, label: float | None) -> None:
-        self._totals[reason] += 1
-        self._events.append((ticket, math.nan, 0.0, False) if label is None else (ticket, label, 1.0, False))
-        self._done.append(ticket)
+    def _last(self, labels: RecArray, play: Play) -> Predicted:
+        """Take these labels, after which no row need wait for its turn."""
+        end = np.zeros(int(math.isnan(self._rules.default)), ARRIVAL)
+        end["ticket"], end["time"] = END, -math.inf
+        return self._match(np.concatenate([labels, end], dtype=ARRIVAL), play)[1]
 
     def first_undecided(self) -> int | None:
-        return next(iter(self._rows.values()))[0] if self._rows and self._default is not None else None
+        rows = self._rows
+        return (
+            int(rows.items["ticket"][rows.ends[HEAD]])
+            if rows.ends[SIZE] and not math.isnan(self._rules.default)
+            else None
+        )
 
     def counts(self) -> dict[str, int]:
-        return {"waiting": len(self._rows), "labels_waiting": len(self._labels), **self._totals}
+        sizes = {"waiting": int(self._rows.ends[SIZE]), "labels_waiting": int(self._labels.ends[SIZE])}
+        return sizes | {name: int(self._state[name][0]) for name in OUTCOMES}
 
     def warnings(self, prepared: Prepared, classes: list[str]) -> Iterator[str]:
-        rows, counts = prepared.rows, self._totals
+        rows, counts = prepared.rows, self.counts()
         nameless = True if rows.ids is None else ~present(rows.ids)
         if (nameless & (rows.weight == 0)).any():
             yield 'Some rows have neither a label nor an id, so are never learnt. Send "id", or pass --id.'
@@ -137,30 +109,42 @@ class Join(Waiting):
             )
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
-        arrays = nested(held=self.held.dump())
-        for name, waiting in (("rows", self._rows), ("labels", self._labels)):
-            arrays[name] = np.frombuffer(msgspec.json.encode(list(waiting.items())), np.uint8)
-        return {"clock": self._clock, "totals": self._totals}, arrays
+        arrays = nested(held=self.held.dump(), rows=queue.dump(self._rows), labels=queue.dump(self._labels))
+        return {}, arrays | {"state": self._state}
 
     def restore(self, names: dict[str, Any], arrays: Arrays, *, same_models: bool) -> None:
         self.held.restore(section(arrays, "held"), same_models)
-        self._clock, self._totals = names["clock"], dict(names["totals"])
-        self._rows = OrderedDict(
-            msgspec.json.decode(arrays["rows"].data, type=list[tuple[str, tuple[int, float]]])
+        self._state = arrays.get("state", self._state).view(STATE)
+        for name, value in ({"clock": names["clock"]} | names["totals"]).items() if names else ():  # format 1
+            self._state[name] = value
+        sides = (section(arrays, side) or self._upgraded(arrays[side], side) for side in ("rows", "labels"))
+        self._rows, self._labels = (queue.of(side["items"].view(ITEM), side["ids"], 0) for side in sides)
+
+    def _upgraded(self, listed: RecArray, side: str) -> Arrays:
+        """Format 1 kept JSON of `[id, [a row's ticket or a label's y, since]]`."""
+        waiting = msgspec.json.decode(listed.data)
+        items = np.zeros(len(waiting), ITEM)
+        items["y"], items["state"], items["since"] = (
+            self._rules.default,
+            WAITS,
+            [since for _, (_, since) in waiting],
         )
-        self._labels = OrderedDict(
-            msgspec.json.decode(arrays["labels"].data, type=list[tuple[str, tuple[float, float]]])
-        )
+        items["ticket" if side == "rows" else "y"] = [value for _, (value, _) in waiting]
+        return {"items": items, "ids": hash_names([name for name, _ in waiting])}
 
 
-def _arrivals(prepared: Prepared) -> Iterator[Arrival]:
+def _arrivals(prepared: Prepared) -> RecArray:
     """The batch's usable rows and labels, in order."""
     read, stamps = prepared.read, prepared.batch.places.timestamp
     assert stamps is not None  # only a topic has late labels
-    tickets = np.full(len(read), -1)
-    tickets[prepared.kept] = prepared.tickets
-    ids = pa.nulls(len(read)) if read.ids is None else read.ids
-    columns = (column.tolist() for column in (ids, tickets, prepared.labels, read.weight, stamps / 1000))
-    return (
-        Arrival(*cells) for i, cells in enumerate(zip(*columns, strict=True)) if i not in prepared.rejects
+    arrivals = np.zeros(len(read), ARRIVAL)
+    arrivals["ticket"], arrivals["y"], arrivals["weight"], arrivals["time"] = (
+        LABEL,
+        prepared.labels,
+        read.weight,
+        stamps / 1000,
     )
+    arrivals["ticket"][prepared.kept] = prepared.tickets
+    if read.ids is not None:
+        arrivals["id"], arrivals["named"] = hash_names(read.ids), present(read.ids)
+    return np.delete(arrivals, list(prepared.rejects))

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from stream_learn.base.arrays import Arrays, Floats
 from stream_learn.encoding.encoded import Encoded
-from stream_learn.engine.model import Recall
+from stream_learn.engine.mix import Recall
 from stream_learn.engine.step import Predicted, Prepared
 
 Play: TypeAlias = Callable[[Encoded, Recall | None], Floats]
@@ -26,6 +26,11 @@ class Waiting:
         """Play the new rows and whatever falls due among them. Return those rows, and all played."""
         played = Predicted(prepared.tickets, encoded.rows, play(encoded, None))
         return played, played
+
+    @property
+    def holds_labels(self) -> bool:
+        """Whether `flush` has anything to do."""
+        return len(self) > 0
 
     def flush(self, play: Play) -> Predicted | None:
         """Play the labels that are known but held back, because the source has ended."""

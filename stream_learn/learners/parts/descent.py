@@ -15,8 +15,8 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, TypeAlias
 import numpy as np
 from msgspec import Meta
 
-from stream_learn.base.arrays import Arrays, Floats, RecArray
-from stream_learn.base.kernel import inlined
+from stream_learn.base.arrays import Arrays, Floats, Rec, RecArray
+from stream_learn.base.kernel import inlined, kernel
 from stream_learn.base.lanes import Lanes, Packed, aligned, packed
 from stream_learn.encoding.encoded import INTERCEPT
 from stream_learn.learners.parts.learner import Dimensions, Learner
@@ -49,6 +49,7 @@ class Descent(Learner, frozen=True, kw_only=True):
 
     lanes: ClassVar[tuple[Lane, ...]]
     class_lanes: ClassVar[tuple[Lane, ...]] = ()  # for classification, if that needs another
+    training_only: ClassVar[tuple[str, ...]] = ("gains",)
 
     rate: Rate = "auto"
 
@@ -78,6 +79,20 @@ class Descent(Learner, frozen=True, kw_only=True):
             return np.array(lanes, np.float64).T.copy()
         rates = np.geomspace(1e-1, 1e-8, len(lanes)) if self.rate == "auto" else [self.rate]
         return np.outer([1.0, 0.0, 0.0, 0.0], rates)
+
+
+@inlined
+def renew(weights: Packed, gains: Packed, x: RecArray, row: Rec, rule: Rule) -> None:
+    """Wipe the slots whose past is void. The arrays are `[slot, unit]`."""
+    if row.renews:
+        _wipe(weights, gains, x, rule.lanes)
+
+
+@kernel
+def _wipe(weights: Packed, gains: Packed, x: RecArray, lanes: Packed) -> None:
+    for entry in x:
+        for unit in range(weights.shape[1] if entry.renewed else 0):
+            weights[entry.slot, unit], gains[entry.slot, unit] = 0.0, lanes[_START] * 1.0
 
 
 @inlined

@@ -112,6 +112,16 @@ def apply_momentum(weights: Packed, before: Packed, at: int, momentum: float) ->
     before[at] = now
 
 
+@kernel
+def renew(layers: Hidden, x: RecArray) -> None:
+    """Let the weights of slots whose past is void take large steps again."""
+    for entry in x:
+        if entry.renewed:
+            layers.energy[_input(entry.slot)] = 0.0
+            for unit in range(layers.first.shape[1] if entry.twin and entry.slot < MAX_INPUTS // 2 else 0):
+                layers.first[entry.slot, unit] = 0.0
+
+
 @inlined
 def forward(layers: Hidden, x: RecArray) -> None:
     for layer, size in enumerate(layers.sizes):

@@ -38,6 +38,7 @@ class Learner(Struct, frozen=True, kw_only=True):
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
     max_slots: ClassVar[float] = math.inf  # later ones are ignored
     pickled: ClassVar[bool] = False
+    training_only: ClassVar[tuple[str, ...]] = ()  # arrays that predicting never reads
 
     raw: bool = False
     l2: Annotated[float, Meta(ge=0, le=1e100)] = 0.0

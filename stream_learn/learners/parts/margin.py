@@ -11,7 +11,7 @@ from stream_learn.learners.parts.classes import scored, softmax
 from stream_learn.learners.parts.descent import Descent
 from stream_learn.learners.parts.learner import Dimensions
 
-_SPREAD, _SHARPNESS = range(2)
+SPREAD, _SHARPNESS = range(2)
 _RATE = 0.01  # higher follows the margins' size sooner, and makes probabilities jumpier
 
 
@@ -44,12 +44,14 @@ def calibrate(scores: Packed, row: Rec, calibration: Packed, probabilities: Pack
     for k in range(scored(row)):
         probabilities[k] = scores[k] * 1.0
         size = np.maximum(size, np.abs(scores[k]))
-    spread = calibration[_SPREAD] + _RATE * (size - calibration[_SPREAD])
+    spread = calibration[SPREAD] + _RATE * (size - calibration[SPREAD])
     sharpness = np.exp(calibration[_SHARPNESS]) / (np.maximum(spread, size * 0.25) + 1e-300)
     softmax(probabilities, row, sharpness)
     if row.weight > 0 and row.y < scored(row):
         for k in range(scored(row)):
             expected += probabilities[k] * scores[k]
         slope = np.minimum(np.maximum((scores[int(row.y)] - expected) * sharpness, -10.0), 10.0)
-        calibration[_SHARPNESS] = np.maximum(calibration[_SHARPNESS] + _RATE * slope, -10.0)
-        calibration[_SPREAD] = spread
+        calibration[_SHARPNESS] = np.maximum(
+            calibration[_SHARPNESS] + min(_RATE * row.weight, 0.5) * slope, -10.0
+        )
+        calibration[SPREAD] = spread

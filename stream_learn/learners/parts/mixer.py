@@ -1,101 +1,90 @@
-"""Mixes forecasts by how well each has done of late: a learner's lanes, or a run's models for `blend`.
+"""Mixes forecasts by how well each has done: a learner's lanes, or a run's models for `blend`.
 
-Both rules start each row by handing a little of the weight to everyone (fixed share; Herbster and
-Warmuth 1998), so that a forecaster that has long been out of favour can take over within a few rows.
+`tracking` follows the last few rows, which is right when each label comes at once. `stacking` then moves
+its answer as far towards fixed shares as the long past supports, which is all the way when labels are late.
 """
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from stream_learn.base.arrays import Arrays, Floats, RecArray
 from stream_learn.base.kernel import bound, kernel
-from stream_learn.base.lanes import Packed, packed
+from stream_learn.base.lanes import Packed, aligned, packed
+from stream_learn.learners.parts import stacking, tracking
 
-HUGE = 1e100
-"""Stands in for a forecast that is infinite or NaN, which is then outvoted like any other bad one."""
+TRACK, STACK, BOTH = 1, 2, 3
+ARRAYS = ("shares", "recent", "stack")
 
-_FIXED_SHARE, _CLASS_FIXED_SHARE = 1e-3, 1e-4  # higher switches sooner, and leaves more with bad forecasters
-_SHORT_MEMORY, _LONG_MEMORY = 30.0, 1000.0  # rows, of the error's size
-_CALMEST = 10.0  # higher is steadier in a calm stretch, and slower to recover from a large error
-_TAIL = 0.1  # higher lets one row move the shares further
-_QUICK, _SLOW = 0.2, 0.002  # the most that one row moves a share: to follow runs, and to ignore chance
-_SMALLEST_PROBABILITY = 1e-3  # higher forgives a confident mistake, and tells rare classes apart less
+Mix: TypeAlias = Callable[[int, RecArray, Packed, Floats], None]
+"""Runs these halves: writes each row's mix to `out[row, class]`, then learns from its label."""
 
 
-def init(forecasters: int) -> Arrays:
-    """The first row of `shares` is the one in use. For classes, it mixes the two below it."""
-    return {"shares": np.full((3, forecasters), 1 / forecasters), "recent": np.zeros(3)}
+class Mixer:
+    """Before any label there is no prediction, except that a `raw` regressor gives its 0."""
 
+    def __init__(self, forecasters: int, classify: bool, raw: bool, stored: Arrays | None = None) -> None:
+        """A forecaster that `stored` has no share for starts without one."""
+        self.state = {
+            "shares": np.full(
+                (3, forecasters), 1 / forecasters
+            ),  # for classes, the first mixes the other two
+            "recent": np.zeros(stacking.COUNTERS),
+            "stack": aligned(stacking.init(forecasters)),
+        }
+        for name, array in (stored or {}).items():
+            self.state[name][...] = 0.0
+            self.state[name][tuple(map(slice, array.shape))] = array
+        shares, recent, stack = self.state.values()
+        first = (_mix_probabilities,) if classify else (_mix_numbers, raw)
+        self.mix: Mix = bound(*first, packed(shares), recent, packed(stack), stack)
 
-def shares(state: Arrays) -> Floats:
-    """Each forecaster's share of the mix."""
-    return state["shares"][0] / state["shares"][0].sum()
+    def shares(self, first: Floats | None = None) -> Floats:
+        """Each forecaster's share of the mix, if the first answer has these, or else the tracked ones."""
+        first = self.state["shares"][0] if first is None else first
+        stacked = self.state["stack"][stacking.SHARES]
+        return stacked + max(1 - stacked.sum(), 0.0) * first / first.sum()
 
+    def lean(self, rows: float) -> None:
+        """Favour the first forecaster, as if it had won by the noise of so many rows."""
+        self.state["recent"][stacking.LEANING] = rows
 
-def bind(state: Arrays, classify: bool, raw: bool) -> Callable[[RecArray, Packed, Floats], None]:
-    """A pass that writes each row's mix to `out[row, class]`, then learns from the row's label.
-
-    Before any label there is no prediction, except that a textbook regressor gives its 0.
-    """
-    if classify:
-        return bound(_mix_probabilities, packed(state["shares"]), state["recent"])
-    return bound(_mix_numbers, packed(state["shares"]), state["recent"], raw)
+    def hold(self, shares: Floats) -> None:
+        """Make the first answer the mix of these shares, for as long as `TRACK` sees no label."""
+        self.state["shares"][0] = shares
 
 
 @kernel
 def _mix_numbers(
-    state: Packed, recent: Floats, raw: bool, rows: RecArray, forecasts: Packed, out: Floats
+    raw: bool,
+    shares: Packed,
+    recent: Floats,
+    stack: Packed,
+    flat: Floats,
+    halves: int,
+    rows: RecArray,
+    forecasts: Packed,
+    out: Floats,
 ) -> None:
-    """Bayes' rule, with a heavy-tailed likelihood scaled to the mix's own squared error.
-
-    That is a short average, raised some way towards a long one, or a calm stretch would make the mix jumpy.
-    """
-    shares, (count, short, long) = state[0] * 1.0, recent
-    fixed_share = _FIXED_SHARE / (shares * 0.0 + 1.0).sum()
-    for i, row in enumerate(rows):
-        forecast = np.fmin(np.fmax(forecasts[i, 0], -HUGE), HUGE)
-        inverse = 1.0 / shares.sum()
-        mix = (shares * forecast).sum() * inverse
-        out[i, 0] = mix if row.classes or raw else np.nan
-        if row.weight > 0 and abs(mix) < HUGE / 2:
-            count = min(count + 1, _LONG_MEMORY)
-            variance = min(max(short, long), _CALMEST * short)
-            errors = (row.y - forecast) * (row.y - forecast)
-            surprise = np.minimum(errors * (_TAIL * row.weight / (variance + 1e-300)), 1e250)
-            shares = (shares * inverse + fixed_share) * (1.0 / (1.0 + surprise))
-            error = row.weight * (row.y - mix) ** 2
-            short += (error - short) * (1.0 / min(count, _SHORT_MEMORY))
-            long += (error - long) * (1.0 / count)
-    state[0], recent[0], recent[1], recent[2] = shares, count, short, long
+    if halves & TRACK:
+        tracking.track_numbers(shares, recent, raw, rows, forecasts, out)
+    if halves & STACK and flat.shape[1] > 1:
+        stacking.stack(stack, flat, recent, False, rows, forecasts, out)
 
 
 @kernel
-def _mix_probabilities(state: Packed, recent: Floats, rows: RecArray, forecasts: Packed, out: Floats) -> None:
-    """Soft-Bayes (Orseau, Lattimore and Legg 2017), which seeks the best mix and not the best forecaster.
-
-    A quick rate follows change, and a slow one is not thrown by each rare event. Bayes' rule weighs the two.
-    """
-    shares, quick, slow, slow_share = state[0] * 1.0, state[1] * 1.0, state[2] * 1.0, recent[0]
-    fixed_share = _CLASS_FIXED_SHARE / (shares * 0.0 + 1.0).sum()
-    for i, row in enumerate(rows):
-        total = 0.0
-        for k in range(out.shape[1]):
-            out[i, k] = (shares * np.fmax(forecasts[i, k], 0.0)).sum() if k < row.classes else 0.0
-            total += out[i, k]
-        if row.classes == 1:
-            out[i, 0] = total = 1.0
-        for k in range(out.shape[1]):
-            out[i, k] /= total
-        if row.weight > 0 and row.y < row.classes and row.classes > 1:
-            right = np.fmax(forecasts[i, int(row.y)], 0.0) + _SMALLEST_PROBABILITY
-            quickly, slowly = (quick * right).sum(), (slow * right).sum()
-            slow_share = slow_share * slowly / (slow_share * slowly + (1 - slow_share) * quickly)
-            slow_share += _CLASS_FIXED_SHARE * _SLOW * (0.5 - slow_share)
-            quick = (quick * (1 - _QUICK + right * (_QUICK / quickly)) + fixed_share) * (
-                1 / (1 + _CLASS_FIXED_SHARE)
-            )
-            slow = slow * (1 - _SLOW + right * (_SLOW / slowly))
-            slow = (slow + fixed_share * _SLOW) * (1 / (1 + _CLASS_FIXED_SHARE * _SLOW))
-            shares = slow * slow_share + quick * (1 - slow_share)
-    state[0], state[1], state[2], recent[0] = shares, quick, slow, slow_share
+def _mix_probabilities(
+    shares: Packed,
+    recent: Floats,
+    stack: Packed,
+    flat: Floats,
+    halves: int,
+    rows: RecArray,
+    forecasts: Packed,
+    out: Floats,
+) -> None:
+    if halves & TRACK:
+        tracking.track_probabilities(shares, recent, rows, forecasts, out)
+    if halves & STACK and flat.shape[1] > 1:
+        stacking.stack(stack, flat, recent, True, rows, forecasts, out)

@@ -15,6 +15,7 @@ from stream_learn.encoding.encoded import ROW
 from stream_learn.encoding.encoder import positive_of
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.scoring.board import Scoreboard
+from stream_learn.engine.scoring.verdicts import order_gives_away
 from stream_learn.offline.registry import JOBS
 from stream_learn.pipeline.comparison import figures, holdout, notes, verdict
 from stream_learn.pipeline.comparison.holdout import FROZEN, Holdout
@@ -40,7 +41,7 @@ def batch_specs(options: CompareOptions) -> dict[str, Spec]:
     for spec in asked:
         spec.build(JOBS)
         if sum(other.name == spec.name for other in asked) > 1:
-            raise InputError(f"Two models have the name {spec.name!r}. Give one a name= option.")
+            raise InputError(f"Two models have the label {spec.name!r}. Give one a name= option.")
     if (options.formula or options.start) and not any(spec.kind == "curve" for spec in asked):
         raise InputError("--formula and --start belong to --model curve. Add that, or leave them out.")
     return {spec.name: spec for spec in (*map(Spec.parse, ALWAYS), *asked)}
@@ -56,7 +57,7 @@ def compare(folder: Path, options: CompareOptions, kafka: Mapping[str, str]) -> 
         raise TooFewRows(f"{folder} has not learnt any rows of its own yet.")
     inputs = ends[0].engine.recipe.inputs
     if taken := [name for name in specs if name.removesuffix(FROZEN) in ends[0].engine.board.series]:
-        raise InputError(f"The name {taken[0]!r} is taken. Give the model another with its name= option.")
+        raise InputError(f"The label {taken[0]!r} is taken. Give the model another with its name= option.")
     curve = options.formula, options.start
     jobs = {
         name: begin_job(spec, inputs, *(curve if spec.kind == "curve" else (None, None)))
@@ -132,6 +133,8 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
         for name in order
     }
     judged = verdict.judge(measure, losses, online, list(held.fitted))
+    if ordered := order_gives_away(board) or all(order_gives_away(it.board) for it in replays):
+        judged["text"] += " Any lead comes from the rows' order: the last label alone does about as well."
     summaries = {name: fitted.summary() for name, fitted in held.fitted.items()}
     weights = summarise(frozen)["weights"] | {
         "ols": {
@@ -156,7 +159,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
         "notes": [
             *notes.on_replay(replays, head_start),
             *notes.on_levels(replays[0]),
-            *notes.on_scores(held, judged, online),
+            *notes.on_scores(held, judged, online, ordered),
         ],
         "scores": board.scores(positive),
         "weights": weights,

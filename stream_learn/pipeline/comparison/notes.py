@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from stream_learn.data.schema.names import listed
+from stream_learn.engine.scoring.verdicts import ORDER
 from stream_learn.offline.inputs import MAX_LEVELS
 from stream_learn.pipeline.comparison.holdout import FROZEN, Holdout
 from stream_learn.pipeline.comparison.replay import Replay
+from stream_learn.runs.format import VERSION
 
 
 def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
@@ -24,6 +26,11 @@ def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
         yield "Kafka's retention has removed part of the log, so the comparison uses what is left."
     if not all(it.window.complete for it in replays):
         yield "No kept snapshot falls within what is left, so the online learners were started again there."
+    elif any(not it.exact and it.window.start.version < VERSION for it in replays):
+        yield (
+            "An earlier release learnt some of these rows, by other rules, so the run cannot be replayed "
+            "exactly. The online scores here are those of this release."
+        )
     elif not all(it.exact for it in replays):
         yield (
             "The replay did not reach the snapshot's digest. A live run takes partitions in another order "
@@ -43,7 +50,11 @@ def on_levels(replay: Replay) -> Iterator[str]:
         yield f"Unlike the learners, the batch jobs tell apart only {MAX_LEVELS} levels of {listed(crowded)}."
 
 
-def on_scores(held: Holdout, verdict: Mapping[str, Any], online: Sequence[str]) -> Iterator[str]:
+def on_scores(
+    held: Holdout, verdict: Mapping[str, Any], online: Sequence[str], ordered: bool
+) -> Iterator[str]:
+    if ordered:
+        yield ORDER
     losses, best_batch = verdict["losses"], verdict["best_batch"]
     for name in held.fitted:
         if silent := int(np.isnan(held.predictions[name][:, 0]).sum()):

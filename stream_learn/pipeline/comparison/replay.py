@@ -10,6 +10,7 @@ from stream_learn.base.arrays import Floats, Ints
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.scoring.board import Drift, Scoreboard
+from stream_learn.engine.scoring.verdicts import UNSCORED
 from stream_learn.engine.step import Predicted
 from stream_learn.pipeline.comparison.window import TooFewRows, Window
 from stream_learn.pipeline.reading import cut, unread
@@ -137,6 +138,8 @@ def replay(window: Window, source: Source, holdout: float) -> Replay:
     exact = engine.digest() == window.end.engine.digest()
     if window.end.cursor.ended and (flushed := engine.flush()):
         note(flushed, test, frozen)
+    if board.learnt[0] and engine.late and not board.losses():
+        raise TooFewRows(UNSCORED)
     if not all(sum(len(part.tickets) for part in passes) for passes in (train, test)):
         rows = "rows past their --label-wait" if last < engine.progress else "labelled rows"
         raise TooFewRows(

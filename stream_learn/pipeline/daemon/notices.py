@@ -12,6 +12,7 @@ from stream_learn.runs.run import Run
 log = logging.getLogger(__name__)
 
 _ENOUGH_ROWS = 200
+_SETTLED_ROWS = 10_000  # from which scores are judged before the run ends
 _MOST_NOTICES = 50
 
 
@@ -25,11 +26,15 @@ class Notices:
     def after(self, step: Step, run: Run) -> None:
         for drift in step.drifts:
             log.info(f"Drift at row {drift['row']:,}: the error of {drift['model']} has risen.")
-        for warning in (
-            *self._streaks(run.cursor.records, step),
-            *run.engine.warnings(step),
-            *_warnings(run),
-        ):
+        self._warn(*self._streaks(run.cursor.records, step), *run.engine.warnings(step), *_warnings(run))
+        if step.taught.tickets.size and run.engine.rows >= _SETTLED_ROWS and run.engine.board.losses():
+            self.conclude(run)
+
+    def conclude(self, run: Run) -> None:
+        self._warn(*run.engine.verdicts())
+
+    def _warn(self, *warnings: str) -> None:
+        for warning in warnings:
             if warning not in self._said and len(self._said) < _MOST_NOTICES:
                 self._said.add(warning)
                 log.warning(warning)

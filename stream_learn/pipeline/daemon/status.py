@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from stream_learn.runs.store import STATUS, Store
-
 if TYPE_CHECKING:
     from stream_learn.pipeline.daemon.worker import Worker
+    from stream_learn.runs.store import Store
 
 SECONDS = 1.0
 
@@ -32,9 +31,9 @@ class Status(msgspec.Struct):
         return cls(time.time(), *counts, worker.lag(), rate, engine.board.losses())
 
     @classmethod
-    def read(cls, store: Store) -> "Status | None":
+    def read(cls, store: "Store") -> "Status | None":
         with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(store.read(STATUS) or b"", type=cls)
+            return msgspec.json.decode(store.status() or b"", type=cls)
         return None
 
 
@@ -50,4 +49,4 @@ class StatusFile:
         if now - then < SECONDS:
             return
         self._last[folder] = now, records
-        worker.store.post(STATUS, msgspec.json.encode(Status.of(worker, (records - before) / (now - then))))
+        worker.store.post_status(msgspec.json.encode(Status.of(worker, (records - before) / (now - then))))

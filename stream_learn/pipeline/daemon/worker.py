@@ -75,6 +75,7 @@ class Worker:
                 if stop.is_set():
                     break
             self.checkpoint()
+        notices.conclude(run.settled())
 
     def lag(self) -> int:
         """How many offsets are known to be unlearnt, whether or not they have been fetched."""

@@ -8,6 +8,8 @@ from msgspec import structs
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.durations import rows_or_seconds
+from stream_learn.data.expression import parse_many
+from stream_learn.data.schema import names
 from stream_learn.engine.engine import Counts, Engine
 from stream_learn.engine.recipe import Inputs, Recipe
 from stream_learn.engine.waiting.options import LabelOptions
@@ -102,6 +104,22 @@ def _delayed(inputs: Inputs, late: LabelOptions) -> Inputs:
     delay = rows_or_seconds(late.delay or "0")
     if isinstance(delay, float) and inputs.schema.options.time is None:
         raise InputError(f"--delay {late.delay} needs each row's time. Name its column with --time.")
+    if (
+        late.label_time
+        and inputs.schema.columns
+        and not (
+            (inputs.schema.label_time and names.find(late.label_time, inputs.schema.label_time[:1]))
+            or late.label_time.isdigit()
+        )
+    ):
+        raise InputError(
+            "--from cannot add --label-time, which sets a column apart. Start a run with it instead."
+        )
+    lags = [lag for text in inputs.expressions for found in parse_many(text) for lag in found.lags]
+    if late.label_time and (leaks := [lag for lag in lags if lag.column == inputs.schema.target]):
+        raise InputError(
+            f"{leaks[0]} could show a label before its --label-time. Leave it out, or use --delay."
+        )
     return structs.replace(inputs, delay=delay)
 
 

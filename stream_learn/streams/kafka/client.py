@@ -12,7 +12,8 @@ from stream_learn.base.errors import InputError
 from stream_learn.streams.kafka.options import CLIENT_VARIABLE, ClientOptions
 
 Headers: TypeAlias = Sequence[tuple[str, bytes]]
-Outgoing: TypeAlias = tuple[bytes, bytes | None, int, Headers | None]  # value, key, partition, headers
+Outgoing: TypeAlias = tuple[bytes, bytes | None, int, Headers | None, int | None]
+"""A value, its key, partition and headers, and its time in milliseconds if that is not now."""
 
 
 class Fetched(NamedTuple):

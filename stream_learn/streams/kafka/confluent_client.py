@@ -128,9 +128,11 @@ class Writer:
     def send(self, messages: Iterable[Outgoing]) -> None:
         produce = self._producer.produce
         try:
-            for value, key, partition, headers in messages:
-                if headers:
-                    produce(self._topic, value, key, partition, headers=list(headers))
+            for value, key, partition, headers, time in messages:
+                if headers or time:
+                    produce(
+                        self._topic, value, key, partition, headers=list(headers or ()), timestamp=time or 0
+                    )
                 else:
                     produce(self._topic, value, key, partition)
             self._producer.poll(0)

@@ -100,8 +100,8 @@ class Writer:
     def send(self, messages: Iterable[Outgoing]) -> None:
         send, fail = self._producer.send, self._fail
         try:
-            for value, key, partition, headers in messages:
-                send(self._topic, value, key, headers and list(headers), partition).add_errback(fail)
+            for value, key, partition, headers, time in messages:
+                send(self._topic, value, key, headers and list(headers), partition, time).add_errback(fail)
         except errors.KafkaError as error:
             fail(error)
 

@@ -58,8 +58,12 @@ class TopicSink:
         keys: Sequence[bytes | None] | None = None,
         headers: Sequence[Headers | None] | None = None,
         partition: int | None = None,
+        time: int | None = None,
     ) -> None:
-        """Queue messages. `keys` and `headers` have an entry for each; `partition` overrules the keys."""
+        """Queue messages. `keys` and `headers` have an entry for each; `partition` overrules the keys.
+
+        `time` is that of them all, in milliseconds.
+        """
         self._check()
         nothing = [None] * len(values)
         keys, headers = keys or nothing, headers or nothing
@@ -67,7 +71,7 @@ class TopicSink:
             partitions = [partition or 0] * len(values)
         else:
             partitions = list(map(self.partition_of, keys))
-        self._writer.send(zip(values, keys, partitions, headers, strict=True))
+        self._writer.send(zip(values, keys, partitions, headers, [time] * len(values), strict=True))
         self._unconfirmed += sum(map(len, values)) + OVERHEAD_BYTES * len(values)
         if self._unconfirmed > UNCONFIRMED_BYTES:
             self.flush()
