@@ -12,7 +12,7 @@ ENTRY = rec_dtype(
     twin="u2",  # for a key's own copy of an entry, how far back the shared one is; else 0
     level="?",  # a category's level or the intercept, so the value is 1
     renewed="?",  # what the slot has learnt is void: its column has changed, or its key has given way
-    raw="f8",  # as it was given, but clipped if far
+    raw="f8",  # a number as it was given, but clipped if far; for a level, the code of its column
     value="f8",  # standardised
 )
 

@@ -1,6 +1,7 @@
 """Gives every feature a slot: a place in the learners' arrays."""
 
 import logging
+import zlib
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ class _Cells(NamedTuple):
 
     numbers: Floats  # [column, row]
     codes: Ints  # [column, row]: the level's feature, or negative
+    columns: Floats  # [column]: its code
     keys: Ints  # [row]: the `--by` key's feature, or negative
     hashes: Ints  # [feature]
     known: Ints  # [feature], scratch: its slot, once that has been looked up
@@ -107,7 +109,8 @@ class Slots:
         numbers = np.array([rows.numbers[name] for name in numeric]).reshape(len(numeric), len(rows))
         features = np.concatenate(hashes)
         scratch = np.full(len(features), _NONE), np.full(len(numbers) + len(codes), _NONE)
-        return _Cells(numbers, codes[:-1], codes[-1], features, *scratch), levels
+        own = np.array([column_code(name) for name in sorted(rows.categories)], np.float64)
+        return _Cells(numbers, codes[:-1], own, codes[-1], features, *scratch), levels
 
     def _reserve(self, slots: int) -> None:
         room = capacity(slots)
@@ -117,6 +120,12 @@ class Slots:
 
 
 _hashes_of = lru_cache(maxsize=16)(hashing.hash_names)
+
+
+@lru_cache(maxsize=4096)
+def column_code(name: str) -> int:
+    """What the levels of one column have in common: a number from 2 to 65,535. The intercept has 1."""
+    return 2 + zlib.crc32(name.encode()) % 65_534
 
 
 def _in_use(column: Levels) -> Levels:
@@ -193,7 +202,7 @@ def _assign(
     rows: RecArray,
     entries: RecArray,
 ) -> int:
-    numbers, codes, keys, features, known, present = cells
+    numbers, codes, columns, keys, features, known, present = cells
     first, end = used, 0
     for i in range(len(rows)):
         start, key = end, np.int64(keys[i])
@@ -220,7 +229,7 @@ def _assign(
                 )
             if known[level] != _NONE:
                 present[end - start] = level
-                end = _put(entries, end, known[level], True, 1.0, 0)
+                end = _put(entries, end, known[level], True, columns[column], 0)
 
         for j in range(end - start if key >= 0 else 0):
             twin = hashing.pair(features[key], features[present[j]]) if j else features[key]

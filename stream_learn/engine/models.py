@@ -212,7 +212,7 @@ def _unscaled(scaled_rows: Any, entries: Any) -> Encoded:
     rows = scaled_rows.copy()
     rows["weight"] = rows["counted"] = rows["given"]
     rows["target"], rows["centre"], rows["scale"], rows["renews"] = rows["y"], 0.0, 1.0, False
-    entries["value"] = entries["raw"]
+    entries["value"] = np.where(entries["level"], 1.0, entries["raw"])
     return Encoded(rows, entries)
 
 

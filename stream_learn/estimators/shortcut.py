@@ -18,6 +18,7 @@ from stream_learn.data import values
 from stream_learn.data.schema import Schema
 from stream_learn.encoding.encoded import ENTRY, ROW
 from stream_learn.encoding.scaling import scale_rows
+from stream_learn.encoding.slots import column_code
 from stream_learn.engine.models import Models
 from stream_learn.learners.parts.mixer import BOTH
 
@@ -96,6 +97,7 @@ class Shortcut:
         among_numbers = slice(1, 1 + len(numeric))
         rows["stop"], entries["level"], entries["raw"] = len(entries), True, 1.0
         entries["level"][among_numbers], entries["slot"][among_numbers] = False, slots
+        entries["raw"][among_numbers.stop :] = [column_code(str(key)) for key in categories]
         numbers = itemgetter(*numeric) if len(numeric) > 1 else lambda x: [x[key] for key in numeric]
         label = np.ndarray(2, np.float64, rows, offset=_LABEL_OFFSET).data
         if len(self._layouts) >= _MOST_LAYOUTS:

@@ -16,6 +16,7 @@ from stream_learn.learners.parts.learner import Learner
 from stream_learn.learners.perceptron import Perceptron
 from stream_learn.learners.rls import Rls
 from stream_learn.learners.svm import Svm
+from stream_learn.learners.trees import Trees
 
 LEARNERS: dict[str, type[Learner]] = {
     "lms": Lms,
@@ -24,11 +25,12 @@ LEARNERS: dict[str, type[Learner]] = {
     "logistic": Logistic,
     "svm": Svm,
     "mlp": Mlp,
+    "trees": Trees,
 }
 
 DEFAULTS: dict[Task, tuple[str, ...]] = {
-    "regression": ("lms", "mlp"),
-    "classification": ("perceptron", "logistic", "mlp"),
+    "regression": ("lms", "mlp", "trees"),
+    "classification": ("perceptron", "logistic", "mlp", "trees"),
 }
 
 BLEND = "blend"

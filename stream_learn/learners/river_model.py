@@ -97,7 +97,7 @@ def _learn(
         x = dict.fromkeys(sorted(levels), 0.0)
         for slot, level, value in cells[start + 1 : stop]:
             name = dims.names[slot] if slot < len(dims.names) else f"#{slot}"
-            x[name] = value
+            x[name] = 1.0 if level else value
             if level and weight and len(levels) < _MOST_ZEROS:
                 levels.add(name)
         try:

@@ -14,7 +14,9 @@ from stream_learn.base.errors import InputError
 
 VERSION = 2
 
-_DEFLATED_BYTES = 1 << 20  # from here, an array is compressed, unless it is of floats, which hardly shrink
+_DEFLATED_BYTES = (
+    1 << 18
+)  # from here an array is compressed, unless it is full of floats, which hardly shrink
 _CHECKSUM_BYTES = 8  # the zip file's comment: the CRC-32C of everything before it, in hex
 
 
@@ -33,7 +35,9 @@ def dump(snapshot: Snapshot, file: BinaryIO) -> None:
     with zipfile.ZipFile(file, "w", compresslevel=1) as archive:
         archive.comment = bytes(_CHECKSUM_BYTES)
         for name, array in {"manifest": np.array(manifest), **snapshot.arrays}.items():
-            deflated = array.dtype.kind != "f" and array.nbytes > _DEFLATED_BYTES
+            deflated = array.nbytes > _DEFLATED_BYTES and (
+                array.dtype.kind != "f" or 2 * np.count_nonzero(array) < array.size
+            )
             archive.compression = zipfile.ZIP_DEFLATED if deflated else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=array.nbytes > 1 << 30) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)

@@ -28,7 +28,7 @@ ALL_RECALLED = 4096
 """With more rows waiting, only a share keep every lane's forecast. Higher judges on more, in more memory."""
 
 _HELD = rec_dtype(y="f8", given="f8", due="f8", tenure="i8", entries="i4", numbers="i4")
-_PLACE = np.dtype([("slot", "u4"), ("twin", "u2"), ("level", "?")])
+_PLACE = np.dtype([("slot", "u4"), ("twin", "u2"), ("code", "u2")])  # a number has the code 0
 _EXACT, _SHORT, _CENTRE = "forecasts:", "short", "centre"
 
 
@@ -202,7 +202,11 @@ def _pack(
         starts[i, 0], starts[i, 1] = used[0], used[1]
         for entry in entries[row.start + 1 : row.stop]:
             place = places[used[0]]
-            place["slot"], place["twin"], place["level"] = entry.slot, entry.twin, entry.level
+            place["slot"], place["twin"], place["code"] = (
+                entry.slot,
+                entry.twin,
+                entry.raw if entry.level else 0,
+            )
             used[0] += 1
             if not (entry.level or entry.twin):
                 numbers[used[1]] = entry.raw
@@ -221,9 +225,8 @@ def _unpack(
         for place in places[starts[i, 0] : starts[i, 0] + held[i].entries]:
             end += 1
             entry = entries[end]
-            entry.slot, entry.twin, entry.level = place["slot"], place["twin"], place["level"]
-            entry.raw = (
-                1.0 if entry.level else entries[end - entry.twin].raw if entry.twin else numbers[number]
-            )
+            entry.slot, entry.twin, entry.level = place["slot"], place["twin"], place["code"] > 0
+            number_or_code = place["code"] if entry.level or entry.twin else numbers[number]
+            entry.raw = entries[end - entry.twin].raw if entry.twin else number_or_code
             number += not (entry.level or entry.twin)
         row.stop = end = end + 1

@@ -1,0 +1,184 @@
+"""How a leaf finds its split, from sums of gradients alone.
+
+A leaf watches a few *candidate* cells, each at a few thresholds that lie between values it has seen. So the
+thresholds follow the data, and grow finer down the tree. For each it sums the gradient g and the curvature h
+of the rows to the left. A split gains G²/H of each side less that of both (Chen and Guestrin 2016), and is
+made when that is beyond chance. Otherwise the leaf keeps its best candidate and draws others.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_learn.base.arrays import Floats, Ints, RecArray, rec_dtype
+from stream_learn.base.kernel import inlined, kernel
+from stream_learn.learners.parts.forest import CATEGORIES, SLOT_CELLS, Forest, category_of, draw, splittable
+
+CANDIDATES = 6  # more find a good split in fewer rows, and take longer over each row
+THRESHOLDS = 8
+FIRST_TRY = 16  # rows in a leaf. Fewer grow sooner, on more chance
+PATIENCE = 1.5  # times as many rows before each further try
+SIGNIFICANT = 3.5  # a gain, in units of the noise. Higher keeps out chance splits, and small real effects
+SHRINKAGE = 5.0  # rows without a gradient on each side, against splits that rest on a handful
+PROVEN = 60  # of 100 candidates, those that another split has used. Higher exploits, and explores less
+LONGEST_WATCH, CLASS_WATCH = (
+    32_768,
+    256,
+)  # rows before a leaf starts over, and with many classes takes another
+
+LEAF = rec_dtype(
+    rows="i4",
+    due="i4",  # the rows at which to try a split
+    unit="i4",  # the output whose gradient it watches
+    depth="i4",
+    gradient="f8",
+    curvature="f8",
+    squares="f8",  # of the gradient
+)
+CANDIDATE = rec_dtype(
+    origin="f8",  # its first value, from which thresholds are measured so that single precision will do
+    previous="f4",
+    cell="i4",  # 0 if there is none, else one more than the cell
+    filled="i4",  # thresholds
+    gaps="i4",  # whether one of them parts missing values from the rest
+)
+_AT, _GRADIENT, _CURVATURE = range(3)
+
+
+class Watch(NamedTuple):
+    """A left child takes over its parent's place in these arrays."""
+
+    places: Ints  # [node]
+    leaves: RecArray  # [place]
+    candidates: RecArray  # [place, candidate]
+    sums: Floats  # [place, candidate, (threshold, left gradient, left curvature), threshold]
+    before: Floats  # [place, candidate, (gradient, curvature), threshold]: the leaf's, when it was set
+    seed: Ints
+
+
+class Split(NamedTuple):
+    cell: int  # -1 if there is none
+    threshold: float
+    left: float  # the Newton step of each side, less that of both
+    right: float
+    noise: float  # the variance of one row's step
+
+
+@kernel
+def _enlist(watch: Watch, forest: Forest, place: int, at: int, x: RecArray) -> None:
+    """Draw a candidate: a cell that some split uses, or one of this row's."""
+    cell, size = 0, len(forest.nodes) // len(forest.trees)
+    for attempt in range(4):
+        tree, entry = draw(watch.seed, len(forest.trees)), 1 + draw(watch.seed, len(x) - 1)
+        node = forest.nodes[tree * size + draw(watch.seed, forest.trees[tree].nodes + 1)]
+        entry -= 0 if splittable(x, entry) else x[entry].twin
+        category = category_of(forest.codes, x[entry].raw, False) if x[entry].level else -1
+        if attempt == 0 and node.left and draw(watch.seed, 100) < PROVEN:
+            cell = node.cell
+        elif category >= 0 and draw(watch.seed, 2):
+            cell = watch.leaves[place].unit * CATEGORIES + category
+        else:
+            cell = SLOT_CELLS + x[entry].slot
+        taken = False
+        for other in watch.candidates[place]:
+            taken |= other.cell == cell + 1
+        if not taken:
+            break
+    candidate = watch.candidates[place, at]
+    candidate.cell, candidate.filled, candidate.gaps, candidate.previous = cell + 1, -1, 0, 0.0
+    for k in range(THRESHOLDS):
+        watch.sums[place, at, _AT, k] = watch.sums[place, at, _GRADIENT, k] = watch.sums[
+            place, at, _CURVATURE, k
+        ] = 0.0
+
+
+@kernel
+def _set_threshold(watch: Watch, place: int, at: int, value: float) -> None:
+    """Put the next threshold near this value, if it is news. The sums of an unset one are wiped then."""
+    candidate, leaf = watch.candidates[place, at], watch.leaves[place]
+    if candidate.filled < 0:
+        candidate.origin, candidate.filled = value, -1 if np.isnan(value) else 0
+        return
+    offset, k = np.float32(min(max(value - candidate.origin, -1e37), 1e37)), candidate.filled
+    if np.isnan(value):
+        threshold, candidate.gaps = np.inf, 1
+    else:
+        threshold = offset + (candidate.previous - offset) * (2 + draw(watch.seed, 30)) / 100.3
+        candidate.previous = offset
+    (
+        watch.sums[place, at, _AT, k],
+        watch.sums[place, at, _GRADIENT, k],
+        watch.sums[place, at, _CURVATURE, k],
+    ) = threshold, 0.0, 0.0
+    watch.before[place, at, 0, k], watch.before[place, at, 1, k] = leaf.gradient, leaf.curvature
+    candidate.filled += 1
+
+
+@inlined
+def observe(watch: Watch, forest: Forest, place: int, x: RecArray, gradient: float, curvature: float) -> None:
+    leaf, sums, g, h = watch.leaves[place], watch.sums, np.float32(gradient), np.float32(curvature)
+    for at in range(CANDIDATES):
+        candidate = watch.candidates[place, at]
+        if candidate.cell == 0:
+            _enlist(watch, forest, place, at, x)
+        value = forest.cells[np.uint32(candidate.cell - 1)]
+        offset = np.float32(value - candidate.origin)
+        if candidate.filled < THRESHOLDS and (
+            candidate.filled < 0 or (not candidate.gaps if np.isnan(value) else offset != candidate.previous)
+        ):
+            _set_threshold(watch, place, at, value)
+        own = sums[place, at]
+        for k in range(THRESHOLDS):
+            left = np.float32(offset <= own[_AT, k])
+            own[_GRADIENT, k] += left * g
+            own[_CURVATURE, k] += left * h
+    leaf.rows += 1
+    leaf.gradient += gradient
+    leaf.curvature += curvature
+    leaf.squares += gradient * gradient
+
+
+@kernel
+def start_over(watch: Watch, place: int, depth: int) -> None:
+    leaf = watch.leaves[place]
+    leaf.rows, leaf.due, leaf.depth, leaf.gradient, leaf.curvature, leaf.squares = 0, 0, depth, 0.0, 0.0, 0.0
+    for candidate in watch.candidates[place]:
+        candidate.cell = 0
+
+
+@kernel
+def best_split(watch: Watch, place: int, longest: int) -> Split:
+    """The leaf's split, if it has a significant one. If not, it is set up for its next try."""
+    leaf = watch.leaves[place]
+    noise, prior = leaf.squares / (leaf.curvature + 1e-300), SHRINKAGE * leaf.curvature / leaf.rows + 1e-300
+    most, best, split = 0.0, -1, Split(-1, 0.0, 0.0, 0.0, noise)
+    for at, candidate in enumerate(watch.candidates[place]):
+        for k in range(candidate.filled):
+            g, h = (
+                leaf.gradient - watch.before[place, at, 0, k],
+                leaf.curvature - watch.before[place, at, 1, k],
+            )
+            left_g, left_h = watch.sums[place, at, _GRADIENT, k], watch.sums[place, at, _CURVATURE, k]
+            if not 1e-3 * h < left_h < (1 - 1e-3) * h:
+                continue
+            both, left, right = (
+                g / (h + prior),
+                left_g / (left_h + prior),
+                (g - left_g) / (h - left_h + prior),
+            )
+            gain = left * left_g + right * (g - left_g) - both * g
+            if gain > most * (1 + 1e-4):  # rounding must not choose between two equal splits
+                threshold = candidate.origin + watch.sums[place, at, _AT, k]
+                most, best, split = (
+                    gain,
+                    at,
+                    Split(candidate.cell - 1, min(threshold, 1e300), left - both, right - both, noise),
+                )
+    if most > SIGNIFICANT * noise > 0:
+        return split
+    leaf.due = int(leaf.rows * PATIENCE)
+    for at, candidate in enumerate(watch.candidates[place]):
+        candidate.cell *= at == best
+    if leaf.rows >= longest:
+        start_over(watch, place, leaf.depth)
+    return Split(-1, 0.0, 0.0, 0.0, noise)
