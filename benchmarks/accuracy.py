@@ -64,7 +64,7 @@ def ours(stream):
     task, said = stream["task"], predictions(stream["path"], **column_flags(stream))[1]
     y = said["y"].reset_index(drop=True)
     usual = y.expanding().mean() if task == "regression" else pd.get_dummies(y).cumsum().idxmax(axis=1)
-    series = said["lms" if task == "regression" else "logistic"], said["mlp"], said["blend"]
+    series = said["lms" if task == "regression" else "logistic"], said["mlp"], said["trees"], said["blend"]
     return [loss(task, each, y) for each in (*series, usual.shift(), y.shift())]
 
 
@@ -73,6 +73,7 @@ def main():
     names = (
         "`lms` or `logistic`",
         "`mlp`",
+        "`trees`",
         "`blend`",
         "Mean or majority",
         "Last label",
@@ -91,7 +92,7 @@ def main():
         "Geometric mean, over the best tuned",
         *(f"{r:.3g}" for r in np.exp(np.log(losses / losses[:, -1:]).mean(0))),
     )
-    worst = (losses[:, 0] / losses[:, 5:7].min(axis=1)).max()
+    worst = (losses[:, 0] / losses[:, 6:8].min(axis=1)).max()
     print(f"\nAt worst, the linear learner has {worst:.3f} times the loss of the better peer's default.")
 
 

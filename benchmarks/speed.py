@@ -1,6 +1,6 @@
 """Rows a second, beside the peers on the same rows. Each figure is the median of runs that take turns.
 
-python -m benchmarks.speed [memory] [file] [kafka] [produce]
+python -m benchmarks.speed [memory] [trees] [file] [kafka] [produce]
 """
 
 import gc
@@ -16,11 +16,11 @@ from collections import deque
 from functools import partial
 from pathlib import Path
 
-from river import linear_model
+from river import forest, linear_model
 
 from benchmarks import peers
 from benchmarks.common import broker, generated, heading, new_topic, row, run_chosen, write_csv
-from stream_learn import LMS, LogisticRegression, MLPRegressor, learn
+from stream_learn import LMS, LogisticRegression, MLPRegressor, TreesRegressor, learn
 from stream_learn.pipeline import sending
 from stream_learn.pipeline.settings import Options
 
@@ -117,6 +117,32 @@ def memory():
         )
 
 
+def trees():
+    frame = generated("synthetic:friedman?rows=1000000").round(6)
+    X, y, pairs = (
+        frame.drop(columns="y").to_numpy()[:200_000],
+        frame["y"].to_numpy()[:200_000],
+        pairs_of(frame[:50_000]),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        table = write_csv(frame, Path(folder, "rows.csv"))
+        race(
+            {
+                (many := "`trees`, `learn_many`"): (len(X), lambda: TreesRegressor().learn_many(X, y)),
+                (default := "The default models, from a CSV"): (
+                    len(frame),
+                    lambda: learn(table, out=tempfile.mkdtemp(dir=folder)),
+                ),
+                (arf := "River, `ARFRegressor`"): (
+                    3000,
+                    lambda: one_by_one(forest.ARFRegressor(seed=0), pairs[:3000]),
+                ),
+                (river := "River, scaler and linear regression"): (len(pairs), lambda: peers.river(pairs)),
+            },
+            *((many, arf), (default, river)),
+        )
+
+
 def file():
     frame = numeric(5_000_000)
     with tempfile.TemporaryDirectory() as folder:
@@ -202,4 +228,4 @@ def produce():
 
 if __name__ == "__main__":
     logging.getLogger("stream_learn").setLevel(logging.ERROR)
-    run_chosen(memory, file, kafka, produce)
+    run_chosen(memory, trees, file, kafka, produce)

@@ -5,8 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_learn.base.errors import InputError, StreamLearnError
-    from stream_learn.estimators.classifiers import SVM, LogisticRegression, MLPClassifier, Perceptron
-    from stream_learn.estimators.regressors import LMS, RLS, MLPRegressor
+    from stream_learn.estimators.classifiers import (
+        SVM,
+        LogisticRegression,
+        MLPClassifier,
+        Perceptron,
+        TreesClassifier,
+    )
+    from stream_learn.estimators.regressors import LMS, RLS, MLPRegressor, TreesRegressor
     from stream_learn.pipeline.daemon.learn import learn
     from stream_learn.pipeline.fitting import fit
     from stream_learn.pipeline.predictor import load
@@ -24,6 +30,8 @@ __all__ = [
     "Perceptron",
     "Producer",
     "StreamLearnError",
+    "TreesClassifier",
+    "TreesRegressor",
     "compare",
     "fit",
     "learn",
@@ -32,8 +40,8 @@ __all__ = [
 
 _HOMES = {
     "base.errors": ("InputError", "StreamLearnError"),
-    "estimators.classifiers": ("SVM", "LogisticRegression", "MLPClassifier", "Perceptron"),
-    "estimators.regressors": ("LMS", "RLS", "MLPRegressor"),
+    "estimators.classifiers": ("SVM", "LogisticRegression", "MLPClassifier", "Perceptron", "TreesClassifier"),
+    "estimators.regressors": ("LMS", "RLS", "MLPRegressor", "TreesRegressor"),
     "pipeline.daemon.learn": ("learn",),
     "pipeline.fitting": ("fit",),
     "pipeline.predictor": ("load",),

@@ -19,9 +19,9 @@ log = logging.getLogger(__name__)
 
 STREAMS: dict[str, tuple[str, dict[str, Any]]] = {
     "phishing": ("phishing.csv.gz", {"target": "is_phishing"}),
-    "approval": ("trump_approval.csv.gz", {"target": "five_thirty_eight", "ignore": "ordinal_date"}),
+    "chicks": ("chick-weights.csv", {"target": "weight", "categorical": "chick,diet"}),
 }
-"""Real data that River ships: web pages that may be phishing, and a poll average from five pollsters."""
+"""Real data that River ships: web pages that may be phishing, and the weights of growing chicks."""
 
 _MARKER = ".demo"
 
@@ -65,7 +65,7 @@ def _demonstrate(name: str, folder: Path, broker: str | None, flags: dict[str, A
         log.info(
             f"Sent {produce(source, topic, Options.of(columns | flags), never)['rows']:,} rows to {topic}."
         )
-        source, columns = topic, {}
+        source, columns = topic, columns | {"target": None}
     if folder.exists() and not (folder / _MARKER).exists():
         raise InputError(f"{folder} exists, and no demo made it. Choose another --out.")
     shutil.rmtree(folder, ignore_errors=True)

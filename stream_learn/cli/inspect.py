@@ -10,7 +10,7 @@ from stream_learn.cli.flags import AllowPickle, Json
 from stream_learn.cli.learn import counts
 from stream_learn.cli.terminal import say, say_json, score_table, table
 from stream_learn.pipeline.settings import flag_of
-from stream_learn.web.wording import size, weight_rows
+from stream_learn.web.wording import importance_rows, size, weight_rows
 
 _LATEST = 5
 
@@ -18,7 +18,7 @@ _LATEST = 5
 def command(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run, or one snapshot.")],
     key: Annotated[str | None, typer.Option(metavar="KEY", help="Show this --by key's weights.")] = None,
-    top: Annotated[int, typer.Option(min=0, metavar="N", help="How many weights to list.")] = 20,
+    top: Annotated[int, typer.Option(min=0, metavar="N", help="How many weights and columns to list.")] = 20,
     allow_pickle: AllowPickle = False,
     as_json: Json = False,
 ) -> None:
@@ -42,6 +42,8 @@ def _sections(found: dict[str, Any], top: int) -> Iterator[str]:
         yield table(
             ["model", "led by", "share"], ([name, it["leader"], it["share"]] for name, it in leads.items())
         )
+    if found["importance"]:
+        yield table(*importance_rows(found["importance"], top))
     if found["weights"]:
         header, rows, left_out = weight_rows(found["weights"], found["spreads"], top)
         yield table(header, rows) + (f"\n{left_out:,} weaker weights are in --json." if left_out else "")

@@ -11,7 +11,7 @@ from stream_learn.base.errors import InputError
 
 S = TypeVar("S", bound=msgspec.Struct)
 
-BATCH_JOBS = ("ols", "gmdh", "curve", "descent", "rbf", "additive", "pursuit", "cascade")
+BATCH_JOBS = ("ols", "gmdh", "curve", "descent", "rbf", "additive", "pursuit", "cascade", "boosting")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ far values come:
 - *Now and then*: it is clipped and its row teaches nothing, until the column has earned *trust*. Far labels
   earn it, and so do far features beside unusual labels. So rare real events soon teach in full.
 - *In a burst*: nothing is learnt from it. A feature is missing, and predictions follow a leap of labels.
-- *For good*: the column starts again. So it does if its values stay `NARROW` times too alike.
+- *For good*: the column starts again, unless it is a feature that has only moved a little way. So it does
+  if its values stay `NARROW` times too alike.
 """
 
 import numpy as np
@@ -185,16 +186,18 @@ def _take(scale: Rec, value: float, evidence: float, label: bool, row: Rec) -> t
     if row.given == 0:
         return usable, standardised, False
 
+    stuck = label and value == scale.last_far  # which is a fault, and no new level
+    leaps = far and _follows_on(scale, value) and not stuck
     if far:
-        leaps = _follows_on(scale, value) and (
-            value != scale.last_far or not label
-        )  # a stuck label is a fault
         scale.misfit, scale.evidence = scale.misfit + (LEAP if leaps else 1.0), max(scale.evidence, evidence)
         scale.last_far, scale.streak = value, 1
         scale.far, scale.room = scale.far + 1, scale.room - 1
     else:
         _add(scale, value, distance)
     first, changed = scale.count == 0, scale.misfit > MISFIT * min(scale.age + 1, SETTLED)
+    if changed and not label and leaps and abs(distance) < NARROW * scale.reach:
+        scale.reach, scale.misfit, changed = abs(distance), 0.0, False
+        _open_window(scale)
     if not (first or changed) and (scale.room <= 0 or (scale.bound == 0 and distance != 0)):
         changed = _close_window(scale)
     if first or changed:

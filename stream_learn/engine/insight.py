@@ -1,11 +1,13 @@
 """What the models have learnt, in the data's own names and units."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from stream_learn.base.arrays import Floats
 from stream_learn.encoding.encoder import Encoder
+from stream_learn.encoding.slots import column_code
 from stream_learn.engine.model import Model
 from stream_learn.engine.models import Models
 from stream_learn.learners.registry import BLEND
@@ -21,6 +23,27 @@ class Insight:
         """Those of each linear model."""
         found = {name: _weights(model, self._encoder, seat) for name, model in self._models.by_name.items()}
         return {name: weights for name, weights in found.items() if weights}
+
+    def importance(self) -> dict[str, dict[str, float]]:
+        """For each model that tells it, each column's share of all effects, the largest first."""
+        by, names, columns, deviations = self._encoder.slots.by, {}, [0.0], [0.0]
+        for slot, (name, scale) in enumerate(self.features().items(), 1):
+            column, own = name if scale else name.partition("=")[0], by and name.startswith(f"{by}=")
+            key = -slot if scale else (0 if "*" in name else 1) if own else column_code(column)
+            names[float(key)] = column
+            columns.append(key)
+            deviations.append(scale[1] if scale else 1.0)
+        found = {}
+        for name, model in self._models.by_name.items():
+            total: dict[str, float] = defaultdict(float)
+            lanes = model.learner.effects(model.state, model.dims, np.array(columns), np.array(deviations))
+            for share, effects in zip(model.mix.shares(), lanes, strict=False):
+                whole = sum(effects.values())
+                for code in effects.keys() & names.keys() if whole else ():
+                    total[names[code]] += float(share * effects[code] / whole)
+            if total:
+                found[name] = dict(sorted(total.items(), key=lambda item: (-item[1], item[0])))
+        return found
 
     def leads(self) -> dict[str, dict[str, Any]]:
         """Which lane leads each learner, and which model the blend."""

@@ -17,14 +17,14 @@ class Recall(Protocol):
     """Remembers what was said of rows as they arrived, for when their labels come."""
 
     def exchange(self, name: str, forecasts: Floats, part: slice) -> None:
-        """Keep the forecasts of this part's arriving rows, and put back those kept for the others."""
+        """Keep the forecasts of this part's arriving rows, and put back the others'."""
 
     def forget(self) -> None:
         """Drop all that is kept."""
 
 
 class Mix:
-    """The fresh mix is judged by the answers that were really given, and the stored mix by stale forecasts."""
+    """The fresh mix is judged by the answers really given, and the stored one by stale forecasts."""
 
     def __init__(
         self, name: str, forecasters: int, classify: bool, raw: bool, stored: Arrays | None = None

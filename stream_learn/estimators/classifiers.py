@@ -8,7 +8,7 @@ from river import base
 
 from stream_learn.data.frames import from_frame
 from stream_learn.encoding.encoder import MAX_FEATURES
-from stream_learn.estimators.online import Network, Online, like
+from stream_learn.estimators.online import Boosted, Network, Online, like
 
 
 class _Classifier(Online, base.MiniBatchClassifier):
@@ -113,3 +113,7 @@ class SVM(_Classifier):
 
 class MLPClassifier(Network, _Classifier):
     """A neural network. `hidden` gives its layers' sizes: `32`, `(64, 32)` or `"64x32"`."""
+
+
+class TreesClassifier(Boosted, _Classifier):
+    """Gradient-boosted trees that grow as rows come, and keep none."""

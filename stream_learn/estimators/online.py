@@ -176,6 +176,29 @@ class Network(Online):
         )
 
 
+class Boosted(Online):
+    """The arguments of boosted trees, for either task."""
+
+    _kind = "trees"
+
+    def __init__(
+        self,
+        trees: int = 20,
+        *,
+        leaves: int = 128,
+        depth: int = 8,
+        seed: int | None = 0,
+        categorical: Sequence[str] | None = None,
+        max_features: int = MAX_FEATURES,
+    ) -> None:
+        super().__init__(categorical, max_features, trees=trees, leaves=leaves, depth=depth, seed=seed)
+
+    @property
+    def importance(self) -> dict[str, float]:
+        """Each column's share of the effects, the largest first."""
+        return Insight(self._models).importance().get(self._kind, {})
+
+
 def _as_spec(options: dict[str, Any]) -> dict[str, Any]:
     """The options as a model spec writes them. None means the default."""
     given = {name: value for name, value in options.items() if value is not None}

@@ -8,7 +8,7 @@ from river import base
 
 from stream_learn.data.frames import from_frame
 from stream_learn.encoding.encoder import MAX_FEATURES
-from stream_learn.estimators.online import Network, Online, like
+from stream_learn.estimators.online import Boosted, Network, Online, like
 
 
 class _Regressor(Online, base.MiniBatchRegressor):
@@ -69,3 +69,7 @@ class RLS(_Regressor):
 
 class MLPRegressor(Network, _Regressor):
     """A neural network. `hidden` gives its layers' sizes: `32`, `(64, 32)` or `"64x32"`."""
+
+
+class TreesRegressor(Boosted, _Regressor):
+    """Gradient-boosted trees that grow as rows come, and keep none."""

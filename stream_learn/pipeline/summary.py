@@ -40,6 +40,7 @@ def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
         else hashlib.sha256("".join(digests).encode()).hexdigest()[:32],
         "scores": _board(engines, classes, positive).scores(positive),
         "weights": _weights(ensemble.engines, classes[positive] if len(classes) == 2 else None, key),
+        "importance": max(engines, key=lambda engine: engine.rows).insight.importance(),
         "leads": max(engines, key=lambda engine: engine.rows).insight.leads(),
         "drift": sorted(
             (event for it in engines for event in it.board.events), key=lambda event: event["row"]

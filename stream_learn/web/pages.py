@@ -13,7 +13,11 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"charts": charts, "weight_rows": wording.weight_rows}
+_templates.globals |= {
+    "charts": charts,
+    "weight_rows": wording.weight_rows,
+    "importance_rows": wording.importance_rows,
+}
 _templates.filters |= {
     it.__name__: it for it in (wording.figure, wording.gap, wording.size, wording.summands)
 }

@@ -71,3 +71,18 @@ def weight_rows(
     rows = [[name, *(unit["coefficients"].get(name) for unit in columns.values())] for name in names]
     intercept = ["intercept", *(unit["intercept"] for unit in columns.values())]
     return ["weight", *columns], [intercept, *rows], len(strength) - len(names)
+
+
+def importance_rows(
+    importance: Mapping[str, Mapping[str, float]], most: int
+) -> tuple[list[str], list[list[Any]]]:
+    """A header, and the `most` important columns with their share of each model's effects.
+
+    >>> importance_rows({"trees": {"a": 0.75, "b": 0.25}}, 1)
+    (['column', 'trees, %'], [['a', 75.0]])
+    """
+    columns = list(dict.fromkeys(name for shares in importance.values() for name in shares))[:most]
+    rows = [
+        [name, *(round(100 * shares.get(name, 0.0), 1) for shares in importance.values())] for name in columns
+    ]
+    return ["column", *(f"{model}, %" for model in importance)], rows

@@ -109,7 +109,7 @@ def test_a_model_cannot_be_best_by_leaving_rows_unanswered(tmp_path):
     rows = [{"a": a, "y": a**0.5 if a > 0 else 9.0} for a in [*np.linspace(1, 50, 90), *[-1.0] * 10]]
     result = compared(learnt(tmp_path, rows), "curve", formula="p*sqrt(a)", start="p=2")
     assert result["verdict"]["best_batch"] != "curve"
-    assert "curve has no prediction for 10 held-out rows" in result["notes"][0]
+    assert "curve has no prediction for 10 held-out rows" in " ".join(result["notes"])
 
 
 def test_weights_and_rejects_count_as_in_fit(tmp_path):

@@ -9,8 +9,8 @@ from stream_learn import StreamLearnError, learn
 from stream_learn.data.frames import from_records
 from tests.support import feed, line, mixed, new_run, predict, write_csv
 
-regressors = pytest.mark.parametrize("spec", ["lms", "mlp", "rls:forgetting=0.99"])
-classifiers = pytest.mark.parametrize("spec", ["perceptron", "logistic", "svm", "mlp", "lms"])
+regressors = pytest.mark.parametrize("spec", ["lms", "mlp", "rls:forgetting=0.99", "trees"])
+classifiers = pytest.mark.parametrize("spec", ["perceptron", "logistic", "svm", "mlp", "lms", "trees"])
 
 
 def learnt(spec, rows, **options):
@@ -63,7 +63,7 @@ def shops(odd):
     return [row | odd(row) if row["shop"] == "s7" else row for row in rows]
 
 
-@pytest.mark.parametrize("spec", ["lms", "mlp", "rls"])
+@pytest.mark.parametrize("spec", ["lms", "mlp", "rls", "trees"])
 @pytest.mark.parametrize(
     "odd",
     [

@@ -6,39 +6,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from stream_learn import compare, learn, load
-from stream_learn.data.frames import from_frame
-from stream_learn.pipeline.settings import Options
-from stream_learn.pipeline.starting import create
-from stream_learn.runs.run import Cursor
+from tests.learners.playing import answers, played, rmse
 
 seeds = pytest.mark.parametrize("seed", range(3))
-REGRESSORS = ["lms", "mlp"]
-CLASSIFIERS = ["perceptron", "logistic", "svm", "mlp", "lms"]
-
-
-def played(frame, **options):
-    """The engine, and each series' running `[row, class]`."""
-    batch = from_frame(frame.drop(columns="y"), frame["y"])
-    cursor = Cursor(source="memory", identity={}, repeatable=False, start={}, position={})
-    engine = create.cold(batch.slice(0, 100), Options.of(options), cursor).engine
-    return engine, dict(zip(engine.board.series, engine.step(batch).arrivals.predictions, strict=True))
-
-
-def answers(engine, frame):
-    """Each model's number, or probability of class 1, both stored and fresh."""
-    rows, column = (
-        engine.schema.read(from_frame(frame), grow=False),
-        engine.classify and engine.classes.index("1"),
-    )
-    return {
-        (name, fresh): said.values[:, int(column)]
-        for fresh in (False, True)
-        for name, said in engine.predict(rows, fresh=fresh).items()
-    }
-
-
-def rmse(said, y, part=slice(None)):
-    return np.sqrt(np.nanmean((said[:, 0] - np.asarray(y))[part] ** 2))
+REGRESSORS = ["lms", "mlp", "trees"]
+CLASSIFIERS = ["perceptron", "logistic", "svm", "mlp", "lms", "trees"]
 
 
 def plane(seed, rows):

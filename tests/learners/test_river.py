@@ -10,10 +10,30 @@ import pytest
 from river import checks, datasets, evaluate, linear_model, metrics, preprocessing
 
 import stream_learn
-from stream_learn import LMS, InputError, LogisticRegression, MLPClassifier, MLPRegressor, learn, load
+from stream_learn import (
+    LMS,
+    InputError,
+    LogisticRegression,
+    MLPClassifier,
+    MLPRegressor,
+    TreesClassifier,
+    TreesRegressor,
+    learn,
+    load,
+)
 from tests.support import line, mixed, write_csv
 
-ESTIMATORS = ["LMS", "RLS", "MLPRegressor", "Perceptron", "LogisticRegression", "SVM", "MLPClassifier"]
+ESTIMATORS = [
+    "TreesRegressor",
+    "TreesClassifier",
+    "LMS",
+    "RLS",
+    "MLPRegressor",
+    "Perceptron",
+    "LogisticRegression",
+    "SVM",
+    "MLPClassifier",
+]
 
 
 def pairs(rows):
@@ -31,7 +51,14 @@ def test_in_a_pipeline_and_progressive_validation():
 
 
 @pytest.mark.parametrize(
-    ("kind", "spec", "classes"), [(LMS, "lms", 0), (MLPRegressor, "mlp", 0), (MLPClassifier, "mlp", 3)]
+    ("kind", "spec", "classes"),
+    [
+        (LMS, "lms", 0),
+        (MLPRegressor, "mlp", 0),
+        (MLPClassifier, "mlp", 3),
+        (TreesRegressor, "trees", 0),
+        (TreesClassifier, "trees", 3),
+    ],
 )
 def test_one_by_one_and_at_once_and_the_daemon_agree(kind, spec, classes, tmp_path):
     rows = mixed(500, classes)

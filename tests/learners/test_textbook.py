@@ -230,7 +230,7 @@ def test_the_kernels_do_the_same_with_the_jit_off(tmp_path):
         import sys, numpy
         from tests.support import feed, mixed, new_run
         runs = {0: "lms rls mlp:hidden=3x2", 3: "lms perceptron logistic svm mlp:hidden=3"}
-        runs = [(mixed(120, classes), models.split()) for classes, models in runs.items()]
+        runs = [(mixed(120, classes), [*models.split(), "trees:trees=2"]) for classes, models in runs.items()]
         found = [feed(new_run(rows, model=models, feature="lag(a, 2)"), rows) for rows, models in runs]
         numpy.save(sys.argv[1], numpy.concatenate([part.ravel() for part in found]))"""
     for off in "01":

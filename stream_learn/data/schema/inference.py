@@ -54,7 +54,7 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
 
 
 def with_label_time(schema: Schema, typed: str, head: Batch) -> Schema:
-    """Set this column apart as `--label-time`. If the head has none of its times, it is read as `--time` is."""
+    """Set this column apart as `--label-time`. If the head has no such time, it is read as `--time` is."""
     options = schema.options
     if options.time is None:
         raise InputError("--label-time needs each row's own time too. Name its column with --time.")

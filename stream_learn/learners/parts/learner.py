@@ -66,6 +66,15 @@ class Learner(Struct, frozen=True, kw_only=True):
         """For a linear model, the weights as `[slot, unit, lane]`."""
         return state.get("weights")
 
+    def effects(
+        self, state: Arrays, dims: Dimensions, columns: Floats, deviations: Floats
+    ) -> list[dict[float, float]]:
+        """For a model without weights to show: how far each column moves each lane's score.
+
+        `columns` and `deviations` are those of the named slots, and the former are the keys of the result.
+        """
+        return []
+
     @property
     def standardised(self) -> bool:
         """Whether the weights apply to standardised values, rather than to the data's own units."""

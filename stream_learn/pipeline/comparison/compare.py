@@ -136,7 +136,8 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
     if ordered := order_gives_away(board) or all(order_gives_away(it.board) for it in replays):
         judged["text"] += " Any lead comes from the rows' order: the last label alone does about as well."
     summaries = {name: fitted.summary() for name, fitted in held.fitted.items()}
-    weights = summarise(frozen)["weights"] | {
+    at_split = summarise(frozen)
+    weights = at_split["weights"] | {
         "ols": {
             key: summaries["ols"][key]
             for key in ("intercept", "coefficients", "per_class")
@@ -163,6 +164,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
         ],
         "scores": board.scores(positive),
         "weights": weights,
+        "importance": at_split["importance"],
         "spreads": Ensemble([it.frozen for it in replays]).spreads(),
         "batch": summaries,
         "costs": {name: vars(cost) for name, cost in held.costs.items()},

@@ -38,7 +38,8 @@ def cold(head: Batch, options: Options, cursor: Cursor, *, classes: bool = False
         max_features=asked.max_features,
         threshold=asked.threshold,
     )
-    learners = learners or registry.build(registry.DEFAULTS[inputs.schema.task], asked.raw)
+    defaults = [name for name in registry.DEFAULTS[inputs.schema.task] if not (asked.raw and name == "trees")]
+    learners = learners or registry.build(defaults, asked.raw)
     return Run(_engine(recipe, learners), cursor, agreement.lasting(options))
 
 

@@ -10,9 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Floats, Ints, RecArray, rec_dtype
+from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined, kernel
-from stream_learn.learners.parts.forest import CATEGORIES, SLOT_CELLS, Forest, category_of, draw, splittable
+from stream_learn.learners.parts.boosting.forest import (
+    CATEGORIES,
+    SLOT_CELLS,
+    Forest,
+    category_of,
+    draw,
+    splittable,
+)
 
 CANDIDATES = 6  # more find a good split in fewer rows, and take longer over each row
 THRESHOLDS = 8
@@ -64,6 +71,22 @@ class Split(NamedTuple):
     noise: float  # the variance of one row's step
 
 
+def init(nodes: int, seed: int) -> Arrays:
+    return {
+        "places": np.arange(nodes, dtype=np.uint32) // 2,
+        "leaves": np.zeros(nodes // 2, LEAF),
+        "candidates": np.zeros((nodes // 2, CANDIDATES), CANDIDATE),
+        "sums": np.zeros((nodes // 2, CANDIDATES, 3, THRESHOLDS), np.float32),
+        "before": np.zeros((nodes // 2, CANDIDATES, 2, THRESHOLDS), np.float32),
+        "seed": np.random.default_rng(seed).integers(1, 2**31 - 1, 1),
+    }
+
+
+def bind(state: Arrays) -> Watch:
+    records = state["leaves"].view(LEAF), state["candidates"].view(CANDIDATE)
+    return Watch(state["places"], *records, state["sums"], state["before"], state["seed"])
+
+
 @kernel
 def _enlist(watch: Watch, forest: Forest, place: int, at: int, x: RecArray) -> None:
     """Draw a candidate: a cell that some split uses, or one of this row's."""
@@ -86,15 +109,11 @@ def _enlist(watch: Watch, forest: Forest, place: int, at: int, x: RecArray) -> N
             break
     candidate = watch.candidates[place, at]
     candidate.cell, candidate.filled, candidate.gaps, candidate.previous = cell + 1, -1, 0, 0.0
-    for k in range(THRESHOLDS):
-        watch.sums[place, at, _AT, k] = watch.sums[place, at, _GRADIENT, k] = watch.sums[
-            place, at, _CURVATURE, k
-        ] = 0.0
 
 
 @kernel
 def _set_threshold(watch: Watch, place: int, at: int, value: float) -> None:
-    """Put the next threshold near this value, if it is news. The sums of an unset one are wiped then."""
+    """Put the next threshold between this value and the one before, or past all values if it is missing."""
     candidate, leaf = watch.candidates[place, at], watch.leaves[place]
     if candidate.filled < 0:
         candidate.origin, candidate.filled = value, -1 if np.isnan(value) else 0

@@ -7,9 +7,9 @@ It fades out, so that the others can take over its part, and a new one grows in 
 
 import numpy as np
 
-from stream_learn.base.arrays import Ints, Rec, rec_dtype
-from stream_learn.base.kernel import kernel
-from stream_learn.learners.parts.forest import Forest
+from stream_learn.base.arrays import Rec, rec_dtype
+from stream_learn.base.kernel import inlined, kernel
+from stream_learn.learners.parts.boosting.forest import Forest
 
 BLOCK = 256  # rows over which the error is measured. Fewer notice a change sooner, and more chance
 USUAL_BLOCKS = 32.0  # over which its usual level and swing are
@@ -28,32 +28,40 @@ CLOCK = rec_dtype(
 )
 
 
+@inlined
+def memory(clock: Rec) -> float:
+    """In rows. It is endless until something has been forgotten."""
+    return clock.rows - clock.forgotten if clock.forgotten else np.inf
+
+
 @kernel
-def review(forest: Forest, reached: Ints, clock: Rec) -> None:
+def review(forest: Forest, clock: Rec) -> None:
     """At the end of a block: update the memory, and start to retire the stalest tree."""
     share = min(max(clock.error / (clock.constant + 1e-300), 1e-4), 0.95)
     rise, blocks = np.log(share / (1 - share)) - clock.level, min(clock.rows // BLOCK, USUAL_BLOCKS)
     allowed = SWINGS * clock.swing + 0.5 if blocks > 4 else np.inf
-    memory = min((clock.rows - clock.forgotten) * np.exp(-2 * max(rise - allowed, 0.0)), LONGEST)
-    clock.forgotten = max(clock.forgotten, clock.rows - max(memory, SHORTEST))
+    kept = min((clock.rows - clock.forgotten) * np.exp(-2 * max(rise - allowed, 0.0)), LONGEST)
+    clock.forgotten = max(clock.forgotten, clock.rows - max(kept, SHORTEST))
     clock.level += rise / (blocks if abs(rise) < allowed else 4)
     clock.swing += (min(abs(rise), allowed) - clock.swing) / blocks if blocks > 1 else 0.0
     clock.error = clock.constant = 0.0
+    _retire(forest, clock)
 
-    size, memory = len(forest.nodes) // len(forest.trees), clock.rows - clock.forgotten
-    fading = 0.0
+
+@inlined
+def _retire(forest: Forest, clock: Rec) -> None:
+    """Trees fade at the pace that would renew them all within the memory, and so mostly one at a time."""
+    size, fading = len(forest.nodes) // len(forest.trees), 0.0
     for tree in forest.trees:
         fading += tree.fading
     for number, tree in enumerate(forest.trees):
-        leaves = unreached = 0
+        unreached = 0
         for node in range(number * size, number * size + tree.nodes + 1):
-            leaves += forest.nodes[node].left == 0
-            unreached += forest.nodes[node].left == 0 and reached[node] < clock.rows - UNREACHED_ROWS
-        pace = len(forest.trees) / min(
-            memory, UNREACHED_ROWS if unreached > UNREACHED_SHARE * leaves else np.inf
-        )
+            unreached += forest.nodes[node].left == 0 and forest.reached[node] < clock.rows - UNREACHED_ROWS
+        deserted = unreached > UNREACHED_SHARE * (tree.nodes // 2 + 1)
+        pace = len(forest.trees) / min(memory(clock), UNREACHED_ROWS if deserted else np.inf)
         if (
-            (tree.born < clock.forgotten or unreached > UNREACHED_SHARE * leaves)
+            (deserted or tree.born < clock.forgotten)
             and not tree.fading
             and fading < pace * max(pace * BLOCK, 1.0)
         ):

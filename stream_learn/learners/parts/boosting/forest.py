@@ -5,16 +5,17 @@ either is NaN where the row lacks it. A category also has a cell for each output
 that output at the row's level, which puts a million levels in an order that one split can cut.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Floats, Ints, RecArray, rec_dtype
+from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined, kernel
 from stream_learn.encoding.encoder import MAX_CLASSES
 
 CATEGORIES = 256  # columns that are put in order. Later ones are split level by level only
 SLOT_CELLS = CATEGORIES * MAX_CLASSES  # the cell of slot 0
+MAX_ENTRIES = 1 << 17  # of a row; later ones are ignored
 SMOOTHING = 10.0  # rows at the overall mean that each level starts with. Lower trusts a rare level sooner
 
 NODE = rec_dtype(
@@ -32,14 +33,35 @@ TREE = rec_dtype(
 
 
 class Forest(NamedTuple):
+    depth: int
     nodes: RecArray  # tree after tree
     trees: RecArray
+    reached: Ints  # [node]: when a row last ended in it
     codes: Ints  # of the category columns, by open addressing
-    means: Floats  # [slot, 1 + output]: a level's weight of rows, and its sums of outputs less their mean
+    means: Floats  # [slot, 1 + output]: a level's rows, and its outputs' summed excess over their mean
     cells: Floats  # scratch, as are the rest
     leaves: Ints  # [tree]: where the row ends
     features: Ints  # the weights that the row uses: nodes, and after them slots
     values: Floats
+
+
+def init(trees: int, nodes: int, slots: int, units: int) -> Arrays:
+    return {
+        "nodes": np.zeros(nodes, NODE),
+        "trees": np.zeros(trees, TREE),
+        "reached": np.zeros(nodes, np.int64),
+        "codes": np.zeros(CATEGORIES, np.int32),
+        "means": np.zeros((slots, 1 + units)),
+    }
+
+
+def bind(state: Arrays, depth: int) -> Forest:
+    trees = len(state["trees"])
+    cells, room = np.full(SLOT_CELLS + len(state["means"]), np.nan), trees * depth + MAX_ENTRIES + 1
+    scratch = cells, np.zeros(trees, np.uint32), np.zeros(room, np.uint32), np.zeros(room)
+    shape = state["nodes"].view(NODE), state["trees"].view(TREE), state["reached"]
+    parts: tuple[Any, ...] = (*shape, state["codes"], state["means"], *scratch)
+    return Forest(depth, *parts)
 
 
 @inlined
@@ -83,7 +105,7 @@ def spread_out(forest: Forest, x: RecArray, units: int, grows: bool, present: bo
 
 
 @inlined
-def route(forest: Forest, depth: int) -> int:
+def route(forest: Forest) -> int:
     """Note the nodes below the roots that the row passes, and return how many they are.
 
     The trees go down together and without a branch, so that their loads from memory overlap.
@@ -91,7 +113,7 @@ def route(forest: Forest, depth: int) -> int:
     nodes, leaves, count = forest.nodes, forest.leaves, 0
     for tree in range(len(leaves)):
         leaves[tree] = tree * (len(nodes) // len(leaves))
-    for _ in range(depth):
+    for _ in range(forest.depth):
         before = count
         for tree in range(len(leaves)):
             node = nodes[leaves[tree]]

@@ -1,0 +1,1 @@
+"""What `trees.py` is made of."""

@@ -1,0 +1,54 @@
+"""How far each column moves the trees' score."""
+
+import numpy as np
+
+from stream_learn.base.arrays import Arrays, Floats
+from stream_learn.learners.parts.boosting.forest import CATEGORIES, SLOT_CELLS
+from stream_learn.learners.parts.boosting.weights import MEAN, Lane
+
+
+def effects(
+    state: Arrays, lane: int, settings: Lane, columns: Floats, deviations: Floats
+) -> dict[float, float]:
+    """For each column, about the deviation of all that it adds to one lane's score.
+
+    `columns` gives each named slot's column: a category by its code, a number by minus its slot, and 0 to
+    leave it out. Within a tree, splits add their variances. The trees and the linear part share each effect
+    between them, so they add their deviations.
+    """
+    nodes, trees, visits = state["nodes"], len(state["trees"]), state["visits"]
+    weights, slots, size = state["weights"][:, :, MEAN, lane], len(columns), len(nodes) // trees
+    variances: dict[float, Floats] = {}
+
+    def add(column: float, part: int, variance: float) -> None:
+        variances.setdefault(column, np.zeros(trees + 1))[part] += variance
+
+    for tree, used in enumerate(state["trees"]["nodes"]):
+        shares = {tree * size: 1.0}  # of the rows, by node
+        for node in range(tree * size, tree * size + used + 1):
+            if left := int(nodes["left"][node]):
+                to_left = (visits[left] + 0.5) / (visits[left] + visits[left + 1] + 1)
+                shares[left], shares[left + 1] = shares[node] * to_left, shares[node] * (1 - to_left)
+                slot = int(nodes["cell"][node]) - SLOT_CELLS
+                column = (
+                    state["codes"][slot % CATEGORIES] if slot < 0 else columns[slot] if slot < slots else 0
+                )
+                add(
+                    column,
+                    tree,
+                    shares[left] * (1 - to_left) * np.sum((weights[left] - weights[left + 1]) ** 2),
+                )
+
+    linear, fit = weights[len(nodes) :][:slots].copy(), state["fit"][:slots]
+    outputs = (
+        fit[:, 1:2]
+        if settings.multiplying and not state["clock"]["negative"][0]
+        else fit[:, : linear.shape[1]]
+    )
+    linear[: len(fit)] += settings.line * outputs * deviations[: len(fit), None]
+    present = visits[len(nodes) :][:slots] / max(visits[len(nodes)], 1)
+    for column, variance in zip(
+        columns, (linear**2).sum(axis=1) * present * np.where(columns > 0, 1 - present, 1), strict=True
+    ):
+        add(column, trees, variance)
+    return {column: float(np.sqrt(parts).sum()) for column, parts in variances.items() if column}
