@@ -63,7 +63,7 @@ def predict(run, *rows):
 
 def state(run):
     """Every array of a snapshot, which is more than the digest covers."""
-    return {name: array.tolist() for name, array in run.snapshot().arrays.items()}
+    return {name: (array.shape, array.tobytes()) for name, array in run.snapshot().arrays.items()}
 
 
 def write_csv(path, rows):

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 STREAMS: dict[str, tuple[str, dict[str, Any]]] = {
     "phishing": ("phishing.csv.gz", {"target": "is_phishing"}),
-    "chicks": ("chick-weights.csv", {"target": "weight", "categorical": "chick,diet"}),
+    "chicks": ("chick-weights.csv", {"target": "weight", "categorical": "chick", "ignore": "diet"}),
 }
 """Real data that River ships: web pages that may be phishing, and the weights of growing chicks."""
 

@@ -65,7 +65,8 @@ def test_the_state_stays_finite_and_bounded(spec, classes):
     feed(run, rows[:400])
     size = sum(array.nbytes for array in run.snapshot().arrays.values())
     assert np.isfinite(feed(run, rows[400:])[0]).all()
-    assert all(np.isfinite(array).all() for array in run.engine._models.dump().values())
+    for array in run.engine._models.dump().values():
+        assert all(np.isfinite(array[field]).all() for field in array.dtype.names or [...])
     assert sum(array.nbytes for array in run.snapshot().arrays.values()) == size
 
 

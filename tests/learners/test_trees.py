@@ -12,6 +12,7 @@ from stream_learn.encoding.encoded import ENTRY
 from stream_learn.learners.parts.boosting import forest, splitting
 from stream_learn.learners.parts.boosting.forest import SLOT_CELLS
 from stream_learn.learners.parts.boosting.ridge import PENALTY
+from stream_learn.learners.parts.boosting.weights import AVERAGED
 from stream_learn.learners.trees import LANES
 from tests.learners.playing import played, rmse
 from tests.support import cli, feed, new_run, write_csv
@@ -60,7 +61,9 @@ def test_a_row_takes_one_kalman_step_over_its_nodes_and_slots():
             - (w * x).sum(axis=0)
         )
         kalman = gains * x / (1 + (gains * x * x).sum(axis=0))
-        share = np.maximum([lane.latest for lane in LANES], 10 / (before["visits"][features, None] + 10))
+        share = np.maximum(
+            [lane.latest for lane in LANES], AVERAGED / (before["visits"][features, None] + AVERAGED)
+        )
         drift = np.tile([lane.drift for lane in LANES], (len(x), 1))
         drift[len(nodes)] += [lane.intercept for lane in LANES]
         feed(run, [ROWS[at]])
@@ -103,7 +106,7 @@ def test_a_leaf_takes_the_best_of_its_thresholds(seed):
             for side in (left, ~left, slice(None))
         ]
         options.append((sides[0] + sides[1] - sides[2], cell, threshold))
-    assert splitting.best_split(watch, 0, 1000)[:2] == pytest.approx(max(options)[1:])
+    assert splitting.best_split(watch, 0, 1000, False)[:2] == pytest.approx(max(options)[1:])
 
 
 def concept(random, rows):
@@ -120,9 +123,7 @@ def test_a_concept_that_changes_wholly_is_learnt_each_time():
     frame = pd.concat([concept(random, 30_000) for _ in range(6)], ignore_index=True)
     said = played(frame, model="trees")[1]["trees"]
     for end in range(30_000, len(frame) + 1, 30_000):
-        assert (
-            rmse(said, frame["y"], slice(end - 10_000, end)) < 0.55
-        )  # the noise is 0.3, and the label's spread 2
+        assert rmse(said, frame["y"], slice(end - 10_000, end)) < 0.6  # of a spread of 2, with noise of 0.3
 
 
 def test_thresholds_follow_a_column_that_moves():

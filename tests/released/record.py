@@ -26,9 +26,16 @@ RUNS = {
         "mlp:hidden=4x3,momentum=0.5",
     ],
     "forecast": ["--ignore", "kind", "--model", "lms", "--delay", "3", "--by", "city", *LAGS],
+    "trees": [
+        *("--ignore", "kind", "--time", "at", "--label-time", "known"),
+        *("--model", "trees:trees=3,leaves=8", "--model", "lms"),
+    ],
     "classes": [
         *("--target", "kind", "--ignore", "y", "--max-features", "16"),
-        *(f"--model={model}" for model in ("perceptron", "logistic", "svm", "mlp:hidden=4")),
+        *(
+            f"--model={model}"
+            for model in ("perceptron", "logistic", "svm", "mlp:hidden=4", "trees:trees=2,leaves=4")
+        ),
     ],
 }
 JOBS = {
@@ -60,9 +67,13 @@ def figures(summary):
     return counts | {"scores": summary["scores"]}
 
 
+def _hour(i):
+    return f"2026-01-{1 + i // 24:02}T{i % 24:02}:00Z"
+
+
 def _write_rows(folder):
     rows = [
-        row | {"kind": other.get("y"), "at": f"2026-01-{1 + i // 24:02}T{i % 24:02}:00Z"}
+        row | {"kind": other.get("y"), "at": _hour(i), "known": _hour(i + 1 + i % 5)}
         for i, (row, other) in enumerate(zip(mixed(405), mixed(405, classes=3), strict=True))
     ]
     parts = {"first": rows[:300], "later": rows[300:400], "asked": rows[400:]}

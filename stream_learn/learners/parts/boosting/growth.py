@@ -57,7 +57,9 @@ def grow(w: Weights, forest: Forest, watch: Watch, x: RecArray, lesson: Lesson) 
                 continue
         splitting.observe(watch, forest, place, x, slopes[leaf.unit, GRADIENT], slopes[leaf.unit, CURVATURE])
         if leaf.rows >= max(leaf.due, FIRST_TRY):
-            split = splitting.best_split(watch, place, CLASS_WATCH if lesson.units > 1 else LONGEST_WATCH)
+            split = splitting.best_split(
+                watch, place, CLASS_WATCH if lesson.units > 1 else LONGEST_WATCH, lesson.classify
+            )
             if split.cell >= 0:
                 _branch(w, forest, watch, number, split, lesson)
 

@@ -27,6 +27,8 @@ FIRST_TRY = 16  # rows in a leaf. Fewer grow sooner, on more chance
 PATIENCE = 1.5  # times as many rows before each further try
 SIGNIFICANT = 3.5  # a gain, in units of the noise. Higher keeps out chance splits, and small real effects
 SHRINKAGE = 5.0  # rows without a gradient on each side, against splits that rest on a handful
+RARE = 12.0  # deviations, from which one row's gradient is an event. Lower holds back more real splits
+WITNESSES = 2.0  # such events that a split needs. Fewer isolate a single one
 PROVEN = 60  # of 100 candidates, those that another split has used. Higher exploits, and explores less
 LONGEST_WATCH, CLASS_WATCH = (
     32_768,
@@ -41,6 +43,7 @@ LEAF = rec_dtype(
     gradient="f8",
     curvature="f8",
     squares="f8",  # of the gradient
+    largest="f8",
 )
 CANDIDATE = rec_dtype(
     origin="f8",  # its first value, from which thresholds are measured so that single precision will do
@@ -155,21 +158,27 @@ def observe(watch: Watch, forest: Forest, place: int, x: RecArray, gradient: flo
     leaf.gradient += gradient
     leaf.curvature += curvature
     leaf.squares += gradient * gradient
+    leaf.largest = max(leaf.largest, abs(gradient))
 
 
 @kernel
 def start_over(watch: Watch, place: int, depth: int) -> None:
     leaf = watch.leaves[place]
     leaf.rows, leaf.due, leaf.depth, leaf.gradient, leaf.curvature, leaf.squares = 0, 0, depth, 0.0, 0.0, 0.0
+    leaf.largest = 0.0
     for candidate in watch.candidates[place]:
         candidate.cell = 0
 
 
 @kernel
-def best_split(watch: Watch, place: int, longest: int) -> Split:
-    """The leaf's split, if it has a significant one. If not, it is set up for its next try."""
+def best_split(watch: Watch, place: int, longest: int, bounded: bool) -> Split:
+    """The leaf's split, if it has a significant one. If not, it is set up for its next try.
+
+    Unless gradients are `bounded`, as those of classes are, one rare row can be significant by itself.
+    """
     leaf = watch.leaves[place]
     noise, prior = leaf.squares / (leaf.curvature + 1e-300), SHRINKAGE * leaf.curvature / leaf.rows + 1e-300
+    rare = not bounded and leaf.largest**2 * leaf.rows > RARE**2 * leaf.squares
     most, best, split = 0.0, -1, Split(-1, 0.0, 0.0, 0.0, noise)
     for at, candidate in enumerate(watch.candidates[place]):
         for k in range(candidate.filled):
@@ -178,7 +187,10 @@ def best_split(watch: Watch, place: int, longest: int) -> Split:
                 leaf.curvature - watch.before[place, at, 1, k],
             )
             left_g, left_h = watch.sums[place, at, _GRADIENT, k], watch.sums[place, at, _CURVATURE, k]
-            if not 1e-3 * h < left_h < (1 - 1e-3) * h:
+            if (
+                not 1e-3 * h < left_h < (1 - 1e-3) * h
+                or abs(left_g - g * left_h / h) < rare * WITNESSES * leaf.largest
+            ):
                 continue
             both, left, right = (
                 g / (h + prior),

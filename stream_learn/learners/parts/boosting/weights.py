@@ -10,7 +10,7 @@ from stream_learn.base.lanes import Packed, aligned, packed
 from stream_learn.learners.parts.boosting.forest import Forest, route
 
 SLOT_GAIN, NODE_GAIN = 0.05, 0.001  # first gains. Higher learn from fewer rows, and trust their noise more
-AVERAGED = 10.0  # a mean weight covers one in so many of its rows. Lower is steadier, and staler
+AVERAGED = 4.0  # a mean weight covers one in so many of its rows. Lower is steadier, and staler
 LARGEST_VALUE = 2.5  # deviations, of a slot's number. Lower leaves more of its tails to the trees
 
 
