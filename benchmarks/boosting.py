@@ -4,6 +4,7 @@ STREAM_LEARN_DATA=FOLDER python -m benchmarks.boosting [tables] [stored] [late] 
 """
 
 import logging
+import warnings
 
 import lightgbm
 import numpy as np
@@ -47,7 +48,7 @@ def refitted(table, X, y, delay):
         held = random.random(len(known)) < 0.1
         held &= regression or np.isin(y[known], y[known[~held]])
         model = (lightgbm.LGBMRegressor if regression else lightgbm.LGBMClassifier)(
-            n_estimators=500, verbose=-1
+            n_estimators=500, n_jobs=1, verbose=-1
         )
         stopping = {
             "eval_set": [(X.iloc[known[held]], y[known[held]])],
@@ -138,4 +139,5 @@ def drift():
 
 if __name__ == "__main__":
     logging.getLogger("stream_learn").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "The argument .eval_set")  # its successor needs the newest LightGBM
     run_chosen(tables, stored, late, drift)

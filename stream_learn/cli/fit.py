@@ -9,7 +9,7 @@ from stream_learn.cli.flags import Json, SourceArgument, with_flags
 from stream_learn.cli.terminal import say, say_json, table
 from stream_learn.data.options import ColumnOptions, FileOptions
 from stream_learn.pipeline.settings import FeatureOptions, KafkaOptions
-from stream_learn.web.wording import figure
+from stream_learn.web.wording import figure, provisos
 
 _MODELS = "ols (the default), gmdh, curve, descent, rbf, additive, pursuit or cascade, as in ols:degree=2."
 _SHOWN_BELOW = ("intercept", "formula", "short_formula")
@@ -52,7 +52,7 @@ def command(
         if "coefficients" in unit:
             say("", _coefficients(name, unit))
         if len(text := unit.get("short_formula", unit.get("formula", ""))) in range(1, _LONGEST_FORMULA):
-            say("", f"Formula: {text}")
+            say("", f"Formula: {text}", *filter(None, [provisos(summary)]))
     return None
 
 

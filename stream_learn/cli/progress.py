@@ -33,7 +33,7 @@ class Progress:
     def __call__(self, worker: "Worker", _: object) -> None:
         now, records = time.monotonic(), worker.run.cursor.records
         then, before = self._last.setdefault(worker.partition, (now, records))
-        if now - then < self._gap or (records == before and not self._live):
+        if now - then < self._gap or (records == before and not self._live and not worker.source.blocked):
             return
         self._last[worker.partition] = now, records
         status = Status.of(worker, (records - before) / (now - then))
@@ -44,6 +44,7 @@ class Progress:
                 f"{status.rows:,} rows",
                 f"{status.rate:,.0f} a second",
                 *(f"{n:,} {what}" for what, n in counts.items() if n),
+                *filter(None, [status.trouble]),
             ]
         )
         if self._live:

@@ -8,13 +8,17 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing_quickly() -> Iterator[None]:
-    """What is imported lasts as long as the process, so the garbage collector need never walk it."""
+    """What is imported lasts as long as the process, so the garbage collector need never walk it.
+
+    A poll makes and frees thousands of objects, and collecting in between would halve the speed of reading.
+    """
     gc.disable()
     try:
         _keep_arrow_from_pandas()
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(100_000)
         gc.enable()
 
 

@@ -25,7 +25,7 @@ def harmless(text: str) -> str:
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.capitalize()}: " if record.levelno >= logging.WARNING else ""
-        print(prefix + harmless(record.getMessage()), file=sys.stderr, flush=True)
+        print(prefix + harmless(record.getMessage()).replace("\n", r"\n"), file=sys.stderr, flush=True)
 
 
 def prepare() -> None:

@@ -41,6 +41,13 @@ class Places:
         zeros = np.zeros(size, np.int64)
         return cls(zeros, np.arange(first, first + size), zeros, np.ones(size, np.bool_))
 
+    @classmethod
+    def packed(cls, first: int, counts: Ints) -> "Places":
+        """The places of the rows of consecutive messages, which hold so many each."""
+        offset = np.arange(first, first + len(counts)).repeat(counts)
+        row = np.arange(len(offset)) - (np.cumsum(counts) - counts).repeat(counts)
+        return cls(np.zeros(len(row), np.int64), offset, row, row + 1 == counts.repeat(counts))
+
     def __getitem__(self, rows: slice | Ints) -> "Places":
         stamps = None if self.timestamp is None else self.timestamp[rows]
         return Places(self.partition[rows], self.offset[rows], self.row[rows], self.last[rows], stamps)

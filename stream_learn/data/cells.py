@@ -66,7 +66,8 @@ def plain(cells: pa.Array) -> pa.Array:
         return pc.divide(cells.cast(pa.int64()).cast(pa.float64(), safe=False), per_second)
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         naive = cells.cast(pa.timestamp(kind.unit)) if pa.types.is_timestamp(kind) else cells
-        return pc.replace_substring_regex(naive.cast(pa.string()), r"\.0+$", "")
+        text = pc.replace_substring_regex(naive.cast(pa.string()), r"\.0+$", "")
+        return pc.binary_join_element_wise(text, "Z", "") if getattr(kind, "tz", None) else text
     if not pa.types.is_decimal(kind):
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return cells.cast(pa.string())

@@ -1,5 +1,6 @@
 """Batches from what a Python program holds: dicts, arrays, data frames and Arrow tables."""
 
+import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,15 +12,16 @@ from stream_learn.base.errors import InputError
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.cells import array_of, either, plain
-from stream_learn.data.records import Record, Unusable, batch_of, flatten, record_of, reject
+from stream_learn.data.records import NESTED, Record, Unusable, batch_of, flatten, record_of, reject
 
 
 def from_records(records: Sequence[Mapping[Any, Any]], first: int = 0) -> Batch:
     """A batch of dicts in any message form, with places counted from `first`."""
-    return batch_of([_record(record) for record in records], first)
+    return batch_of(list(map(judged, records)), first)
 
 
-def _record(message: object) -> Record | Reject:
+def judged(message: object) -> Record | Reject:
+    """The record, or why it cannot be used."""
     try:
         return record_of(message)
     except Unusable as reason:
@@ -28,6 +30,7 @@ def _record(message: object) -> Record | Reject:
 
 def from_frame(X: Any, y: Any = None, w: Any = None) -> Batch:
     """A batch of (x, y) pairs. `X` is a data frame, or a 2-D array whose columns are named x1, x2, ..."""
+    X = dense(X)
     size = len(X)
     envelope = {name: _column(cells) for name, cells in (("y", y), ("weight", w)) if cells is not None}
     for name, cells in envelope.items():
@@ -35,7 +38,27 @@ def from_frame(X: Any, y: Any = None, w: Any = None) -> Batch:
             raise InputError(f"X has {size} rows but {name} has {len(cells)}. Pass one for each row.")
     if w is not None and envelope["weight"].null_count:  # a lost weight is refused, not taken for 1
         envelope["weight"] = either(envelope["weight"], pa.array(np.full(size, np.nan)))
-    return Batch(Places.counted(0, size), _frame_columns(X), envelope, np.ones(size, np.bool_))
+    try:
+        return Batch(Places.counted(0, size), _frame_columns(X), envelope, np.ones(size, np.bool_))
+    except Unusable as reason:
+        raise InputError(f"X cannot be used: {reason}.") from None
+
+
+def dense(X: Any) -> Any:
+    """A sparse matrix with its zeros written out, since they are values and not gaps. Else `X` itself."""
+    if not hasattr(X, "toarray"):
+        return X
+    if math.prod(X.shape) > limits.DENSE_CELLS:
+        raise InputError(f"A sparse matrix is taken up to {limits.DENSE_CELLS:,} cells. Pass it in slices.")
+    return X.toarray()
+
+
+def width_of(values: Any, axis: int = 0) -> int | None:
+    """How many values a row has, or with `axis=1` an array's rows, unless they are named."""
+    if isinstance(values, list | tuple):
+        return width_of(values[0]) if axis and values else len(values) or None
+    shape: Any = values.shape if isinstance(values, np.ndarray) or hasattr(values, "toarray") else ()
+    return int(shape[-1]) if len(shape) == axis + 1 else None
 
 
 def table_columns(table: pa.Table | pa.RecordBatch) -> dict[str, pa.Array]:
@@ -64,32 +87,44 @@ def _flat_columns(named: Iterable[tuple[str, Any]], depth: int) -> dict[str, pa.
         raise Unusable(f"nested more than {limits.NESTING} deep")
     columns: dict[str, pa.Array] = {}
     for name, cells in named:
-        cells = whole(cells)
-        if pa.types.is_struct(cells.type):
+        cells = cells if isinstance(cells, list) else whole(cells)
+        if isinstance(cells, list):
+            columns |= _flattened(name, cells)
+        elif pa.types.is_struct(cells.type):
             inner = [f"{name}.{field.name}" for field in cells.type]
             columns |= _flat_columns(zip(inner, cells.flatten(), strict=True), depth - 1)
         elif pa.types.is_nested(cells.type):
-            items = cells.to_pylist(maps_as_pydicts="lossy")
-            records = [Record(flatten({name: item}) if item is not None else {}) for item in items]
-            if len(items) * len({key for record in records for key in record.cells}) > limits.MESSAGE_CELLS:
-                raise Unusable(f"the lists in {name} make more than {limits.MESSAGE_CELLS:,} cells")
-            columns |= batch_of(records).columns
+            columns |= _flattened(name, cells.to_pylist(maps_as_pydicts="lossy"))
         else:
             columns[name] = plain(cells)
     return columns
 
 
+def _flattened(name: str, items: list[Any]) -> dict[str, pa.Array]:
+    if not any(issubclass(kind, NESTED) for kind in set(map(type, items))):
+        return {name: array_of(items)}
+    records = [Record(flatten({name: item}) if item is not None else {}) for item in items]
+    if len(items) * len({key for record in records for key in record.cells}) > limits.MESSAGE_CELLS:
+        raise Unusable(f"the lists in {name} make more than {limits.MESSAGE_CELLS:,} cells")
+    return batch_of(records).columns
+
+
 def _frame_columns(X: Any) -> dict[str, pa.Array]:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(X, pandas.DataFrame):
-        names = distinct(map(str, X.columns))
-        return {name: _column(cells) for name, (_, cells) in zip(names, X.items(), strict=True)}
+        cells = (_cells(column) for _, column in X.items())
+        return _flat_columns(zip(distinct(map(str, X.columns)), cells, strict=True), limits.NESTING)
     if hasattr(X, "__arrow_c_stream__"):
         return table_columns(pa.table(X))
-    matrix = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+    matrix = (
+        np.asarray(X)
+        if isinstance(X, np.ndarray) and not np.ma.is_masked(X)
+        else np.array(X.tolist() if isinstance(X, np.ndarray) else X, dtype=object)
+    )
     if matrix.ndim != 2:
         raise InputError(f"X must be a data frame or a 2-D array of rows, not of shape {matrix.shape}.")
-    return {f"x{i}": _column(cells) for i, cells in enumerate(_transposed(matrix), 1)}
+    columns = ((f"x{i}", _cells(cells)) for i, cells in enumerate(_transposed(matrix), 1))
+    return _flat_columns(columns, limits.NESTING)
 
 
 def _transposed(matrix: Any, block: int = 1024) -> Any:
@@ -107,9 +142,18 @@ def _column(cells: Any) -> pa.Array:
         cells = cells[:, 0]
     if getattr(cells, "ndim", 1) != 1:
         raise InputError(f"Labels and weights must be one value a row, not of shape {cells.shape}.")
-    if isinstance(cells, list | tuple) or str(getattr(cells, "dtype", "")) == "object":
-        return array_of(list(cells))
-    return plain(whole(cells if isinstance(cells, pa.Array | pa.ChunkedArray) else pa.array(cells)))
+    found = _cells(cells)
+    return array_of(found) if isinstance(found, list) else plain(whole(found))
+
+
+def _cells(column: Any) -> Any:
+    """Arrow's form of a column, or a list if it holds Python's objects."""
+    kind = str(getattr(column, "dtype", ""))
+    if kind.startswith("Sparse"):
+        return _cells(np.asarray(column))
+    if isinstance(column, list | tuple) or kind == "object" or kind.startswith(("period", "interval")):
+        return list(column)
+    return column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)
 
 
 def whole(cells: pa.Array | pa.ChunkedArray) -> pa.Array:

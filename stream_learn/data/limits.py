@@ -9,6 +9,9 @@ MESSAGE_CELLS = 2**24
 UNPACKED_BYTES = 256 * 2**20
 """One Arrow message, once its compression, dictionaries and views are undone."""
 
+DENSE_CELLS = 2**27
+"""Rows times columns in a sparse matrix."""
+
 NESTING = 32
 """Objects and lists within each other."""
 
@@ -24,8 +27,8 @@ TEXT_BYTES = 100_000
 REMEMBERED_COLUMNS = 10_000
 """Columns whose kind a schema keeps. Further ones are still read, cell by cell."""
 
-BATCH_CELLS = 2**21
-"""Rows times columns that a reader gathers into one batch."""
+BATCH_ROWS, BATCH_CELLS, BATCH_BYTES = 2**16, 2**21, 2**24
+"""What a reader gathers into one batch. Cells are rows times columns."""
 
 REJECT_BYTES = 10_000
 """How much of a refused record is kept."""

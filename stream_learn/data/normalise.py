@@ -1,6 +1,7 @@
 """What a column of cells means. Arrow reads the usual spellings, and `values` each distinct other one."""
 
 import contextlib
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ _USUAL_BLANKS = ("", "NA", "N/A", "?", "null", "NULL")
 _ISO_DATE, _ISO_CLOCK = r"[12]\d{3}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _NAIVE, _ZONED = rf"^{_ISO_DATE}({_ISO_CLOCK})?$", rf"^{_ISO_DATE}{_ISO_CLOCK}(Z|[+-]\d\d:\d\d)$"
 _UNTIDY_LEVEL = r"[^ -~]|^[ +]| $|^-0|^-?\d*\.\d*([eE].*)?$|^-?\d+[eE][+-]"
+_LONGEST_LEVEL = 200  # bytes
 _PART_NAMES = {"hour": range(24), "weekday": "Mon Tue Wed Thu Fri Sat Sun".split(), "month": range(1, 13)}  # noqa: SIM905
 
 
@@ -87,29 +89,36 @@ def _each_distinct(text: pa.StringArray, function: Callable[[str], Any], dtype: 
 
 
 def seconds(
-    cells: pa.Array, order: Order | None = None, missing: Sequence[str] = (), *, dated: bool = True
+    cells: pa.Array,
+    order: Order | None = None,
+    missing: Sequence[str] = (),
+    zone: str | None = None,
+    *,
+    dated: bool = True,
 ) -> tuple[Floats, Ints]:
     """Dates, or times of day, in seconds, and the rows that hold neither such nor a blank."""
     text = plain(cells).cast(pa.string())
     if missing:
         text = only(text, ~flags(pc.is_in(text, pa.array(missing, pa.string()))))
     found = np.full(len(text), np.nan)
-    for pattern, zone in ((_NAIVE, None), (_ZONED, "UTC")) if dated else ():
+    for pattern, named in ((_NAIVE, None), (_ZONED, "UTC")) if dated else ():
         iso = flags(pc.match_substring_regex(text, pattern))
         with contextlib.suppress(pa.ArrowInvalid):  # such as 30 February
-            micros = text.filter(iso).cast(pa.timestamp("us", zone)).cast(pa.int64()).to_numpy()
-            found[iso] = micros // 10**6 + micros % 10**6 / 1e6
+            micros = text.filter(iso).cast(pa.timestamp("us", named)).cast(pa.int64()).to_numpy()
+            whole = micros // 10**6
+            ahead = times.offsets(whole, None if named else zone, local=True)
+            found[iso] = whole - ahead + micros % 10**6 / 1e6
         if iso.all():
             break
     return _read_the_rest(
-        found, text, lambda cell: times.seconds(values.trim(cell), order, dated=dated), missing
+        found, text, lambda cell: times.seconds(values.trim(cell), order, zone, dated=dated), missing
     )
 
 
 def calendar(moments: Floats, part: Part) -> Levels:
-    """One part of each moment, as a category."""
+    """One part of each local time, as a category."""
     known: Bools = ~np.isnan(moments)
-    whole = np.floor(np.where(known, moments, 0)).astype(np.int64)
+    whole = np.floor(np.where(known, moments, 0).clip(-times.FAR, times.FAR)).astype(np.int64)
     if part == "hour":
         codes = whole % DAY // 3600
     elif part == "weekday":
@@ -145,3 +154,22 @@ def levels(cells: pa.Array, missing: Sequence[str] = ()) -> Levels:
         return Levels(codes, tidy)
     merged = Levels.of(tidy)
     return Levels(np.append(merged.codes, -1)[codes], merged.names)
+
+
+def unpadded(cells: pa.Array) -> pa.Array:
+    """Fractions without their last zeros."""
+    padded = r"^(\s*[+-]?(0|[1-9]\d*)?\.\d*[1-9])0+\s*$"
+    return pc.replace_substring_regex(cells, padded, r"\1") if cells.type == pa.string() else cells
+
+
+def shortened(column: Levels) -> Levels:
+    """Each long name cut short and told apart by a hash, since a model keeps the names that it meets."""
+    if column.names.nbytes <= _LONGEST_LEVEL:
+        return column
+    if not (long := flags(pc.greater(pc.binary_length(column.names), _LONGEST_LEVEL))).any():
+        return column
+    short = [
+        f"{name[:40]}…{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        for name in column.names.filter(long).to_pylist()
+    ]
+    return Levels(column.codes, pc.replace_with_mask(column.names, pa.array(long), pa.array(short)))

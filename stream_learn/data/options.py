@@ -24,13 +24,16 @@ class ColumnOptions(Struct, frozen=True, kw_only=True):
     variance: Annotated[str | None, about("The column of known noise variances.", "COL")] = None
     missing: Annotated[tuple[str, ...], about("A further value that means missing.", "TOKEN")] = ()
     task: Annotated[Task | None, about("Inferred from the first labels if not given.")] = None
-    positive: Annotated[str | None, about("The positive class of two.", "LABEL")] = None
+    positive: Annotated[
+        str | None, about("The class that a probability and --threshold concern.", "LABEL")
+    ] = None
     id: Annotated[str | None, about("The column that identifies a row. It is no feature.", "COL")] = None
     time: Annotated[str | None, about("The column of event times.", "COL")] = None
     by: Annotated[str | None, about("Give each key its own weights and lags.", "COL|@key")] = None
     numeric: Annotated[tuple[str, ...], about("Read these columns as numbers.", "A,B")] = ()
     decimal: Annotated[Literal[".", ","] | None, about("The decimal mark, which settles 1,234.")] = None
     dates: Annotated[Literal["dmy", "mdy"] | None, about("The order that settles 01/02/2024.")] = None
+    timezone: Annotated[str | None, about("The zone whose hours and weekdays count.", "NAME")] = None
 
 
 class FileOptions(Struct, frozen=True, kw_only=True):
@@ -41,14 +44,18 @@ class FileOptions(Struct, frozen=True, kw_only=True):
     )
     header: Annotated[Literal["yes", "no"] | None, about("Whether a table names its columns.")] = None
     delimiter: Annotated[str | None, about("What parts the cells: a character, tab or space.", "CHAR")] = None
+    quote: Annotated[str | None, about("The quote character of a table, or none.", "CHAR")] = None
     encoding: Annotated[str | None, about("The text encoding, such as cp1252.", "NAME")] = None
 
 
 class FileReading(FileOptions, frozen=True, kw_only=True):
-    """All that a file's reader needs. A run stores `decimal` with its columns, as it holds for topics too."""
+    """All that a file's reader needs. A run stores the rest with its columns, as it holds for topics too."""
 
     decimal: str | None = None
+    words: tuple[str, ...] = ()  # the columns whose cells are names, however much they look like numbers
 
     @classmethod
     def of(cls, files: FileOptions, columns: ColumnOptions) -> "FileReading":
-        return cls(**structs.asdict(files), decimal=columns.decimal)
+        classes = columns.target if columns.task == "classification" else None
+        words = (*columns.categorical, *filter(None, (columns.id, columns.by, classes)))
+        return cls(**structs.asdict(files), decimal=columns.decimal, words=words)

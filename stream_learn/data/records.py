@@ -3,6 +3,7 @@
 import base64
 import binascii
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.cells import array_of
+from stream_learn.data.values import duration
 
 ENVELOPE = ("y", "id", "weight")
 _SCALARS = frozenset({float, int, str, bool, type(None)})
 _SEQUENCES = (list, tuple, np.ndarray)
+NESTED = (Mapping, *_SEQUENCES)
 
 
 class Record(NamedTuple):
@@ -42,6 +45,8 @@ def record_of(message: object) -> Record:
         message = _connect_value(message["payload"], message["schema"], limits.NESTING)
     if not isinstance(message, Mapping):
         raise Unusable('not an object such as {"x": {...}, "y": 1}')
+    if not isinstance(message.get("x"), NESTED) or "Y" in message:
+        message = _in_lower_case(message)
     x = message.get("x")
     if isinstance(x, _SEQUENCES):
         x = {f"x{i}": value for i, value in enumerate(x, 1)}
@@ -49,11 +54,20 @@ def record_of(message: object) -> Record:
         x = x.to_dict()
     if not isinstance(x, Mapping):
         return Record(flatten(message))
-    envelope = {name: _scalar(message[name]) for name in ENVELOPE if name in message}
+    envelope = {name: scalar(message[name]) for name in ENVELOPE if name in message}
     for name, value in envelope.items():
-        if isinstance(value, (Mapping, *_SEQUENCES)):
+        if isinstance(value, NESTED):
             raise Unusable(f"its {name} is not a single value")
     return Record(flatten(x), envelope)
+
+
+def _in_lower_case(message: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """A pair with its keys in capitals, as ksqlDB writes it, or else the message as it is."""
+    roles = {key: key.lower() for key in ("X", "Y", "ID", "WEIGHT")}
+    nested = isinstance(message.get("x", message.get("X")), NESTED)
+    if nested and ("Y" in message or message.keys() <= roles.keys()):
+        return {roles.get(key, key): value for key, value in message.items()} | dict(message)
+    return message
 
 
 def flatten(nested: Mapping[Any, Any]) -> dict[str, Any]:
@@ -81,12 +95,15 @@ def _flatten_into(cells: dict[str, Any], prefix: str, items: Iterable[tuple[Any,
         elif isinstance(value, _SEQUENCES):
             _flatten_into(cells, name + ".", enumerate(value, 1), depth - 1)
         else:
-            cells[name] = _scalar(value)
+            cells[name] = scalar(value)
         if len(cells) > limits.COLUMNS:
             raise Unusable(f"more than {limits.COLUMNS:,} values")
 
 
-def _scalar(value: Any) -> Any:
+def scalar(value: Any) -> Any:
+    """A value of numpy's as Python's, and a duration as its seconds."""
+    if isinstance(value, timedelta | np.timedelta64):
+        return duration(value)
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
@@ -109,7 +126,7 @@ def _connect_value(value: Any, schema: Any, depth: int) -> Any:
             return float(f"{unscaled}e{-int(schema['parameters']['scale'])}")
         if logical in ("Date", "Timestamp", "Time"):
             text = str(np.datetime64(value, "D") if logical == "Date" else np.datetime64(value, "ms"))
-            return text.partition("T")[2] if logical == "Time" else text
+            return {"Date": text, "Timestamp": text + "Z", "Time": text.partition("T")[2]}[logical]
     except (KeyError, TypeError, ValueError, OverflowError, binascii.Error):
         raise Unusable("its payload does not fit its Kafka Connect schema") from None
     return value

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Literal, TypeAlias
 
@@ -33,6 +34,7 @@ _PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9](\d{0,2}([, '])\d{3}(\2\d{3})*|\d?(,\d\d)+,\d{3})(\.\d*)?")
 _WHOLE = re.compile(r"([+-]?)(0|[1-9][0-9]*)(\.0*)?")
 _FRACTION = re.compile(r"[+-]?((0|[1-9][0-9]*)?\.[0-9]+([eE][+-]?[0-9]+)?|[1-9][0-9]*[eE][+-][0-9]+)")
+_CODED = re.compile(r"[+-]?[0-9]*\.[0-9]*0")  # such as a version, whose last zero counts
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -87,8 +89,8 @@ def _finite(text: str) -> float:
 def level(value: object) -> str | None:
     """The value as the name of a category or class, or None if it is missing.
 
-    >>> level(1), level(1.0), level(" +1 "), level("007"), level(True), level("n/a")
-    ('1', '1', '1', '007', 'true', None)
+    >>> level(1), level(1.0), level(" +1 "), level("007"), level("3.10"), level(True), level("n/a")
+    ('1', '1', '1', '007', '3.10', 'true', None)
     """
     text = unicodedata.normalize("NFC", trim(spell(value) or ""))
     lower = text.lower()
@@ -98,7 +100,7 @@ def level(value: object) -> str | None:
         return lower
     if whole := _WHOLE.fullmatch(text):  # never through a float, so that long ids stay exact
         return ("-" if whole[1] == "-" and whole[2] != "0" else "") + whole[2]
-    if _FRACTION.fullmatch(text) and math.isfinite(fraction := float(text)):
+    if _FRACTION.fullmatch(text) and not _CODED.fullmatch(text) and math.isfinite(fraction := float(text)):
         return str(int(fraction)) if fraction.is_integer() else repr(fraction)
     return text
 
@@ -131,10 +133,17 @@ def spell(value: object) -> str | None:
         return "true" if value else "false"
     if isinstance(value, bytes):
         return value.decode(errors="replace")
+    if isinstance(value, timedelta | np.timedelta64):
+        return spell(duration(value))
     if isinstance(value, Integral):
         return str(value)
     text = repr(float(value)) if isinstance(value, Real) else str(value)
     return text + "e0" if _LIKE_THOUSANDS.fullmatch(text) else text
+
+
+def duration(value: timedelta | np.timedelta64) -> float:
+    """In seconds."""
+    return value.total_seconds() if isinstance(value, timedelta) else float(value / np.timedelta64(1, "s"))
 
 
 def trim(text: str) -> str:

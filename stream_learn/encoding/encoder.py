@@ -1,12 +1,12 @@
 """Turns normalised rows into the sparse, standardised rows that learners take."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from stream_learn.base.arrays import Arrays, Bools, Floats, RecArray, grown, recast
 from stream_learn.data.rows import Levels, Rows
+from stream_learn.data.schema import Schema
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.scaling import PATIENCE, SCALE, TOTALS, WINDOW, scale_rows
 from stream_learn.encoding.slots import Slots
@@ -15,26 +15,17 @@ from stream_learn.encoding.vocabulary import Vocabulary
 MAX_CLASSES = 256
 MAX_FEATURES = 32_768  # by default
 
-_AFFIRMATIVE = ("1", "true", "yes")
-
-
-def positive_of(classes: Sequence[str], named: str | None) -> int:
-    """Which of the first two classes is the positive one. The first label settles it."""
-    first = classes[0] if classes else ""
-    return 0 if (first.lower() in _AFFIRMATIVE if named is None else first == named) else 1
-
 
 class Encoder:
     """The vocabulary of slots and classes, and each slot's scale. All learners of a run share one."""
 
-    def __init__(self, classify: bool, positive: str | None, max_features: int, by: str | None) -> None:
-        self.classify = classify
-        self.slots = Slots(max_features, by)
+    def __init__(self, schema: Schema, max_features: int) -> None:
+        self.classify, self._schema = schema.task == "classification", schema
+        self.slots = Slots(max_features, schema.options.by)
         self._classes = Vocabulary(MAX_CLASSES)
         self.scales = np.zeros(1, SCALE)
         self.totals = np.zeros(1, TOTALS)
-        self._class_counts = np.zeros(MAX_CLASSES if classify else 0)
-        self._positive = positive
+        self._class_counts = np.zeros(MAX_CLASSES if self.classify else 0)
 
     @property
     def classes(self) -> list[str]:
@@ -47,7 +38,11 @@ class Encoder:
 
     @property
     def positive(self) -> int:
-        return positive_of(self.classes, self._positive)
+        return self._schema.positive_of(self.classes)
+
+    def rows_of(self, index: int) -> float:
+        """The weight of a class so far."""
+        return float(self._class_counts[index])
 
     @property
     def clipped(self) -> int:
@@ -58,7 +53,12 @@ class Encoder:
         """The labels as numbers. A new class takes the next index, and one past `MAX_CLASSES` gets NaN."""
         if not isinstance(y, Levels):
             return y
-        indices = self._classes.number(y, weight > 0)
+        named, learnt = self._schema.positive, weight > 0
+        if named and len(self.classes) < 2 and named not in self.classes:
+            met = list(dict.fromkeys([*self.classes, *y.text().filter(learnt).to_pylist()]))
+            if len(met) > 1 and named not in met[:2]:  # its place is kept, so that it is always the same
+                self._classes = Vocabulary(MAX_CLASSES, [met[0], named])
+        indices = self._classes.number(y, learnt)
         return np.where(indices < 0, np.nan, indices)
 
     def lay_out(self, rows: Rows, labels: Floats, grows: Bools) -> Encoded:

@@ -16,7 +16,7 @@ from stream_learn.encoding.keys import Seated
 from stream_learn.encoding.vocabulary import Vocabulary
 
 MAX_CELLS = 1 << 27
-"""Values kept over all keys. Past it, a lag by duration is missing where its row has been overwritten."""
+"""Values kept over all keys. Lags that need more are refused."""
 
 DISORDERED = (
     "The column of --time runs far backwards, which spoils late labels and lags by duration. "
@@ -32,14 +32,14 @@ class Lags:
     """A ring of recent rows for each key.
 
     A lag by duration is the value in the key's latest row that is at least that old. Where that row had
-    no value, the last one before it stands in. A key's clock never runs backwards. A label that `delay`
-    (rows or seconds) still holds back is missing.
+    no value, the last one before it stands in. A key's clock runs backwards only to undo one row that
+    leapt ahead. A label that `delay` (rows or seconds) still holds back is missing.
     """
 
     def __init__(
         self, lags: Sequence[Lag], target: str, categories: set[str], delay: int | float, max_keys: int
     ) -> None:
-        self.lags, self._target, self._max_keys = list(lags), target, max_keys
+        self.lags, self._target = list(lags), target
         self._columns = sorted({lag.column for lag in lags})
         self.levels = {name: Vocabulary(_MAX_LEVELS) for name in self._columns if name in categories}
         held = (delay, 0.0) if isinstance(delay, int) else (0, delay)
@@ -87,17 +87,14 @@ class Lags:
         values = np.array([self._values(rows, name, advance) for name in self._columns])
         times = np.full(len(rows), np.nan) if rows.time is None else rows.time
         found = np.full((len(self.lags), len(rows)), np.nan)
-        self.rings, self.counts = (
-            grown(array, int(keys.max(initial=0)) + 1) for array in (self.rings, self.counts)
-        )
-        done = 0
+        seats, done = capacity(max(int(keys.max(initial=0)) + 1, len(self.rings))), 0
+        self._check_room(seats * self.rings[0].size)
+        self.rings, self.counts = grown(self.rings, seats), grown(self.counts, seats)
         while done < len(rows):
-            roomy = 2 * self.rings[0].size * capacity(self._max_keys) <= MAX_CELLS
             state = self.rings, self.counts, self.seen, self._behind
-            done = _look_back(
-                *state, self._taps, keys, takes_over, times, values, found, done, advance, roomy
-            )
+            done = _look_back(*state, self._taps, keys, takes_over, times, values, found, done, advance)
             if done < len(rows):
+                self._check_room(2 * self.rings.size)
                 self.rings = np.tile(self.rings, (1, 2, 1))  # row n is still at n modulo the depth
         for lag, column in zip(self.lags, found, strict=True):
             if lag.column in self.levels:
@@ -106,6 +103,13 @@ class Lags:
             else:
                 brought = np.nan if advance else rows.numbers.get(str(lag), np.nan)
                 rows.numbers[str(lag)] = np.where(np.isnan(brought), column, brought)
+
+    def _check_room(self, cells: int) -> None:
+        if cells > MAX_CELLS:
+            raise InputError(
+                f"{self.lags[self._taps['seconds'].argmax()]} spans over {self.rings.shape[1] // 2:,} rows "
+                "of one key, which needs too much memory. Shorten it, lag by rows, or lower --max-keys."
+            )
 
     def _values(self, rows: Rows, name: str, advance: bool) -> Floats:
         column = rows.y if name == self._target else rows.numbers.get(name, rows.categories.get(name))
@@ -152,12 +156,11 @@ def _look_back(
     found: Floats,
     first: int,
     advance: bool,
-    roomy: bool,
 ) -> int:
     """Return how many rows are done, which is fewer than all if the rings must be deepened first."""
-    depth, longest = rings.shape[1], 0.0
+    depth, longest, reach = rings.shape[1], 0.0, 0.0
     for tap in taps:
-        longest = max(longest, tap.seconds)
+        longest, reach = max(longest, tap.seconds), max(reach, tap.seconds, tap.held_seconds)
     for i in range(first, len(keys)):
         if keys[i] < 0:
             seen[0] += advance
@@ -165,10 +168,13 @@ def _look_back(
         counts[keys[i]] *= not takes_over[i]
         ring, count = rings[keys[i]], counts[keys[i]]
         last = ring[(count - 1) % depth, _TIME] if count else -np.inf
+        previous = ring[(count - 2) % depth, _TIME] if min(count, depth) > 1 else -np.inf
+        if advance and reach and previous - reach <= times[i] and max(times[i], previous) < last - reach:
+            last = ring[(count - 1) % depth, _TIME] = max(times[i], previous)
         now = times[i] if times[i] > last else last
         behind[0] = last - times[i] if last - times[i] > behind[0] else behind[0]
-        still_needed = depth == 1 or ring[(count + 1) % depth, _TIME] > now - longest
-        if advance and roomy and longest and count >= depth and still_needed:
+        still_needed = depth == 1 or ring[(count + 1) % depth, _TIME] > last - longest
+        if advance and longest and count >= depth and still_needed:
             return i
         for t, tap in enumerate(taps):
             number = _row_for(tap, ring, count, now)

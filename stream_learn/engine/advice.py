@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from stream_learn.data import values
-from stream_learn.data.schema import Schema
+from stream_learn.data.schema import Schema, names
+from stream_learn.data.times import FAR
 from stream_learn.encoding.encoder import Encoder
 from stream_learn.encoding.features import Features
 from stream_learn.encoding.lags import DISORDERED
@@ -15,7 +15,7 @@ _MANY_CLIPPED = 50
 _FEW_CLASSES = 4
 
 
-def after(step: Step, recipe: Recipe, features: Features, encoder: Encoder) -> Iterator[str]:
+def after(step: Step, recipe: Recipe, features: Features, encoder: Encoder, singled: bool) -> Iterator[str]:
     schema = recipe.inputs.schema
     for name in step.prepared.read.strays:
         kind = schema.columns[name].kind
@@ -26,15 +26,23 @@ def after(step: Step, recipe: Recipe, features: Features, encoder: Encoder) -> I
         yield "Many rows hold a value far beyond all others, which is clipped. Is it a code for --missing?"
     if features.lags and features.lags.disordered:
         yield DISORDERED
-    yield from _about_classes(encoder.classes, schema)
+    if (times := step.prepared.rows.time) is not None and (times >= FAR).any():
+        yield "--time is read in a coarser unit than some rows have. Give all rows one, and start a new run."
+    yield from _about_classes(encoder, schema, singled)
     yield from _about_features(step, features, encoder)
 
 
-def _about_classes(classes: list[str], schema: Schema) -> Iterator[str]:
-    positive = values.level(schema.options.positive)
-    if positive and len(classes) == 2 and positive not in classes:
-        yield f"--positive {positive!r} is neither of the classes, so {classes[1]!r} is taken."
-    if schema.guessed and len(classes) > _FEW_CLASSES and classes[0] in ("0", "1"):
+def _about_classes(encoder: Encoder, schema: Schema, singled: bool) -> Iterator[str]:
+    classes = encoder.classes
+    if len(classes) > 2 and singled:
+        positive = classes[encoder.positive]
+        yield (
+            f"There are more than two classes: {names.listed(classes[:3])}. Is one misspelt? "
+            f"The threshold, probability and AUC concern {positive!r} against all others."
+        )
+        if not encoder.rows_of(encoder.positive):
+            yield f"No label has been --positive {positive!r} so far. Check its spelling."
+    if schema.guessed and len(classes) > _FEW_CLASSES and sum(map(str.isdigit, classes)) >= _FEW_CLASSES:
         yield (
             f"{schema.target!r} was taken for classes, but now holds many whole numbers. "
             "If it is a count, start a new run with --task regression."

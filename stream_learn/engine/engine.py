@@ -36,11 +36,14 @@ from stream_learn.engine.waiting.join import Join
 from stream_learn.engine.waiting.protocol import Waiting
 from stream_learn.learners.parts.learner import Learner
 
+_LATE_CLASS = 1000  # rows
+
 
 class Counts(Struct):
     arrived: int = 0  # usable rows. A row's ticket is its number among them
     rejected: int = 0
     strays: dict[str, int] = field(default_factory=dict)
+    third_class: int | None = None  # how many rows had arrived when it came
 
 
 class Engine:
@@ -48,10 +51,7 @@ class Engine:
         self.recipe, self.schema, self.learners = recipe, recipe.inputs.schema, dict(learners)
         self.classify = self.schema.task == "classification"
         self.features = recipe.inputs.features()
-        options = self.schema.options
-        self._encoder = Encoder(
-            self.classify, values.level(options.positive), recipe.max_features, options.by
-        )
+        self._encoder = Encoder(self.schema, recipe.max_features)
         self._waiting = self._way_of_waiting()
         self._models = Models(self._encoder, learners)
         self._baselines = baselines.init()
@@ -72,7 +72,8 @@ class Engine:
 
     def prepare(self, batch: Batch) -> Prepared:
         """The part of a step that comes before the encoder."""
-        read = self.schema.read(batch)
+        self._waiting.check(batch)
+        read, two = self.schema.read(batch), len(self.classes) <= 2
         labels, refusals = self._encoder.labels(read.y, read.weight), Refusals(batch)
         if self.classify:
             surplus = np.flatnonzero(np.isnan(labels) & (read.weight > 0))
@@ -85,6 +86,9 @@ class Engine:
         kept = np.flatnonzero(wanted)
         rows = self.features.derive(read if len(kept) == len(batch) else read[kept])
         tickets = np.arange(self.counts.arrived, self.counts.arrived + len(kept))
+        if two and len(self.classes) > 2:
+            first = np.argmax((labels == 2) & (read.weight > 0))
+            self.counts.third_class = self.counts.arrived + int(np.searchsorted(kept, first))
         self.counts.arrived += len(kept)
         self.counts.rejected += len(rejects)
         if read.strays:
@@ -111,7 +115,7 @@ class Engine:
 
     def warnings(self, step: Step) -> Iterator[str]:
         """What seems to be going wrong, after this step."""
-        yield from advice.after(step, self.recipe, self.features, self._encoder)
+        yield from advice.after(step, self.recipe, self.features, self._encoder, self.singles_out)
         yield from self._waiting.warnings(step.prepared, self.classes)
 
     def verdicts(self) -> Iterator[str]:
@@ -165,6 +169,21 @@ class Engine:
     @property
     def positive(self) -> int:
         return self._encoder.positive
+
+    @property
+    def singles_out(self) -> bool:
+        """Whether probabilities and rankings concern the positive class, against all others.
+
+        They do for two classes, if a flag says so, and if the third came so late that it may be a slip.
+        """
+        asked = self.schema.positive is not None or self.recipe.threshold != 0.5
+        return asked or len(self.classes) <= 2 or (self.counts.third_class or 0) >= _LATE_CLASS
+
+    def knows(self, column: str, level: str) -> bool:
+        """Whether a learnt row may have had this level, or this `--by` key."""
+        if column == (slots := self._encoder.slots).by:
+            return level in self.features.keys
+        return len(slots.names) == slots.cap or slots.find(f"{column}={level}") is not None
 
     def digest(self) -> str:
         return self._models.digest(self.features.dump()[1])

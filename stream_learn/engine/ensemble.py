@@ -5,43 +5,59 @@ from typing import Any
 
 import numpy as np
 
+from stream_learn.base.arrays import Floats
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.engine.engine import Engine
 
 
 class Ensemble:
-    """The mean of the engines' predictions, weighted by the rows that each has learnt."""
+    """The mean of the engines' predictions, weighted by the rows that each has learnt.
+
+    A `--by` key is answered by those alone that have met it.
+    """
 
     def __init__(self, engines: Sequence[Engine]) -> None:
         self.engines = [engine for engine in engines if engine.rows] or list(engines[:1])
         self.names, self.classify = engines[0].names, engines[0].classify
         self.classes = tuple(dict.fromkeys(name for engine in engines for name in engine.classes))
-        rows = np.array([max(engine.rows, 1) for engine in self.engines])
-        self._shares = rows / rows.sum()
+        self.singles_out = len(self.classes) <= 2 or all(it.singles_out and it.classes[1:] for it in engines)
+        self._rows = np.array([max(engine.rows, 1) for engine in self.engines], np.float64)
 
     def predict(self, rows: Rows, *, fresh: bool = False) -> dict[str, Prediction]:
         """Each model's predictions for rows that already have their derived features."""
         each = [engine.predict(rows, fresh=fresh) for engine in self.engines]
-        return (
-            each[0]
-            if len(each) == 1
-            else {name: self._mean([it[name] for it in each]) for name in self.names}
-        )
+        if len(each) == 1:
+            return each[0]
+        shares = self._shares(rows)
+        return {name: self._mean([it[name] for it in each], shares) for name in self.names}
+
+    def knows(self, column: str, level: str) -> bool:
+        return any(engine.knows(column, level) for engine in self.engines)
 
     def spreads(self) -> dict[str, float]:
         """Each numeric feature's deviation. Times its weight, that is how far it usually moves a score."""
-        features = self.engines[int(self._shares.argmax())].insight.features()
+        features = self.engines[int(self._rows.argmax())].insight.features()
         return {name: scale[1] for name, scale in features.items() if scale}
 
-    def _mean(self, parts: list[Prediction]) -> Prediction:
+    def _shares(self, rows: Rows) -> Floats:
+        """`[engine, row]`."""
+        met = np.ones((len(self.engines), len(rows)), np.bool_)
+        if rows.keys is not None:
+            met = np.array([engine.features.keys.find(rows.keys).seats >= 0 for engine in self.engines])
+        weights = self._rows[:, None] * (met | ~met.any(axis=0))
+        return weights / weights.sum(axis=0)
+
+    def _mean(self, parts: list[Prediction], shares: Floats) -> Prediction:
         def mean(columns: list[Any]) -> Any:
-            return None if columns[0] is None else sum(map(np.multiply, self._shares, columns))
+            if columns[0] is None:
+                return None
+            return sum(np.where(own, it.T * own, 0.0).T for own, it in zip(shares, columns, strict=True))
 
         return Prediction(
             mean([part.aligned(self.classes) for part in parts]),
             self.classes if self.classify else None,
             mean([part.lower for part in parts]),
             mean([part.upper for part in parts]),
-            np.any([part.clipped for part in parts if part.clipped is not None], axis=0),
+            np.any((shares > 0) & np.array([part.clipped for part in parts]), axis=0),
         )

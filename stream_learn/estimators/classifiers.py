@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from river import base
 
-from stream_learn.data.frames import from_frame
 from stream_learn.encoding.encoder import MAX_FEATURES
 from stream_learn.estimators.online import Boosted, Network, Online, like
 
@@ -24,25 +23,29 @@ class _Classifier(Online, base.MiniBatchClassifier):
         return list(self._classes)
 
     def predict_proba_one(self, x: Mapping[Any, Any], **_: Any) -> dict[Any, float]:
-        return dict(zip(self._classes, self._predict_one(x), strict=False))
+        with self._turn:
+            return dict(zip(self._classes, self._predict_one(x), strict=False))
 
     def predict_one(self, x: Mapping[Any, Any], **_: Any) -> Any:
         """The likeliest class, or None before any label."""
-        found = list(self._predict_one(x))
-        if len(self._classes) == 2 and found[0] == found[1]:
-            return self._classes[self._models.encoder.positive]
-        return self._classes[found.index(max(found))] if self._classes else None
+        with self._turn:
+            found = self._predict_one(x)
+            if len(self._classes) == 2 and found[0] == found[1]:
+                return self._classes[self._models.encoder.positive]
+            return self._classes[found.index(max(found))] if self._classes else None
 
     def predict_proba_many(self, X: Any) -> Any:
-        return like(X, self._predict(from_frame(X))[:, : len(self._classes)], self._classes)
+        with self._turn:
+            return like(X, self._predict_many(X)[:, : len(self._classes)], self.classes)
 
     def predict_many(self, X: Any) -> Any:
-        found = np.nan_to_num(self._predict(from_frame(X)))
+        with self._turn:
+            found, classes = np.nan_to_num(self._predict_many(X)), self.classes
         chosen = found.argmax(axis=1)
-        if len(self._classes) == 2:
+        if len(classes) == 2:
             chosen[found[:, 0] == found[:, 1]] = self._models.encoder.positive
-        alike = len(set(map(type, self._classes))) == 1
-        return like(X, np.array(self._classes or [None], None if alike else object)[chosen])
+        alike = len(set(map(type, classes))) == 1
+        return like(X, np.array(classes or [None], None if alike else object)[chosen])
 
     def _known_label(self, y: Any) -> float | None:
         y = y.item() if isinstance(y, np.generic) else y

@@ -2,9 +2,11 @@
 
 import math
 import sys
+import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import deepcopy
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,10 +17,11 @@ from river import base
 from stream_learn.base.arrays import Floats
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
-from stream_learn.data.frames import from_frame, from_records
+from stream_learn.data.frames import dense, from_frame, from_records, width_of
 from stream_learn.data.options import ColumnOptions, Task
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import Schema, respelling
+from stream_learn.data.schema.classes import POSITIVE
 from stream_learn.data.spec import convert_options
 from stream_learn.encoding.encoder import MAX_CLASSES, MAX_FEATURES, Encoder
 from stream_learn.engine.insight import Insight
@@ -31,7 +34,10 @@ _CHUNK, _AHEAD = 8192, 3
 
 
 class Online(base.Estimator):
-    """Inputs need no scaling or encoding, and may be missing. A column's first value settles its kind."""
+    """Inputs need no scaling or encoding, and may be missing. A column's first value settles its kind.
+
+    Any threads may share one: they take turns.
+    """
 
     _kind: ClassVar[str]
     _task: ClassVar[Task]
@@ -40,20 +46,25 @@ class Online(base.Estimator):
         names = (categorical,) if isinstance(categorical, str) else tuple(categorical or ())
         vars(self).update(options, categorical=categorical or None, max_features=max_features)
         self._learner: Learner = convert_options(_as_spec(options), LEARNERS[self._kind], type(self).__name__)
-        self._schema = Schema(options=ColumnOptions(categorical=names), task=self._task)
-        encoder = Encoder(self._task == "classification", None, max_features, None)
-        self._models = Models(encoder, {self._kind: self._learner}, storable=False)
+        columns = ColumnOptions(categorical=names)
+        self._begin(Schema(options=columns, task=self._task, positives=POSITIVE, verbatim=True), max_features)
         self._classes: list[Any] = []  # as the user wrote them
+
+    def _begin(self, schema: Schema, max_features: int) -> None:
+        self._schema, self._turn = schema, threading.RLock()
+        self._models = Models(Encoder(schema, max_features), {self._kind: self._learner}, storable=False)
 
     @property
     def digest(self) -> str:
         """A hash of the learnt state, which `learn` also reaches on the same rows."""
-        return self._models.digest()
+        with self._turn:
+            return self._models.digest()
 
     @property
     def weights(self) -> dict[str, Any] | None:
         """A linear model's `intercept` and `coefficients`, in the data's own units."""
-        return Insight(self._models).weights().get(self._kind)
+        with self._turn:
+            return Insight(self._models).weights().get(self._kind)
 
     @property
     def clipped(self) -> int:
@@ -62,13 +73,16 @@ class Online(base.Estimator):
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn one row. A label of None or NaN, or a weight of 0, teaches nothing."""
-        label = self._known_label(y)
-        if label is None or not 0 < w < math.inf or self._shortcut.run(x, label, float(w)) is None:
-            self._learn(from_records([{"x": x, "y": y, "weight": w}]), [y])
+        with self._turn:
+            label = self._known_label(y)
+            if label is None or not 0 < w < math.inf or self._shortcut.run(x, label, float(w)) is None:
+                self._learn(from_records([{"x": x, "y": y, "weight": w}]), [y], width_of(x))
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows of a data frame or a two-dimensional array, one after another."""
-        self._learn(from_frame(X, y, np.full(len(X), w) if np.isscalar(w) else w), y)
+        batch = from_frame(X := dense(X), y, np.full(len(X), w) if np.isscalar(w) else w)
+        with self._turn:
+            self._learn(batch, y, width_of(X, 1))
 
     def _known_label(self, y: Any) -> float | None:
         """The label as the kernels take it, if that needs no normaliser."""
@@ -78,13 +92,14 @@ class Online(base.Estimator):
     def _shortcut(self) -> Shortcut:
         return Shortcut(self._schema, self._models)
 
-    def _learn(self, batch: Batch, y: Any) -> None:
+    def _learn(self, batch: Batch, y: Any, width: int | None) -> None:
+        respelling.check_width(self._schema, width)
         encoder, trial = self._models.encoder, self._schema.trial()
         rows = trial.read(batch)
         rows.insist("Nothing was learnt.")
         if encoder.classify and len({*encoder.classes, *rows.y.names.to_pylist()}) > MAX_CLASSES:  # type: ignore[union-attr]
             raise InputError(f"A classifier takes at most {MAX_CLASSES} classes. Is this a regression?")
-        self._schema.columns = trial.columns
+        self._schema.columns, self._schema.width = trial.columns, width or self._schema.width
         labels, scales = encoder.labels(rows.y, rows.weight), encoder.scales
         for index in range(len(self._classes), len(encoder.classes)):
             first = np.asarray(y, object).reshape(-1)[np.argmax((labels == index) & (rows.weight > 0))]
@@ -115,32 +130,40 @@ class Online(base.Estimator):
                     yield coming.popleft().result()
             yield from map(Future.result, coming)
 
-    def _predict_one(self, x: Mapping[Any, Any]) -> Any:
-        return self._shortcut.run(x, math.nan, 0.0) or self._predict(from_records([{"x": x}]))[0].tolist()
+    def _predict_one(self, x: Mapping[Any, Any]) -> list[float]:
+        with self._turn:
+            said = (
+                self._shortcut.run(x, math.nan, 0.0)
+                or self._predict(from_records([{"x": x}]), width_of(x))[0]
+            )
+            return list(said.tolist())
 
-    def _predict(self, batch: Batch) -> Floats:
+    def _predict_many(self, X: Any) -> Floats:
+        return self._predict(from_frame(X), width_of(X, 1))
+
+    def _predict(self, batch: Batch, width: int | None) -> Floats:
         """`[row, class]`, with NaN before any label."""
-        respelling.check_naming(self._schema, batch)
-        rows = self._schema.read(batch, grow=False)
-        rows.insist()
-        return self._models.predict(rows, fresh=True)[self._kind].values
+        with self._turn:
+            respelling.check_naming(self._schema, batch)
+            respelling.check_width(self._schema, width)
+            rows = self._schema.read(batch, grow=False)
+            rows.insist()
+            return self._models.predict(rows, fresh=True)[self._kind].values
 
     def __getstate__(self) -> dict[str, Any]:
-        model = self._models.encoder.dump(), self._models.dump()
-        plain = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("_shortcut", "_learner", "_models")
-        }
-        return plain | {"_model": model, "_schema": msgspec.to_builtins(self._schema)}
+        with self._turn:
+            own = ("_shortcut", "_learner", "_models", "_turn")
+            state = {name: value for name, value in vars(self).items() if name not in own}
+            model = self._models.encoder.dump(), self._models.dump()
+            return deepcopy(state | {"_model": model, "_schema": msgspec.to_builtins(self._schema)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        parameters = {name: value for name, value in state.items() if not name.startswith("_")}
-        Online.__init__(self, **parameters)
+        Online.__init__(self, **{name: value for name, value in state.items() if not name.startswith("_")})
+        self._begin(msgspec.convert(state["_schema"], Schema), state["max_features"])
         (names, arrays), learnt = state["_model"]
         self._models.encoder.restore(names, {name: array.copy() for name, array in arrays.items()})
         self._models.restore([self._kind], {name: array.copy() for name, array in learnt.items()})
-        self._schema, self._classes = msgspec.convert(state["_schema"], Schema), list(state["_classes"])
+        self._classes = list(state["_classes"])
 
 
 class Network(Online):
@@ -196,7 +219,8 @@ class Boosted(Online):
     @property
     def importance(self) -> dict[str, float]:
         """Each column's share of the effects, the largest first."""
-        return Insight(self._models).importance().get(self._kind, {})
+        with self._turn:
+            return Insight(self._models).importance().get(self._kind, {})
 
 
 def _as_spec(options: dict[str, Any]) -> dict[str, Any]:

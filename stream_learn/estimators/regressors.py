@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from river import base
 
-from stream_learn.data.frames import from_frame
 from stream_learn.encoding.encoder import MAX_FEATURES
 from stream_learn.estimators.online import Boosted, Network, Online, like
 
@@ -20,7 +19,7 @@ class _Regressor(Online, base.MiniBatchRegressor):
         return prediction if prediction == prediction else 0.0
 
     def predict_many(self, X: Any) -> Any:
-        return like(X, np.nan_to_num(self._predict(from_frame(X))[:, 0]))
+        return like(X, np.nan_to_num(self._predict_many(X)[:, 0]))
 
     def _known_label(self, y: Any) -> float | None:
         return float(y) if isinstance(y, float | int) and abs(y) < 1e300 else None

@@ -53,13 +53,15 @@ class Shortcut:
 
     def run(self, x: Mapping[Any, Any], y: float, weight: float) -> memoryview | None:
         """Predict the row, and learn it if it has a weight. None if it must go the long way."""
+        if type(x) is not dict and not isinstance(x, Mapping):
+            return None
         keys = tuple(x)
         if not (layout := self._layouts.get(keys) or self._lay_out(keys)):
             return None
         numbers, categories, rows, entries, raw, level_slots, label = layout
         try:
             found = numbers(x)
-            if not isfinite(sum(found)):
+            if not isfinite(sum(found, 0.0)):  # which fails for text, decimals and durations
                 return None
             raw[:] = found
             for i, name in enumerate(categories):

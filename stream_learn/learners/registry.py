@@ -8,6 +8,7 @@ import msgspec
 from stream_learn.base.errors import InputError
 from stream_learn.data.options import Task
 from stream_learn.data.spec import BATCH_JOBS, Spec
+from stream_learn.encoding.encoder import MAX_FEATURES
 from stream_learn.learners import river_model
 from stream_learn.learners.lms import Lms
 from stream_learn.learners.logistic import Logistic
@@ -74,10 +75,23 @@ def _one(model: Any) -> tuple[str, Learner]:
     return name, river_model.RiverModel.of(river_model.named(spec.kind, spec.options))
 
 
+def settings_of(models: Iterable[Any]) -> dict[str, Any]:
+    """What our own estimators among these ask of the columns, which all models of a run share."""
+    ours = [
+        it for model in models if hasattr(it := model[1] if isinstance(model, tuple) else model, "_learner")
+    ]
+    categorical = [name for it in ours for name in it._schema.options.categorical]
+    if len(caps := {it.max_features for it in ours} - {MAX_FEATURES}) > 1:
+        raise InputError("The models of a run share their features, so give them all the same max_features.")
+    return ({"categorical": categorical} if categorical else {}) | (
+        {"max_features": caps.pop()} if caps else {}
+    )
+
+
 def describe(learner: Learner) -> dict[str, Any]:
     """The learner's kind and every option, as JSON. Storing defaults too lets them change later."""
     if isinstance(learner, river_model.RiverModel):
-        return {"kind": RIVER}
+        return {"kind": RIVER} | ({"settings": learner.settings} if learner.settings else {})
     kind = next(name for name, kind in LEARNERS.items() if type(learner) is kind)
     return {"kind": kind, **msgspec.to_builtins(learner)}
 
@@ -85,4 +99,8 @@ def describe(learner: Learner) -> dict[str, Any]:
 def revive(description: Mapping[str, Any]) -> Learner:
     """The inverse of `describe`."""
     kind = description["kind"]
-    return river_model.RiverModel() if kind == RIVER else msgspec.convert(description, LEARNERS[kind])
+    return (
+        river_model.RiverModel(settings=description.get("settings", ""))
+        if kind == RIVER
+        else msgspec.convert(description, LEARNERS[kind])
+    )

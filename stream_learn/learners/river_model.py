@@ -3,6 +3,7 @@
 import ast
 import importlib
 import pickle
+import re
 from functools import partial
 from typing import Any
 
@@ -23,15 +24,16 @@ class RiverModel(Learner, frozen=True, kw_only=True):
 
     raw: bool = True
     template: Any = None  # the estimator as it was given; None when it comes from a snapshot
+    settings: str = ""  # its class and parameters, by which a change is noticed
 
     @staticmethod
     def of(estimator: Any) -> "RiverModel":
         from river import base
 
         if isinstance(estimator, base.Classifier):
-            return _Classifier(template=estimator)
+            return _Classifier(template=estimator, settings=_settings(estimator))
         if isinstance(estimator, base.Regressor):
-            return _Regressor(template=estimator)
+            return _Regressor(template=estimator, settings=_settings(estimator))
         raise InputError(f"{estimator!r:.80} is no model spec, and no River classifier or regressor.")
 
     def init(self, dims: Dimensions) -> Arrays:
@@ -58,6 +60,12 @@ class _Classifier(RiverModel, frozen=True):
 
 class _Regressor(RiverModel, frozen=True):
     tasks = ("regression",)
+
+
+def _settings(estimator: Any) -> str:
+    """As River spells them, on one line and without what differs from one process to the next."""
+    spelt = re.sub(r" at 0x[0-9a-f]+", "", f"{type(estimator).__name__}{estimator._get_params()}")
+    return re.sub(r"<class '(?:\w+\.)*(\w+)'>", r"\1", spelt)
 
 
 def named(path: str, options: dict[str, str]) -> Any:

@@ -73,7 +73,6 @@ class BatchDescent(Method, frozen=True, kw_only=True):
             "train_rmse": table.rmse(fitted),
             "closed_form_seconds": closed_seconds,
             "closed_form_train_rmse": table.rmse(closed),
-            "missing_as": table.fills,
         }
         terms = [Column(name) for name in table.names]
         model = WeightedSum(tuple(map(str, terms)), weights, table.fills, sigmoid=squashed)

@@ -1,13 +1,14 @@
 """Coefficients and formulas, as the summary gives them."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from stream_learn.base.arrays import Floats
-from stream_learn.data.expression import Binary, Column, Expression, parse
+from stream_learn.data.expression import Binary, Call, Column, Expression, Number, parse
+from stream_learn.offline.inputs import gap
 
 SHORT_DIGITS = 4
 
@@ -21,18 +22,22 @@ class Equation:
     errors: Floats | None = None
     sigmoid: bool = False
     steadier: "Equation | None" = None  # the same sum, for the formula, where this one would cancel badly
+    fills: Mapping[str, float] = field(default_factory=dict)  # of the numbers that have gaps
+    ranges: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
 
     def describe(
-        self, classes: Sequence[str] | None, positive: str | None, derived: Collection[str]
+        self,
+        classes: Sequence[str] | None,
+        positive: Callable[[Sequence[str]], int],
+        derived: Collection[str],
     ) -> dict[str, Any]:
         """One fit, or of two classes the positive one's, or of more classes one fit for each."""
         if classes is None:
             return self._describe(0, derived)
         if len(classes) > 2:
             return {"per_class": {name: self._describe(k, derived) for k, name in enumerate(classes)}}
-        usual = [name for name in classes if name.lower() in ("1", "true", "yes")]
-        chosen = next(name for name in (positive, *usual, classes[-1]) if name in classes)
-        return {"class": chosen} | self._describe(classes.index(chosen), derived)
+        chosen = min(positive(classes), len(classes) - 1)
+        return {"class": classes[chosen]} | self._describe(chosen, derived)
 
     def _describe(self, output: int, derived: Collection[str]) -> dict[str, Any]:
         names = [term.name if isinstance(term, Column) else str(term) for term in self.terms]
@@ -46,10 +51,33 @@ class Equation:
                 name: errors[name] for name in errors if not np.isnan(errors[name])
             }
         written = self.steadier or self
+        exact = replace(written, terms=[term.substitute(self._as_read) for term in written.terms])
         return described | {
-            "formula": written._formula(output, derived, ""),
+            "formula": exact._formula(output, derived, ""),
             "short_formula": written._formula(output, derived, f".{SHORT_DIGITS}g"),
         }
+
+    def _as_read(self, node: Expression) -> Expression:
+        """An input with its gaps filled and its range held, in plain arithmetic that any language has."""
+        if not isinstance(node, Column):
+            return node
+        value: Expression = node
+        if node.name in self.fills:  # a NaN to the power of 0 is 1
+            missing = Column(gap(node.name))
+            value = Binary("**", value, Binary("-", Number(1), missing))
+            value = Binary("+", value, Binary("*", Number(self.fills[node.name] - 1), missing))
+        low, high = self.ranges.get(node.name, (None, None))
+        if low is None and high is None:
+            return value
+        above = (
+            value if low is None else Binary("+", Call("abs", Binary("-", value, Number(low))), Number(low))
+        )
+        below = (
+            value
+            if high is None
+            else Binary("-", Number(high), Call("abs", Binary("-", value, Number(high))))
+        )
+        return Binary("/", Binary("+", above, below), Number(2))
 
     def _formula(self, output: int, derived: Collection[str], style: str) -> str:
         intercept, *weights = self.weights[:, output].tolist()

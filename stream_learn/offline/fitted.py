@@ -1,7 +1,7 @@
 """A finished batch model: its predictions, its summary and its stored form."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -26,6 +26,7 @@ class Fitted:
     report: dict[str, Any]
     classes: tuple[str, ...] | None = None
     sharpness: tuple[float, float] | None = None  # turns the classes' scores into probabilities
+    levels: dict[str, list[str]] = field(default_factory=dict)  # that were met, where they are few
 
     @property
     def storable(self) -> bool:
@@ -74,6 +75,7 @@ class Fitted:
             "summary": self.summary(),
             "classes": self.classes,
             "sharpness": self.sharpness,
+            "levels": self.levels,
         }
         return {"format": FORMAT} | stored, arrays
 
@@ -83,6 +85,7 @@ class _Stored(msgspec.Struct):
     summary: dict[str, Any]
     classes: tuple[str, ...] | None
     sharpness: tuple[float, float] | None
+    levels: dict[str, list[str]] = {}
 
 
 def restore(meta: dict[str, Any], arrays: Arrays) -> Fitted:
@@ -95,4 +98,4 @@ def restore(meta: dict[str, Any], arrays: Arrays) -> Fitted:
         stored = msgspec.convert(meta, _Stored, dec_hook=lambda _, name: arrays[name])
     except (msgspec.ValidationError, KeyError) as error:
         raise InputError(f"This fitted model is damaged ({error}). Fit it again.") from None
-    return Fitted(stored.model, stored.summary, stored.classes, stored.sharpness)
+    return Fitted(stored.model, stored.summary, stored.classes, stored.sharpness, stored.levels)

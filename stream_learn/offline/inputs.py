@@ -1,7 +1,7 @@
 """From columns to the inputs of a model: numbers, and 0/1 indicators for levels and missing values."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -23,6 +23,12 @@ class Columns:
     def __init__(self) -> None:
         self._admitted: set[str] = set()
         self._full = False
+        self._levels: dict[str, set[str]] = {}
+
+    @property
+    def levels(self) -> dict[str, list[str]]:
+        """Those of each category that has few enough to tell apart."""
+        return {name: sorted(met) for name, met in sorted(self._levels.items()) if len(met) <= MAX_LEVELS}
 
     def admit(self, rows: Rows) -> Rows:
         if not self._full:
@@ -37,6 +43,9 @@ class Columns:
             self._admitted.update(name for _, name in new[:room])
         numbers = {name: column for name, column in rows.numbers.items() if name in self._admitted}
         categories = {name: column for name, column in rows.categories.items() if name in self._admitted}
+        for name, column in categories.items():
+            if len(met := self._levels.setdefault(name, set())) <= MAX_LEVELS:
+                met.update(column.text().drop_null().unique().to_pylist())
         return Rows(rows.y, rows.weight, numbers, categories)
 
 
@@ -107,6 +116,15 @@ def gap(name: str) -> str:
 
 def column_of(rows: Rows, name: str) -> Floats:
     return read_column(name, rows.numbers, len(rows), rows.categories)
+
+
+def has_gaps(rows: Rows, name: str, inputs: Collection[str]) -> bool:
+    """Whether an input was missing in any fitted row: in these, or so that its gap is an input too."""
+    return (
+        bool(np.isnan(column_of(rows, name)).any())
+        or gap(name) in inputs
+        or gap(name.partition("=")[0]) in inputs
+    )
 
 
 def filled(rows: Rows, terms: Sequence[Expression], fills: Mapping[str, float]) -> dict[str, Floats]:

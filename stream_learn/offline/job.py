@@ -1,20 +1,20 @@
 """What every batch method shares: one pass over the rows, then a fit."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from stream_learn.base.errors import InputError
 from stream_learn.data.options import Task
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.offline.equation import Equation
 from stream_learn.offline.fitted import Fitted
-from stream_learn.offline.inputs import Columns
-from stream_learn.offline.models import Function
+from stream_learn.offline.inputs import Columns, column_of, has_gaps
+from stream_learn.offline.models import Function, WeightedSum, parsed
 from stream_learn.offline.probabilities import calibrate
 from stream_learn.offline.sample import Sample
 from stream_learn.offline.table import Table, targets
@@ -37,7 +37,7 @@ class Request:
     formula: str | None
     start: dict[str, float]  # the formula's parameters and their first values
     progress: Progress  # is given a line now and then during a long search
-    positive: str | None  # of two classes, the one that the summary describes
+    positive: Callable[[Sequence[str]], int]  # of two classes, the one that the summary describes
     derived: frozenset[str]  # columns that are named by an expression, which formulas spell out
 
 
@@ -101,16 +101,31 @@ class Job:
         began = time.perf_counter()
         fit = self._fit()
         report = {"model": self.request.name, "task": self.request.task, "rows": self.sample.seen}
-        if fit.equation:
-            report |= fit.equation.describe(self.classes, self.request.positive, self.request.derived)
-        rows = self.sample.rows()
+        rows, model = self.sample.rows(), fit.model
+        if isinstance(model, WeightedSum):
+            used = set().union(*(parsed(term).columns for term in model.terms))
+            gappy = {name for name in used if has_gaps(rows, name, used)}
+            means = {
+                name: float(np.average(column_of(rows, name), weights=rows.weight))
+                for name in sorted(used - gappy)
+            }
+            model = structs.replace(model, fills=means | model.fills)
+            if fit.equation:
+                fills = {name: model.fills.get(name, 0.0) for name in sorted(used & rows.numbers.keys())}
+                held = model.guard.ranges if model.guard else {}
+                equation = replace(
+                    fit.equation, fills={name: fills[name] for name in gappy & fills.keys()}, ranges=held
+                )
+                report |= equation.describe(self.classes, self.request.positive, self.request.derived)
+                report |= {"missing_as": fills, "gaps": sorted(equation.fills)}
         report |= {"rows_sampled": len(rows), "seconds": time.perf_counter() - began, **fit.facts}
         if self.classes is None:
-            return Fitted(fit.model, report)
+            return Fitted(model, report, levels=self._columns.levels)
         rows = rows[:: -(-len(rows) // CALIBRATION_ROWS)]
-        scores = Fitted(fit.model, report).predict(rows).values
+        scores = Fitted(model, report).predict(rows).values
         sharpness = None if fit.calibrated else calibrate(scores, targets(rows, self.classes), rows.weight)
-        return Fitted(fit.model, report | {"classes": list(self.classes)}, self.classes, sharpness)
+        report["classes"] = list(self.classes)
+        return Fitted(model, report, self.classes, sharpness, self._columns.levels)
 
     def _take(self, rows: Rows) -> None:
         self.sample.add(rows)

@@ -17,7 +17,7 @@ from stream_learn.offline.least_squares import with_constant
 
 log = logging.getLogger(__name__)
 
-_parsed = functools.lru_cache(maxsize=4096)(parse)
+parsed = functools.lru_cache(maxsize=4096)(parse)
 
 
 class Function(Protocol):
@@ -46,10 +46,13 @@ class Interval(Struct, frozen=True):
 
 
 class Guard(Struct, frozen=True):
-    """Where a prediction is undefined or outside `trusted`, each input is held to its fitted range."""
+    """Inputs are held within their `ranges`, of which an end may be open.
 
-    trusted: tuple[float, float]
-    ranges: dict[str, tuple[float, float]]
+    With `trusted`, that is done only where the prediction would be undefined or outside it.
+    """
+
+    trusted: tuple[float, float] | None
+    ranges: dict[str, tuple[float | None, float | None]]
 
 
 class WeightedSum(Struct, frozen=True, tag="sum", omit_defaults=True):
@@ -64,7 +67,7 @@ class WeightedSum(Struct, frozen=True, tag="sum", omit_defaults=True):
     guard: Guard | None = None
 
     def predict(self, rows: Rows) -> Prediction:
-        columns = filled(rows, [_parsed(term) for term in self.terms], self.fills)
+        columns = filled(rows, [parsed(term) for term in self.terms], self.fills)
         features = self._features(columns, len(rows))
         values = features @ self.weights
         if self.guard:
@@ -76,18 +79,20 @@ class WeightedSum(Struct, frozen=True, tag="sum", omit_defaults=True):
         return Prediction(values)
 
     def _features(self, columns: dict[str, Floats], size: int) -> Floats:
-        terms = design(columns, [_parsed(term) for term in self.terms], size)
+        terms = design(columns, [parsed(term) for term in self.terms], size)
         return with_constant(expanded(terms, self.layer))
 
     def _hold(self, values: Floats, columns: dict[str, Floats], guard: Guard) -> None:
-        held = {name: column.clip(*guard.ranges[name]) for name, column in columns.items()}
+        held = columns | {
+            name: np.clip(columns[name], low, high) for name, (low, high) in guard.ranges.items()
+        }
         outside = np.any([held[name] != column for name, column in columns.items()], axis=0)
-        wild = outside & (values.clip(*guard.trusted) != values).any(axis=1)
+        wild = outside & (values.clip(*guard.trusted) != values).any(axis=1) if guard.trusted else outside
         if count := int(wild.sum()):
             values[wild] = self._features({name: held[name][wild] for name in held}, count) @ self.weights
             log.warning(
-                "The formula is undefined or runs wild on %d row(s) outside the range it was fitted on. "
-                "They are predicted at the nearest point of that range.",
+                "%d row(s) lie where the formula would be undefined or run wild. "
+                "They are predicted at the nearest point where it does not.",
                 count,
             )
 
@@ -102,7 +107,7 @@ class Formula(Struct, frozen=True, tag="formula", omit_defaults=True):
     interval: Interval | None = None
 
     def predict(self, rows: Rows) -> Prediction:
-        formula, size = _parsed(self.formula), len(rows)
+        formula, size = parsed(self.formula), len(rows)
         columns = rows.numbers | {
             p: np.full(size, v) for p, v in zip(self.parameters, self.values, strict=True)
         }
@@ -115,7 +120,7 @@ class Formula(Struct, frozen=True, tag="formula", omit_defaults=True):
         return Prediction(self._undo(values)[:, None], None, lower, upper)
 
     def _undo(self, values: Floats) -> Floats:
-        return _parsed(self.inverse).evaluate({"y": values}, len(values))
+        return parsed(self.inverse).evaluate({"y": values}, len(values))
 
 
 def sigmoid(h: Floats) -> Floats:

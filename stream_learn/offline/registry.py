@@ -1,6 +1,6 @@
 """Every batch method by name."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from stream_learn.data.options import Task
 from stream_learn.data.spec import Spec
@@ -35,7 +35,7 @@ def start(
     formula: str | None = None,
     start: Mapping[str, float] | None = None,
     progress: Callable[[str], None] | None = None,
-    positive: str | None = None,
+    positive: Callable[[Sequence[str]], int] = lambda _: 1,
     derived: Iterable[str] = (),
 ) -> Job:
     """Begin a job, having checked all that can be checked without rows. `Request` explains the arguments."""

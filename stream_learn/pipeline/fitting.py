@@ -12,7 +12,6 @@ import msgspec
 
 from stream_learn.base.arrays import nested, section
 from stream_learn.base.errors import InputError
-from stream_learn.data import values
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import names
 from stream_learn.data.spec import Spec
@@ -21,8 +20,9 @@ from stream_learn.engine.recipe import Inputs
 from stream_learn.offline import fitted, registry
 from stream_learn.offline.fitted import Fitted
 from stream_learn.offline.job import Job
+from stream_learn.pipeline.foresight import looking_ahead
 from stream_learn.pipeline.inputs import settle
-from stream_learn.pipeline.reading import open_as_asked, with_head
+from stream_learn.pipeline.reading import check_rejects, open_as_asked, with_head
 from stream_learn.pipeline.settings import Options, address_of
 from stream_learn.runs import files
 from stream_learn.runs.format import Snapshot
@@ -69,14 +69,13 @@ def begin_job(
     start: Mapping[str, float] | str | None,
 ) -> Job:
     schema = inputs.schema
-    positive = values.level(schema.options.positive)
     return registry.start(
         spec,
         schema.task,
         formula=formula,
         start=_numbers(start),
         progress=lambda line: log.info(f"Fitting {spec.name}, {line}"),
-        positive=positive,
+        positive=schema.positive_of,
         derived=inputs.expressions,
     )
 
@@ -107,24 +106,28 @@ def fit(
         if out and Path(out).is_dir():
             raise InputError(f"--out names the folder {out}. Name a file, such as {Path(out, 'model.npz')}.")
         head, batches = with_head(opened.batches({}))
+        asked, batches = looking_ahead(head, batches, asked, opened)
         inputs = settle(head, asked)
-        features, job, rejected = inputs.features(), begin_job(spec, inputs, formula, start), 0
-        strays = Counter[str]()
+        features, job, rejected = inputs.features(), begin_job(spec, inputs, formula, start), Counter[str]()
+        strays, records = Counter[str](), 0
         for batch in filter(len, batches):
             rows = inputs.schema.read(batch)
             if rows.rejects and not rejected:
                 at, reject = next(iter(rows.rejects.items()))
                 log.warning(f"Rejected the record at offset {batch.places.offset[at]}: {reject.reason}.")
-            rejected += len(rows.rejects)
+            rejected.update(reject.reason for reject in rows.rejects.values())
+            records += len(batch)
             strays.update(rows.strays)
             job.add(with_keys(features.derive(rows[rows.usable()] if rows.rejects else rows), inputs))
+    for reason, _ in rejected.most_common(1):
+        check_rejects(rejected.total(), records, f"Most often: {reason}")
     if strays:
         counted = names.listed([f"{name} ({count:,})" for name, count in strays.most_common()])
         log.warning(f"Cells that are not of their column's kind count as missing: {counted}.")
     result = BatchModel(job.finish(), inputs, features, opened.address)
     if out:
         result.save(Path(out))
-    counts = {"rejected": rejected, "strays": dict(strays)}
+    counts = {"rejected": rejected.total(), "strays": dict(strays)}
     return result.fitted.summary() | counts | ({"out": os.fspath(out)} if out else {})
 
 

@@ -13,14 +13,15 @@ import numpy as np
 
 from stream_learn.base.arrays import Bools, Floats
 from stream_learn.base.errors import InputError
-from stream_learn.data import normalise
+from stream_learn.data import normalise, times
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Position
 from stream_learn.data.concat import concat
 from stream_learn.data.hints import hinted, hints_of
 from stream_learn.data.options import ColumnOptions, FileReading
 from stream_learn.data.schema import HEAD, names
+from stream_learn.data.schema.column import clock_of
 from stream_learn.data.schema.labels import is_late
-from stream_learn.pipeline.settings import Options, instant
+from stream_learn.pipeline.settings import Options
 from stream_learn.streams.open import open_source
 from stream_learn.streams.source import Source
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:  # `produce` and `preview` read too, and need no learner
 log = logging.getLogger(__name__)
 
 _QUIET_TICKS = 4  # empty batches, after which a source is taken to be idle
+_ENOUGH_RECORDS = 10
 
 
 def open_as_asked(address: str, options: Options, **topic: Any) -> Source:
@@ -83,6 +85,14 @@ def with_head(
     return concat([batch.slice(0, HEAD) for batch in taken]).slice(0, HEAD), chain(taken, batches)
 
 
+def check_rejects(rejected: int, records: int, cause: str) -> None:
+    """So many rejects are a wrong setting, and what was made of the rest cannot be trusted."""
+    if 2 * rejected > records >= _ENOUGH_RECORDS:
+        raise InputError(
+            f"{rejected:,} of {records:,} records were rejected. {cause}. Check the source and the flags."
+        )
+
+
 def cut(batches: Iterable[Batch], most: Callable[[], int]) -> Iterator[Batch]:
     """The same records, in batches no longer than `most` says as each is due. It ends them with 0."""
     for batch in batches if most() > 0 else ():
@@ -110,11 +120,11 @@ class Skip:
     timed: bool
 
     @classmethod
-    def parse(cls, text: str) -> "Skip":
+    def parse(cls, text: str, zone: str | None = None) -> "Skip":
         if not (match := re.fullmatch(r"(?:([0-9]{1,9}):)?(.+?)\.\.(.+)", text)):
             raise InputError(f"Write --skip as FIRST..LAST or PARTITION:FIRST..LAST, not {text!r}.")
         timed = not re.fullmatch(r"[0-9]{1,18} [0-9]{1,18}", f"{match[2]} {match[3]}")
-        first, last = (instant(end) if timed else int(end) for end in (match[2], match[3]))
+        first, last = (times.instant(end, zone) if timed else int(end) for end in (match[2], match[3]))
         if first > last:
             raise InputError(f"--skip {text} ends before it begins.")
         return cls(int(match[1]) if match[1] else None, first, last, timed)
@@ -137,7 +147,7 @@ class Skip:
 
 def skipping(batches: Iterable[Batch], skips: Sequence[str], options: ColumnOptions) -> Iterator[Batch]:
     """The batches without the records in these ranges."""
-    ranges = [Skip.parse(text) for text in skips]
+    ranges = [Skip.parse(text, options.timezone) for text in skips]
     for batch in batches:
         if (
             ranges
@@ -152,12 +162,18 @@ def skipping(batches: Iterable[Batch], skips: Sequence[str], options: ColumnOpti
 
 def _times(batch: Batch, options: ColumnOptions) -> Floats:
     """Kafka's record times, or else those of the `--time` column."""
-    if batch.places.timestamp is not None:
-        return batch.places.timestamp / 1000
+    if (stamps := batch.places.timestamp) is not None:
+        if (stamps < 0).any():
+            raise InputError(
+                "--skip goes by record timestamps, and some records have none (-1). Skip offsets."
+            )
+        return stamps / 1000
     if options.time is None:
         raise InputError("To --skip times in a file, name its column of times with --time.")
     if (name := names.find(options.time, list(batch.columns))) is None:
         return np.full(len(batch), np.nan)
     cells = batch.columns[name]
-    moments = normalise.seconds(cells, options.dates or hints_of(batch).orders.get(name), options.missing)[0]
-    return np.where(np.isnan(moments), normalise.numbers(cells)[0], moments)
+    order = options.dates or hints_of(batch).orders.get(name)
+    moments = normalise.seconds(cells, order, options.missing, options.timezone)[0]
+    counted = times.in_seconds(normalise.numbers(cells)[0], clock_of(cells, options).unit)
+    return np.where(np.isnan(moments), counted, moments)

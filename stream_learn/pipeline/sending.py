@@ -6,7 +6,8 @@ from typing import Any
 
 from stream_learn.data.batch import Batch
 from stream_learn.data.schema import infer
-from stream_learn.pipeline.reading import open_as_asked, with_head
+from stream_learn.pipeline.foresight import looking_ahead
+from stream_learn.pipeline.reading import check_rejects, open_as_asked, with_head
 from stream_learn.pipeline.settings import Options
 from stream_learn.streams.producer import Producer, paced
 
@@ -29,6 +30,7 @@ def produce(
     with open_as_asked(address, options, until_end=True, keys=True) as source:
         patient = options.columns.task is None
         head, batches = with_head(source.batches({}), patient=patient, stop=stop, lag=source.lag)
+        options, batches = looking_ahead(head, batches, options, source)
         schema = infer(head, options.columns)
         schema.guessed = False  # the labels are only passed on
         pairs = map(schema.pairs, batches)
@@ -40,6 +42,7 @@ def produce(
                     producer.send_batch(batch)
                 if stop.is_set():
                     break
+    check_rejects(rejected, rejected + producer.sent, "The others were sent")
     return {"rows": producer.sent, "rejected": rejected, "topic": url}
 
 

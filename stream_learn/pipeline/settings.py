@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct, structs
@@ -195,12 +194,3 @@ def address_of(source: object) -> str:
 
 def is_topic(address: str) -> bool:
     return address.startswith("kafka:")
-
-
-def instant(text: str) -> float:
-    """An ISO time, in seconds since 1970. Without a zone it is UTC."""
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise InputError(f"{text!r} is not a time. Write one such as 2026-01-31T18:00:00Z.") from None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -11,7 +11,6 @@ import numpy as np
 
 from stream_learn.base.errors import InputError
 from stream_learn.data import values
-from stream_learn.encoding.encoder import positive_of
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.scoring.board import Scoreboard
@@ -24,7 +23,7 @@ def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
     engines, cursor = [run.engine for run in runs], runs[0].cursor
     first, ensemble = engines[0], Ensemble(engines)
     classes = ensemble.classes
-    positive = positive_of(classes, values.level(first.schema.options.positive))
+    positive, singled = first.schema.positive_of(classes), ensemble.singles_out
     digests = [engine.digest() for engine in engines]
     summary = {
         "task": first.schema.task,
@@ -38,7 +37,7 @@ def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
         "digest": digests[0]
         if len(runs) == 1
         else hashlib.sha256("".join(digests).encode()).hexdigest()[:32],
-        "scores": _board(engines, classes, positive).scores(positive),
+        "scores": _board(engines, classes, positive).scores(positive if singled else None),
         "weights": _weights(ensemble.engines, classes[positive] if len(classes) == 2 else None, key),
         "importance": max(engines, key=lambda engine: engine.rows).insight.importance(),
         "leads": max(engines, key=lambda engine: engine.rows).insight.leads(),
@@ -52,7 +51,7 @@ def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
         },
     }
     if first.classify:
-        summary |= {"classes": classes} | ({"positive": classes[positive]} if len(classes) == 2 else {})
+        summary |= {"classes": classes} | ({"positive": classes[positive]} if singled and classes[1:] else {})
     if first.late:
         summary["labels"] = _added(engine.waiting for engine in engines)
     if gaps := [gap for run in runs for gap in run.cursor.gaps]:

@@ -25,13 +25,15 @@ def named(indices: Ints, classes: Sequence[str]) -> pa.Array:
     return pa.array(classes, pa.string()).take(pa.array(indices, mask=indices < 0))
 
 
-def decisions(probabilities: Floats, two: Any, positive: int, threshold: float) -> tuple[Ints, Floats]:
-    """Each row's class, or -1, and a probability: the positive class's where `two`, else the chosen one's."""
+def decisions(
+    probabilities: Floats, two: Any, positive: int, threshold: float, singled: bool = False
+) -> tuple[Ints, Floats]:
+    """Each row's class, or -1, and a probability: the positive class's if `singled`, else its own."""
     known = np.nan_to_num(probabilities)
-    chosen = np.where(
-        two, np.where(known[:, positive] >= threshold, positive, 1 - positive), known.argmax(axis=1)
-    )
-    shown = probabilities[np.arange(len(chosen)), np.where(two, positive, chosen)]
+    others = np.where(np.arange(known.shape[1]) == positive, -1.0, known).argmax(axis=1)
+    by_threshold = np.where(known[:, positive] >= threshold, positive, others)
+    chosen = np.where(two | (threshold != 0.5), by_threshold, known.argmax(axis=1))
+    shown = probabilities[np.arange(len(chosen)), np.where(two | singled, positive, chosen)]
     return np.where(np.isnan(shown), -1, chosen), shown
 
 

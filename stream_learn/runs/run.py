@@ -9,6 +9,7 @@ import msgspec
 
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch, Position
+from stream_learn.data.times import DAY
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.recipe import Recipe
 from stream_learn.learners import registry
@@ -26,11 +27,12 @@ class Cursor(msgspec.Struct, kw_only=True):
     skips: tuple[str, ...] = ()
     gaps: list[tuple[int, int, int]] = []  # partition, first and last offset: deleted before they were read
     records: int = 0  # since `start`, rejected ones too
-    record_time: float | None = None  # Kafka's, of the latest record
+    record_time: float | None = None  # Kafka's, of the latest record that is not from the future
     ended: bool = False  # whether the source had no more
     grouped: bool = False
     parent: str | None = None  # the snapshot that `--from` meant
     head_start: int = 0  # the rows that it had learnt
+    rejected_before: int = 0  # and the records that it had rejected
     written: dict[str, list[int]] = {}  # for each output file, how far it is covered
 
     def advance(self, batch: Batch) -> None:
@@ -38,7 +40,8 @@ class Cursor(msgspec.Struct, kw_only=True):
         if len(batch):
             self.records, self.ended = self.records + len(batch), False
             if (stamps := batch.places.timestamp) is not None:
-                self.record_time = max(self.record_time or 0.0, int(stamps.max()) / 1000)
+                latest = int(stamps.max(initial=0, where=stamps / 1000 < time.time() + DAY)) / 1000
+                self.record_time = max(self.record_time or 0.0, latest)
 
     def narrow(self, partition: int, earliest: tuple[int, int]) -> None:
         """Keep to one partition of a group's topic. One that was added later starts at its `earliest`."""
@@ -97,6 +100,11 @@ class Run:
             manifest["time"],
             manifest.get("format_version", VERSION),
         )
+
+    @property
+    def rejected(self) -> int:
+        """How many of its own records were rejected."""
+        return self.engine.counts.rejected - self.cursor.rejected_before
 
     def models(self) -> dict[str, dict[str, Any]]:
         return {name: registry.describe(learner) for name, learner in self.engine.learners.items()}

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -10,14 +11,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from stream_learn.base.errors import InputError
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.runs import files
 from stream_learn.runs.format import Damaged, Snapshot
 
 log = logging.getLogger(__name__)
 
 REPORT, COMPARISON = "report.html", "comparison.json"
-_STATUS = "status.json"
+_STATUS, _OUTPUTS = "status.json", "outputs"
 
 ALWAYS_KEPT = 5
 _ABANDONED = 600  # seconds after which a partial file has no writer
@@ -32,6 +33,7 @@ class Store:
         top = folder.parent.parent if is_partition else folder
         self.origin = top / "origin.npz"  # the state before the first record; never thinned
         self.rejects, self._start = folder / "rejected.jsonl", folder / "start.npz"
+        self._place: os.stat_result | None = None
 
     @classmethod
     def holding(cls, snapshot: Path) -> "Store | None":
@@ -128,6 +130,29 @@ class Store:
         with suppress(FileNotFoundError):  # another worker is thinning too
             self.thin(keep)
         return path
+
+    def discard(self, snapshot: Path) -> None:
+        snapshot.unlink()
+
+    def check_place(self) -> None:
+        """Raise if the run is no longer where it was when this was first asked."""
+        with suppress(FileNotFoundError):
+            found = self.origin.stat()
+            self._place = self._place or found
+            if os.path.samestat(found, self._place):
+                return
+        raise StreamLearnError(
+            f"{self.origin.parent} was moved or deleted while the run was learning. "
+            "Its last snapshot has gone with it: name the new place in --out to go on."
+        )
+
+    def claims(self, output: Path) -> bool:
+        """Whether the run has begun to write this file, even if no snapshot covers that yet."""
+        return os.fsencode(output) in (self.read(_OUTPUTS) or b"").split(b"\0")
+
+    def claim(self, output: Path) -> None:
+        if not self.claims(output):
+            self.write(_OUTPUTS, (self.read(_OUTPUTS) or b"") + os.fsencode(output) + b"\0")
 
     def thin(self, keep: float) -> None:
         """Keep snapshots at gaps that grow with their age, so that their number is bounded."""

@@ -18,6 +18,7 @@ from stream_learn.data import times
 from stream_learn.data.batch import Batch
 from stream_learn.data.frames import from_frame
 from stream_learn.data.messages import decode_all, encode_arrow, encode_json
+from stream_learn.data.records import scalar
 from stream_learn.streams.kafka.unpack import KEY_COLUMN, key_texts
 
 When: TypeAlias = datetime | np.datetime64 | str | float | None
@@ -139,7 +140,7 @@ class Producer:
 
     def _pack(self) -> None:
         waiting, self._waiting = self._waiting, []
-        for batch, _ in decode_all([message for message, _ in waiting]) if waiting else ():
+        for batch in decode_all([message for message, _ in waiting]) if waiting else ():
             messages, keys = zip(*waiting[: len(batch)], strict=True)
             del waiting[: len(batch)]
             if batch.rejects:  # as JSON, the consumer can set them aside with the reason
@@ -148,14 +149,15 @@ class Producer:
                 self._send_arrow(batch, keys, self._time)
 
     def _send_arrow(self, batch: Batch, keys: Sequence[bytes | None], time: int | None = None) -> None:
+        most = self._sink.largest * 85 // 100  # which leaves room for Kafka's own bytes
         if all(key is None for key in keys):
-            self._sink.send(encode_arrow(batch), time=time)
+            self._sink.send(encode_arrow(batch, most), time=time)
             return
         batch = replace(batch, columns=batch.columns | {KEY_COLUMN: key_texts(keys)})
         partitions = np.array([self._sink.partition_of(key) for key in keys])
         for partition in np.unique(partitions).tolist():
             rows = batch.take(np.flatnonzero(partitions == partition))
-            self._sink.send(encode_arrow(rows), partition=partition, time=time)
+            self._sink.send(encode_arrow(rows, most), partition=partition, time=time)
 
 
 def paced(batches: Iterable[Batch], rows_per_second: float) -> Iterator[Batch]:
@@ -177,8 +179,8 @@ def _milliseconds(time: When) -> int | None:
     """A time without a zone is UTC, as in a column."""
     if time is None:
         return None
-    seconds = float(time) if isinstance(time, Real) else times.seconds(str(time), None, dated=True)
-    if isinstance(time, bool) or not 0.001 <= seconds < 1e11:
+    seconds = float(time) / times.unit_of(float(time)) if isinstance(time, Real) else times.instant(str(time))
+    if isinstance(time, bool) or not 0.001 <= seconds < times.FAR:
         raise InputError(f"time= takes a datetime after 1970, ISO text, or seconds since then, not {time!r}.")
     return round(seconds * 1000)
 
@@ -198,19 +200,28 @@ def _plain(value: Any) -> Any:
     if isinstance(value, datetime):  # pandas' Timestamp, or its NaT
         return value.isoformat() if value == value else None
     if isinstance(value, np.ndarray):
-        return list(value)
+        return _in_seconds(list(value))
     if isinstance(value, np.generic):
         return value.item()
     if hasattr(value, "keys"):
-        return dict(value)
+        return _in_seconds(dict(value))
     if type(value).__name__ == "NAType":
         return None
     raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
 
 
+def _in_seconds(value: Any) -> Any:
+    """With each duration as a number, since msgspec would write it as text."""
+    if isinstance(value, dict):
+        return {key: it if type(it) is float else _in_seconds(it) for key, it in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_in_seconds, value))
+    return scalar(value)
+
+
 def _json(fields: dict[str, Any]) -> bytes:
     try:
-        return msgspec.json.encode(fields, enc_hook=_plain)
+        return msgspec.json.encode(_in_seconds(fields), enc_hook=_plain)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(
             f"This row cannot be sent: {error}. Use numbers, text, booleans and times."

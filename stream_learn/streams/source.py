@@ -32,12 +32,26 @@ class Source(ABC):
     def verify(self, identity: dict[str, Any]) -> None:  # noqa: B027
         """Raise unless the records that were here when `identity` was taken are still the same."""
 
+    def completed(self, identity: dict[str, Any]) -> bool:
+        """Whether the last record of that time was half written, and has grown since."""
+        return False
+
     def locate(self, when: Literal["earliest", "latest"] | float) -> Position:
         """Where a topic begins, ends, or first reaches a time. Other sources have no offsets."""
         return {}
 
     def lag(self, position: Position | None = None) -> int:
         """How many offsets are known to lie ahead of a position, or of the last batch."""
+        return 0
+
+    @property
+    def away(self) -> str | None:
+        """Why the source does not answer, while it does not."""
+        return None
+
+    @property
+    def blocked(self) -> int:
+        """How many offsets lie behind open transactions, beyond the `lag`."""
         return 0
 
     def commit(self, group: str, position: Position) -> None:  # noqa: B027

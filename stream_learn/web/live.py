@@ -23,11 +23,14 @@ _SILENT_SECONDS = 10.0  # after which a worker is taken to have stopped
 def content(store: Store, predictor: Predictor) -> Markup:
     """The page's body: the workers' status, the snapshot that answers, and the latest comparison."""
     working = [it for it in map(Status.read, store.parts()) if it and time.time() - it.time < _SILENT_SECONDS]
-    shown = {"predictor": predictor, "status": None, "comparison": None} | _of_snapshot(predictor)
+    shown: dict[str, Any] = {"predictor": predictor, "status": None, "comparison": None} | _of_snapshot(
+        predictor
+    )
     with suppress(msgspec.DecodeError):
         shown["comparison"] = msgspec.json.decode(store.read(COMPARISON) or b"")
     if working:
         shown["status"] = {name: sum(getattr(it, name) for it in working) for name in ("rows", "rate", "lag")}
+        shown["status"]["trouble"] = next(filter(None, (it.trouble for it in working)), None)
         shown["losses"] = _rows(max(working, key=lambda it: it.rows).losses)
     return Markup(render("content.html", **shown))
 

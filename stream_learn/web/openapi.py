@@ -25,6 +25,7 @@ class Answer(Struct):
     upper: float | None = None
     clipped: Annotated[bool, Meta(description="A number lay far outside all that was learnt.")] = False
     unknown_fields: Annotated[list[str], Meta(description="Fields of the request that are new to it.")] = []
+    unknown_levels: Annotated[dict[str, str], Meta(description="The row's levels that it has not met.")] = {}
 
 
 Questions = Question | Annotated[list[Question], Meta(max_length=MAX_ROWS)]

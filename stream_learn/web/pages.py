@@ -19,7 +19,7 @@ _templates.globals |= {
     "importance_rows": wording.importance_rows,
 }
 _templates.filters |= {
-    it.__name__: it for it in (wording.figure, wording.gap, wording.size, wording.summands)
+    it.__name__: it for it in (wording.figure, wording.gap, wording.size, wording.summands, wording.provisos)
 }
 
 

@@ -15,9 +15,7 @@ from fastapi.responses import HTMLResponse, Response
 from starlette.requests import ClientDisconnect
 
 from stream_learn.base.errors import InputError, StreamLearnError
-from stream_learn.data.frames import from_records
-from stream_learn.data.limits import MESSAGE_CELLS
-from stream_learn.pipeline.predictor import Predictor
+from stream_learn.pipeline.predictor import MOST_UNKNOWN, Predictor, TooLarge
 from stream_learn.runs.store import REPORT
 from stream_learn.web import live, openapi
 from stream_learn.web.following import Follower
@@ -27,7 +25,6 @@ from stream_learn.web.pages import render
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 4 << 20
-_MOST_UNKNOWN = 10
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
 
 
@@ -91,12 +88,12 @@ def application(follower: Follower, token: str | None) -> FastAPI:
 
 def _answers(predictor: Predictor, rows: list[Question]) -> list[dict[str, Any]]:
     try:
-        batch = from_records([{"x": row.x} for row in rows])
+        batch = predictor.batch_of([row.x for row in rows])
         found = predictor.answers(batch, strict=True) if rows else []
     except StreamLearnError as error:
-        raise HTTPException(422, str(error)) from None
+        raise HTTPException(413 if isinstance(error, TooLarge) else 422, str(error)) from None
     common: dict[str, Any] = {"snapshot": predictor.snapshot, "model": predictor.name}
-    if unknown := predictor.unknown(batch)[:_MOST_UNKNOWN]:
+    if unknown := predictor.unknown(batch)[:MOST_UNKNOWN]:
         common["unknown_fields"] = unknown
     return [answer | common for answer in found]
 
@@ -115,13 +112,9 @@ async def _body(request: Request) -> bytearray:
 
 def _parsed(body: bytearray) -> Question | list[Question]:
     try:
-        asked: Question | list[Question] = msgspec.json.decode(body, type=Questions)
+        return msgspec.json.decode(body, type=Questions)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise HTTPException(422, f'{error}. Send {{"x": {{...}}}}, or a list of them.') from None
-    rows = asked if isinstance(asked, list) else []
-    if len(rows) * len({key for row in rows if isinstance(row.x, dict) for key in row.x}) > MESSAGE_CELLS:
-        raise HTTPException(413, f"The rows make more than {MESSAGE_CELLS:,} cells. Send fewer at once.")
-    return asked
 
 
 def serve(follower: Follower, host: str, port: int, token: str | None, stop: threading.Event) -> None:

@@ -86,3 +86,21 @@ def importance_rows(
         [name, *(round(100 * shares.get(name, 0.0), 1) for shares in importance.values())] for name in columns
     ]
     return ["column", *(f"{model}, %" for model in importance)], rows
+
+
+def provisos(fit: Mapping[str, Any]) -> str:
+    """What a short formula leaves out.
+
+    >>> provisos({"held_within": {"a": [0, None]}})
+    'It holds a at 0 or more. The "formula" of the JSON is exact, and fills gaps too.'
+    """
+    held = [
+        f"{name} at {low:.4g} or more"
+        if high is None
+        else f"{name} at {high:.4g} or less"
+        if low is None
+        else f"{name} within {low:.4g} and {high:.4g}"
+        for name, (low, high) in fit.get("held_within", {}).items()
+    ]
+    said = f"It holds {', '.join(held)}. " * bool(held)
+    return said + 'The "formula" of the JSON is exact, and fills gaps too.' * bool(held or fit.get("gaps"))

@@ -17,7 +17,7 @@ def contents(folder):
 
 
 def test_a_secured_run_stores_and_says_no_password(own_broker, tmp_path, caplog):
-    caplog.set_level("DEBUG", "stream_learn")
+    caplog.set_level("DEBUG")
     plain = [fresh_url(own_broker.address) for _ in range(3)]
     send_raw(fill(plain[0], line(200)), [b"{"])
     source, said, letters = (

@@ -3,6 +3,7 @@
 import math
 
 from stream_learn.data.concat import concat
+from stream_learn.data.messages import decode_all
 from stream_learn.data.options import ColumnOptions, FileReading
 from stream_learn.data.rows import Levels
 from stream_learn.data.schema import infer
@@ -30,6 +31,10 @@ def dicts(rows):
 
 def read(batch, **options):
     return dicts(infer(batch, ColumnOptions(**options)).read(batch))
+
+
+def decoded(messages):
+    return concat(decode_all(messages))
 
 
 def load(path, **options):

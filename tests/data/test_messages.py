@@ -11,9 +11,9 @@ from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places
 from stream_learn.data.concat import concat
 from stream_learn.data.frames import from_frame, from_records
-from stream_learn.data.messages import decode, decode_all, encode_arrow, encode_json
+from stream_learn.data.messages import decode_all, encode_arrow, encode_json
 from stream_learn.data.values import level
-from tests.data.reading import read
+from tests.data.reading import decoded, read
 
 GOOD = b'{"x": {"a": 1}, "y": 2.5}'
 SCALARS = st.none() | st.booleans() | st.integers(-(2**70), 2**70) | st.floats() | st.text(max_size=2)
@@ -53,7 +53,7 @@ def views(kind):
 
 
 def rows_of(messages):
-    return [row for batch, _ in decode_all(messages) for row in rows_in(batch)]
+    return [row for batch in decode_all(messages) for row in rows_in(batch)]
 
 
 def rows_in(batch):
@@ -70,11 +70,11 @@ def rows_in(batch):
 
 
 def test_bad_messages_keep_their_places():
-    batch, counts = decode([GOOD, b'{"x":', b"\xff", b"[]", None, PACKED, b"", GOOD])
-    assert counts.tolist() == [1, 1, 1, 1, 0, 2, 1, 1]
+    batch = decoded([GOOD, b'{"x":', b"\xff", b"[]", None, PACKED, b"", GOOD])
     assert {i: why.record for i, why in batch.rejects.items()} == {1: b'{"x":', 2: b"\xff", 3: b"[]", 6: b""}
     assert [row.get("[y]") for row in read(batch)] == [2.5, None, None, None, 2.5, 3, None, 2.5]
-    assert batch.places.offset.tolist() == list(range(8))
+    assert batch.places.offset.tolist() == [0, 1, 2, 3, 5, 5, 6, 7]
+    assert batch.places.row.tolist() == [0, 0, 0, 0, 0, 1, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -96,12 +96,12 @@ def test_bad_messages_keep_their_places():
     ],
 )
 def test_forms(message, expected):
-    assert read(decode([message] * 5)[0]) == [expected | {"[y]": 2.5}] * 5
+    assert read(decoded([message] * 5)) == [expected | {"[y]": 2.5}] * 5
 
 
 def test_arrow_without_our_metadata_is_flat():
     first = {"a": 1.5, "c": "u", "s.n": 1, "l.1": 1, "l.2": 2, "[y]": 2.5}
-    assert read(decode([PACKED])[0])[0] == first | {"t.hour": "0", "t.weekday": "Thu", "t.month": "1"}
+    assert read(decoded([PACKED]))[0] == first | {"t.hour": "0", "t.weekday": "Thu", "t.month": "1"}
 
 
 @pytest.mark.parametrize("texts", [[], ["u", None, "longer than a view holds"]])
@@ -142,7 +142,7 @@ def test_arrow_views_are_text(texts):
     ],
 )
 def test_refusals(make, reason):
-    batch, _ = decode([make(), GOOD, GOOD, GOOD])
+    batch = decoded([make(), GOOD, GOOD, GOOD])
     assert list(batch.rejects) == [0]
     assert reason in batch.rejects[0].reason
     assert len(batch.rejects[0].record) <= limits.REJECT_BYTES
@@ -163,8 +163,8 @@ def test_a_poll_decodes_as_its_messages_do_alone(messages):
 @settings(max_examples=300)
 @given(st.binary(), st.sampled_from([b"", b"\xff\xff\xff\xff", b"\0\0\0\0\1", b'{"x":']))
 def test_arbitrary_bytes_cost_one_record(tail, start):
-    batch, counts = decode([GOOD, start + tail, GOOD, GOOD])
-    assert counts.tolist() == [1, 1, 1, 1]
+    batch = decoded([GOOD, start + tail, GOOD, GOOD])
+    assert batch.places.offset.tolist() == [0, 1, 2, 3]
     assert read(batch, task="regression")[3] == {"a": 1, "[y]": 2.5}
 
 
@@ -177,7 +177,7 @@ def test_damaged_arrow_never_crashes(message):
     for _ in range(500):
         damaged = np.frombuffer(message, np.uint8).copy()
         damaged[rng.integers(4, len(damaged), 2)] = rng.integers(0, 256, 2)
-        batch, _ = decode([damaged.tobytes(), GOOD])
+        batch = decoded([damaged.tobytes(), GOOD])
         assert read(batch, task="regression")[-1]["[y]"] == 2.5
         rejected += len(batch.rejects)
     assert rejected > 100
@@ -186,8 +186,8 @@ def test_damaged_arrow_never_crashes(message):
 def test_ever_new_names_come_in_bounded_pieces():
     messages = [b'{"x": {"f%d": 1}, "y": 1}' % i for i in range(3000)]
     pieces = list(decode_all(messages))
-    assert max(len(batch) * len(batch.columns) for batch, _ in pieces) < 300_000
-    assert sum(len(counts) for _, counts in pieces) == sum(len(batch) for batch, _ in pieces) == 3000
+    assert max(len(batch) * len(batch.columns) for batch in pieces) < 300_000
+    assert [offset for batch in pieces for offset in batch.places.offset] == list(range(3000))
 
 
 def test_arrow_messages_fit_their_size_and_keep_a_feature_named_y():
@@ -195,7 +195,7 @@ def test_arrow_messages_fit_their_size_and_keep_a_feature_named_y():
     batch = from_frame(pa.table({"y": numbers, 'a"b': [f"u{n}" for n in numbers]}), -numbers)
     messages = encode_arrow(batch, max_bytes=20_000)
     assert 15_000 < max(map(len, messages)) <= 20_000
-    assert read(decode(messages)[0]) == read(decode(encode_json(batch))[0]) == read(batch)
+    assert read(decoded(messages)) == read(decoded(encode_json(batch))) == read(batch)
 
 
 def test_concat_keeps_the_furthest_position():

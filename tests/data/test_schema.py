@@ -14,10 +14,10 @@ from stream_learn.base.errors import InputError
 from stream_learn.data import limits
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.data.frames import from_frame, from_records
-from stream_learn.data.messages import decode, encode_arrow, encode_json
+from stream_learn.data.messages import encode_arrow, encode_json
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.schema import Schema, advise, infer, preview
-from tests.data.reading import dicts, read
+from tests.data.reading import decoded, dicts, read
 
 CELLS = st.sampled_from(
     [
@@ -97,7 +97,7 @@ def test_pairs_read_as_the_records_did(encode, task):
     options = {"target": "cnt", "id": "no", "variance": "v", "by": "key", "time": "at", "task": task}
     options |= {"ignore": ("junk",), "categorical": ("code",)}
     batch = from_records(records)
-    sent = decode(encode(infer(batch, ColumnOptions(**options)).pairs(batch)))[0]
+    sent = decoded(encode(infer(batch, ColumnOptions(**options)).pairs(batch)))
     assert read(sent, **options) == read(batch, **options)
 
 
@@ -158,7 +158,7 @@ def test_a_head_that_is_all_unusable_names_the_cause():
     ):
         schema_of([{"a": 1, "y": "up"}] * 100, task="regression")
     with pytest.raises(InputError, match="not JSON"):
-        infer(decode([b"a,b"] * 100)[0], ColumnOptions(task="regression"))
+        infer(decoded([b"a,b"] * 100), ColumnOptions(task="regression"))
 
 
 def test_late_labels_fill_only_y_and_ids():

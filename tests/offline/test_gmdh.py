@@ -34,11 +34,13 @@ def test_a_law_holds_beyond_its_grid():
 
 
 @pytest.mark.parametrize(("law", "far"), [("log(a)", -1), ("1/a", 0), ("1/a", 1e-9), ("exp(a)", 900)])
-def test_where_the_formula_fails_the_nearest_fitted_point_answers(law, far, caplog):
+def test_where_the_formula_fails_a_point_near_the_fitted_ones_answers(law, far, caplog):
     rows = law_rows(law, names="a")
     fitted, nearest = fit("gmdh", rows), np.clip(far, rows.numbers["a"].min(), rows.numbers["a"].max())
-    assert predicted(fitted, a=[far]) == pytest.approx(predicted(fitted, a=[nearest]))
-    assert caplog.text.count("1 row(s) outside the range") == 1
+    said = predicted(fitted, a=[far])
+    assert said == pytest.approx(predicted(fitted, a=[nearest]), abs=0.26 * np.ptp(rows.y))
+    assert said == pytest.approx(by_python(fitted.summary()["formula"], a=far))
+    assert caplog.text.count("1 row(s) lie where") == 1
 
 
 @pytest.mark.parametrize("law", ["a*exp(-0.7*b)", "a**0.7*b**0.3", "a*exp(-(b - 2.5)**2)"])

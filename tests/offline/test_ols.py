@@ -132,9 +132,11 @@ def test_columns_levels_and_classes_may_come_late():
     np.testing.assert_array_equal(fitted.predict(whole).values.argmax(axis=1), expected.argmax(axis=1))
 
 
-@pytest.mark.parametrize(("positive", "described", "slope"), [(None, "yes", -0.4), ("no", "no", 0.4)])
+@pytest.mark.parametrize(("positive", "described", "slope"), [(0, "yes", -0.4), (1, "no", 0.4)])
 def test_two_classes_are_described_by_the_positive_one(positive, described, slope):
-    summary = fit("ols", rows_of(["yes", "yes", "no", "no"], a=[0, 1, 2, 3]), positive=positive).summary()
+    summary = fit(
+        "ols", rows_of(["yes", "yes", "no", "no"], a=[0, 1, 2, 3]), positive=lambda _: positive
+    ).summary()
     assert (summary["class"], summary["coefficients"]["a"]) == (described, pytest.approx(slope))
 
 

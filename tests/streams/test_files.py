@@ -296,7 +296,7 @@ def test_appending_keeps_the_identity_and_changing_does_not(save):
     for changed in (CLEAN.replace("7", "8"), CLEAN[:-3], CLEAN[:-1] + "0\n\n"):
         with (
             FileSource(str(save(changed)), FileReading()) as source,
-            pytest.raises(InputError, match="has changed"),
+            pytest.raises(InputError, match=r"has changed|half written"),
         ):
             source.verify(identity)
 

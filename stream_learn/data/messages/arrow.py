@@ -4,6 +4,10 @@ The schema's metadata names the columns that are no features, under the keys `st
 `stream_learn.id` and `stream_learn.weight`. A stream with none of these keys holds flat rows.
 """
 
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,29 +15,38 @@ import pyarrow.compute as pc
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places
 from stream_learn.data.frames import distinct, table_columns
+from stream_learn.data.messages.ipc import unpacked_bytes
 from stream_learn.data.records import ENVELOPE, Unusable
 
 MAGIC = b"\xff\xff\xff\xff"
 _KEYS = {role: f"stream_learn.{role}".encode() for role in ENVELOPE}
 
 
-def decode_arrow(message: bytes) -> Batch:
-    """The rows of a message, or `Unusable`."""
-    try:
+def decode_arrow(message: bytes) -> pa.Table:
+    """The table in a message, or `Unusable`."""
+    with _judged():
+        _check_size(0, unpacked_bytes(message))
         reader = pa.ipc.open_stream(message, options=pa.ipc.IpcReadOptions(use_threads=False))
         parts, cells, size = [], 0, 0
         for part in reader:
             part.validate(full=True)
-            for column in part.columns:
-                more_cells, more_bytes = _extent(column)
-                cells, size = cells + more_cells, size + more_bytes
-            if max(cells, part.num_rows) > limits.MESSAGE_CELLS or size > limits.UNPACKED_BYTES:
-                raise Unusable(
-                    f"Arrow of over {limits.MESSAGE_CELLS:,} cells or {limits.UNPACKED_BYTES:,} bytes"
-                )
+            extents = list(map(_extent, part.columns))
+            cells += max(part.num_rows, sum(more for more, _ in extents))
+            _check_size(cells, size := size + sum(more for _, more in extents))
             parts.append(part)
-        return table_batch(pa.Table.from_batches(parts, reader.schema))
-    except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
+        return pa.Table.from_batches(parts, reader.schema)
+
+
+def _check_size(cells: int, size: int) -> None:
+    if cells > limits.MESSAGE_CELLS or size > limits.UNPACKED_BYTES:
+        raise Unusable(f"Arrow of over {limits.MESSAGE_CELLS:,} cells or {limits.UNPACKED_BYTES:,} bytes")
+
+
+@contextmanager
+def _judged() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError, struct.error) as error:
         raise Unusable(f"not a valid Arrow stream ({str(error)[:200]})") from None
 
 
@@ -67,8 +80,24 @@ def _extent(column: pa.Array) -> tuple[int, int]:
     return len(column), column.get_total_buffer_size()
 
 
-def table_batch(table: pa.Table | pa.RecordBatch) -> Batch:
-    """The rows of an Arrow table: pairs if its metadata says so, and else flat."""
+def batch_rows(rows: int, columns: int, size: int) -> int:
+    """How many rows of a table of that many bytes make a batch."""
+    return 1 + min(
+        limits.BATCH_ROWS - 1, limits.BATCH_CELLS // (columns + 1), limits.BATCH_BYTES * rows // (size + 1)
+    )
+
+
+def table_batches(table: pa.Table | pa.RecordBatch) -> Iterator[Batch]:
+    """The rows of an Arrow table, in batches of a bounded size."""
+    step = batch_rows(len(table), table.num_columns, table.get_total_buffer_size())
+    for start in range(0, len(table), step):
+        with _judged():
+            batch = _table_batch(table.slice(start, step) if step < len(table) else table)
+        yield batch
+
+
+def _table_batch(table: pa.Table | pa.RecordBatch) -> Batch:
+    """Pairs if the metadata says so, and else flat rows."""
     columns, size = table_columns(table), table.num_rows
     if len(columns) > limits.COLUMNS or max(map(len, columns), default=0) > limits.NAME_LENGTH:
         raise Unusable(

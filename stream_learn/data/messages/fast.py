@@ -71,6 +71,7 @@ def decoder_for(message: bytes) -> FastDecoder | None:
         simple = not any(isinstance(value, dict | list) for value in x)
     else:
         simple = isinstance(x, dict) and x.keys() == cells.keys() and all(map(is_plain_key, x))
+    simple &= envelope is None or sample.keys() <= {"x", *envelope}
     roles = None if envelope is None else tuple(envelope)
     return _decoder(tuple(cells), roles, isinstance(x, list)) if simple else None
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from stream_learn.base.arrays import Ints
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.concat import concat
-from stream_learn.data.messages.arrow import MAGIC, decode_arrow
+from stream_learn.data.messages.arrow import MAGIC, decode_arrow, table_batches
 from stream_learn.data.messages.fast import FastDecoder, decoder_for
 from stream_learn.data.messages.text import decode_json, without_prefix
 from stream_learn.data.records import Record, Unusable, batch_of, cuts, reject
@@ -18,22 +19,15 @@ from stream_learn.data.records import Record, Unusable, batch_of, cuts, reject
 Decoded: TypeAlias = Record | Batch | Reject | None
 
 
-def decode(values: Sequence[bytes | None]) -> tuple[Batch, Ints]:
-    """The records in these messages, counted from 0, and how many each message gave.
+def decode_all(values: Sequence[bytes | None]) -> Iterator[Batch]:
+    """The records in these messages, in batches of a bounded size. A record's offset is its message's index.
 
-    A tombstone gives none, and a message that cannot be used gives one rejected record.
+    A tombstone gives no record, and a message that cannot be used gives one rejected record.
     """
-    batches, counts = zip(*decode_all(values), strict=True)
-    batch = concat(batches)
-    return replace(batch, places=Places.counted(0, len(batch))), np.concatenate(counts)
-
-
-def decode_all(values: Sequence[bytes | None]) -> Iterator[tuple[Batch, Ints]]:
-    """As `decode`, in consecutive pieces of whole messages, each of a bounded number of cells."""
     decoder = _common_decoder(values)
     step = limits.BATCH_CELLS // (len(decoder.names) + 1) if decoder else len(values) or 1
-    for start in range(0, len(values) or 1, step):
-        yield from _pieces(values[start : start + step], decoder)
+    for start in range(0, len(values), step):
+        yield from _pieces(values[start : start + step], decoder, start)
 
 
 def _common_decoder(values: Sequence[bytes | None]) -> FastDecoder | None:
@@ -48,29 +42,66 @@ def _common_decoder(values: Sequence[bytes | None]) -> FastDecoder | None:
     return max(decoders, key=lambda decoder: len(decoder.names), default=None)
 
 
-def _pieces(values: Sequence[bytes | None], decoder: FastDecoder | None) -> Iterator[tuple[Batch, Ints]]:
-    prefixed = bool(values) and (values[0] or b"{")[0] < 2
-    bodies = [value and without_prefix(value) for value in values] if prefixed else values
+def _pieces(values: Sequence[bytes | None], decoder: FastDecoder | None, first: int) -> Iterator[Batch]:
+    """Messages are unpacked only until there is a batch's worth, since a few bytes may stand for many."""
+    bodies = [value and without_prefix(value) for value in values] if (values[0] or b"{")[0] < 2 else values
     structs, misfits = decoder.decode(bodies) if decoder else ([None] * len(values), list(range(len(values))))
-    if decoder and not misfits:
-        yield decoder.batch(structs), np.ones(len(values), np.int64)
-        return
-    others = {i: _decode_one(values[i]) for i in misfits}
-    usual = (1, decoder.names if decoder else [])
-    extents = [_extent(others[i]) if i in others else usual for i in range(len(values))]
-    counts = np.array([rows for rows, _ in extents], np.int64)
-    for cut in cuts(extents):
-        own = {i - cut.start: others[i] for i in range(cut.start, cut.stop) if i in others}
-        yield _assembled(decoder, structs[cut], own, counts[cut]), counts[cut]
+    others: dict[int, Decoded] = {}
+    start = size = 0
+    for i in misfits:
+        one = _decode_one(values[i])
+        if isinstance(one, pa.Table) or size > limits.BATCH_BYTES:
+            yield from _gathered(decoder, structs[start:i], others, first + start)
+            start, size, others = i, 0, {}
+        if isinstance(one, pa.Table):
+            yield from _in_parts(one, values[i] or b"", first + i)
+            start = i + 1
+        else:
+            others[i - start] = one
+            size += sum(cells.nbytes for cells in one.columns.values()) if isinstance(one, Batch) else 0
+        del one
+    yield from _gathered(decoder, structs[start:], others, first + start)
 
 
-def _decode_one(message: bytes | None) -> Decoded:
+def _gathered(
+    decoder: FastDecoder | None, structs: list[Any], others: dict[int, Decoded], first: int
+) -> Iterator[Batch]:
+    if decoder and structs and not others:
+        yield replace(decoder.batch(structs), places=Places.counted(first, len(structs)))
+    elif structs:
+        usual = (1, decoder.names if decoder else [])
+        extents = [_extent(others[i]) if i in others else usual for i in range(len(structs))]
+        counts = np.array([rows for rows, _ in extents], np.int64)
+        for cut in cuts(extents):
+            own = {i - cut.start: others[i] for i in range(cut.start, cut.stop) if i in others}
+            batch = _assembled(decoder, structs[cut], own, counts[cut])
+            yield replace(batch, places=Places.packed(first + cut.start, counts[cut]))
+
+
+def _in_parts(table: pa.Table, message: bytes, index: int) -> Iterator[Batch]:
+    """If a part cannot be used, it and the rest become one rejected record."""
+    done = 0
+    try:
+        for part in table_batches(table):
+            rows, done = np.arange(done, done + len(part)), done + len(part)
+            yield replace(part, places=Places(0 * rows, 0 * rows + index, rows, rows == len(table) - 1))
+    except Unusable as reason:
+        places = replace(Places.counted(index, 1), row=np.array([done]))
+        yield replace(batch_of([reject(reason, message)]), places=places)
+
+
+def _decode_one(message: bytes | None) -> Decoded | pa.Table:
+    """A message that makes more than one batch stays a table."""
     if message is None:
         return None
     try:
         if len(message) > limits.MESSAGE_BYTES:
             raise Unusable(f"larger than {limits.MESSAGE_BYTES:,} bytes")
-        return decode_arrow(message) if message.startswith(MAGIC) else decode_json(message)
+        if not message.startswith(MAGIC):
+            return decode_json(message)
+        table = decode_arrow(message)
+        first = next(table_batches(table), None)
+        return first if first is None or len(first) == len(table) else table
     except Unusable as reason:
         return reject(reason, message)
 
@@ -93,5 +124,5 @@ def _assembled(
     batch = concat([*parts, *packed.values()])
     messages = np.array([*fitting, *single, *packed], np.int64)
     if (np.diff(messages) < 0).any():
-        batch = batch.take(np.argsort(np.repeat(messages, counts[messages]), kind="stable"))
-    return replace(batch, places=Places.counted(0, len(batch)))
+        return batch.take(np.argsort(np.repeat(messages, counts[messages]), kind="stable"))
+    return batch

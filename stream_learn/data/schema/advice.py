@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_learn.base.arrays import Floats
+from stream_learn.data import times
 from stream_learn.data.batch import Batch
 from stream_learn.data.hints import hints_of
 from stream_learn.data.rows import Levels, Rows
@@ -55,6 +56,10 @@ def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
                 f"{name!r} is read as categories, by its first rows, but it holds fractions too. "
                 "If its words mean missing, pass it to --numeric."
             )
+        elif undeclared and kind_in(head.columns[name], schema.options.missing) == "number":
+            yield f"{name!r} is read as codes, since some begin with 0. If they are amounts, pass --numeric."
+        elif undeclared and (quoted := _quoted(levels.names.to_pylist())):
+            yield f"The cells of {name!r} keep their marks, as in {quoted}. If they are quotes, use --quote."
         elif undeclared and _like_amounts(levels.names):
             yield (
                 f"{name!r} is read as categories, but holds numbers with text, such as "
@@ -66,6 +71,10 @@ def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
         dated = _DATE_NAME.search(name) or (len(column) >= _ENOUGH and (np.diff(column) > 0).all())
         if dated and name != schema.options.time and _like_day_numbers(column):
             yield f"{name!r} is read as numbers. If they are dates, save them like 2024-01-31."
+    for name, found in schema.columns.items() if not schema.options.timezone else ():
+        texts = head.columns[name].drop_null().to_pylist() if found.dated and name in head.columns else ()
+        if any(moment.zoned for text in texts if (moment := times.moment(str(text).strip(), found.dates))):
+            yield f"The hours and weekdays of {name!r} are taken in UTC. For local ones, pass --timezone."
     counted = schema.columns.get(time := schema.options.time or "")
     if rows.time is not None and counted and counted.kind == "number" and _like_day_numbers(rows.time):
         yield f"{time!r} is read as seconds. If they are dates, save them like 2024-01-31."
@@ -79,6 +88,11 @@ def _spelt_alike(levels: list[str]) -> list[str]:
     words = {level: names.fold(level).rstrip(".") for level in levels if len(level) > 2}
     counts = Counter(words.values())
     return [level for level, word in words.items() if counts[word] > 1]
+
+
+def _quoted(levels: list[str]) -> str | None:
+    quoted = [level for level in levels if len(level) > 1 and level[0] == level[-1] == "'"]
+    return names.listed(quoted[:1]) if quoted and 2 * len(quoted) >= len(levels) else None
 
 
 def _like_day_numbers(column: Floats) -> bool:

@@ -1,9 +1,11 @@
 """One column's kind and spelling."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
@@ -16,6 +18,7 @@ from stream_learn.data.values import Kind, Mark
 
 _FEW_WORDS = 3
 _MANY_VALUES = 10
+_CODE = re.compile(r"\s*0[0-9]+\s*")
 
 
 class Column(Struct, frozen=True, omit_defaults=True):
@@ -24,12 +27,22 @@ class Column(Struct, frozen=True, omit_defaults=True):
     kind: Kind
     dates: Order | None = None
     parts: tuple[Part, ...] = ()  # of a time
+    unit: int = 1  # of numbers that are times: how many make a second
 
-    def measure(self, cells: pa.Array, decimal: Mark | None, missing: Sequence[str]) -> tuple[Floats, Ints]:
+    def measure(self, cells: pa.Array, decimal: Mark | None, options: ColumnOptions) -> tuple[Floats, Ints]:
         """The numbers, or the seconds of a time, and the rows that hold strays."""
         if self.kind == "time":
-            return normalise.seconds(cells, self.dates, missing, dated="month" in self.parts)
-        return normalise.numbers(cells, decimal, missing)
+            return normalise.seconds(cells, self.dates, options.missing, options.timezone, dated=self.dated)
+        return normalise.numbers(cells, decimal, options.missing)
+
+    @property
+    def dated(self) -> bool:
+        return "month" in self.parts
+
+    def local(self, measured: Floats, options: ColumnOptions) -> Floats:
+        """Seconds by the clocks of `--timezone`."""
+        moments = times.in_seconds(measured, self.unit)
+        return moments + times.offsets(moments, options.timezone if self.dated else None)
 
 
 def kind_in(cells: pa.Array | Sequence[str], missing: Sequence[str] = ()) -> Kind | None:
@@ -53,15 +66,28 @@ def kind_in(cells: pa.Array | Sequence[str], missing: Sequence[str] = ()) -> Kin
     return next(varied, "category") if few_words else "category"
 
 
-def declared_kind(name: str, options: ColumnOptions) -> Kind | None:
-    """The kind that the user gave this column."""
-    return "category" if name in options.categorical else "number" if name in options.numeric else None
+def column_of(name: str, kind: Kind | None, cells: pa.Array, options: ColumnOptions) -> Column | None:
+    """The column that the flags declare, or else one of this kind, spelt as these few cells are."""
+    if name in options.categorical:
+        return Column("category")
+    if name == options.time and kind == "number":
+        return clock_of(cells, options)
+    if name in options.numeric:
+        return Column("number")
+    if kind == "number" and any(isinstance(it, str) and _CODE.fullmatch(it) for it in cells.to_pylist()):
+        return Column("category")
+    return _times_of(cells, options) if kind == "time" else kind and Column(kind)
 
 
-def column_of(kind: Kind, cells: pa.Array, options: ColumnOptions) -> Column:
-    """A column of this kind, spelt as these few cells are."""
-    if kind != "time":
-        return Column(kind)
+def clock_of(cells: pa.Array, options: ColumnOptions) -> Column:
+    """Numbers that are times. Under `--timezone` they count from 1970, and so tell the calendar too."""
+    counts = normalise.numbers(cells, options.decimal or ".", options.missing)[0]
+    counts = np.sort(counts[~np.isnan(counts)])
+    unit = times.unit_of(counts[len(counts) // 2]) if len(counts) else 1
+    return Column("number", parts=("hour", "month", "weekday") if options.timezone else (), unit=unit)
+
+
+def _times_of(cells: pa.Array, options: ColumnOptions) -> Column:
     texts = [values.trim(text) for text in plain(cells).cast(pa.string()).drop_null().to_pylist()]
     moments = [found for text in texts if (found := times.moment(text, "dmy") or times.moment(text, "mdy"))]
     clocks = [text for text in texts if times.moment(text, dated=False)]

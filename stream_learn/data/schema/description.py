@@ -1,10 +1,14 @@
 """What was settled about a source's columns."""
 
+from collections.abc import Sequence
 from typing import Self
 
+import pyarrow as pa
 from msgspec import Struct, structs
 
+from stream_learn.data import normalise, times, values
 from stream_learn.data.options import ColumnOptions, Task
+from stream_learn.data.rows import Levels
 from stream_learn.data.schema import names
 from stream_learn.data.schema.column import Column
 from stream_learn.data.values import Kind, Mark
@@ -20,6 +24,9 @@ class Description(Struct, kw_only=True):
     marks: dict[str, Mark] = {}
     columns: dict[str, Column] = {}
     label_time: tuple[str, Column] | None = None  # that column, which is no feature, and how it is read
+    positives: tuple[str, ...] = ("1", "true", "yes")  # see `positive_of`
+    verbatim: bool = False  # whether 3.10 and 3.1 are two levels. Format 1 had them as one
+    width: int = 0  # of the arrays that were learnt
 
     @property
     def target(self) -> str:
@@ -43,6 +50,21 @@ class Description(Struct, kw_only=True):
         """The decimal mark of a column."""
         return self.marks.get(name, self.decimal)
 
+    def levels(self, cells: pa.Array) -> Levels:
+        return normalise.levels(cells if self.verbatim else normalise.unpadded(cells), self.options.missing)
+
+    @property
+    def positive(self) -> str | None:
+        """The class that `--positive` names."""
+        return values.level(self.options.positive)
+
+    def positive_of(self, classes: Sequence[str]) -> int:
+        """The class that is named, else the first if it is one of the `positives`, else the second."""
+        if self.positive in classes:
+            return classes.index(self.positive)
+        first = {classes[0], classes[0].lower()} if classes and not self.positive else set()
+        return int(first.isdisjoint(self.positives))
+
     def trial(self) -> Self:
         """A copy to try records on: it raises nothing over labels, and growing it leaves this one be."""
         return structs.replace(self, guessed=False, columns=dict(self.columns))
@@ -55,7 +77,12 @@ class Description(Struct, kw_only=True):
             if found := [name for name in kinds if kinds[name] == kind]:
                 groups.append(f"{len(found):,} {plural if len(found) > 1 else kind} ({names.listed(found)})")
         features = ", ".join(groups) or "no features yet"
-        return f"Target {names.listed([self.target])}, {self.task}; {features}."
+        said = f"Target {names.listed([self.target])}, {self.task}; {features}."
+        if (clock := self.columns.get(self.options.time or "")) and clock.kind == "number":
+            said += f" --time is in {times.UNITS[clock.unit]}."
+        if positive := self.positive or (len(self.positives) == 1 and self.positives[0]):
+            said += f" The positive class is {names.listed([positive])}."
+        return said
 
     def resolve(self, name: str) -> str:
         """The column that a typed name means."""

@@ -8,13 +8,14 @@ import pyarrow as pa
 from msgspec import structs
 
 from stream_learn.base.errors import InputError
-from stream_learn.data import limits, normalise, styles
+from stream_learn.data import limits, normalise, styles, times, values
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import only
 from stream_learn.data.hints import Hints, hints_of
 from stream_learn.data.options import ColumnOptions, Task
 from stream_learn.data.schema import labels, names
-from stream_learn.data.schema.column import Column, column_of, declared_kind, kind_in
+from stream_learn.data.schema.classes import positives_in
+from stream_learn.data.schema.column import Column, column_of, kind_in
 from stream_learn.data.schema.schema import Schema
 
 HEAD = 100
@@ -26,9 +27,10 @@ log = logging.getLogger(__name__)
 def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labelled: bool = True) -> Schema:
     """Settle the names, the task and the columns' kinds. Without `labelled`, no target need be there."""
     head = head.slice(0, HEAD)
+    times.zone_named(options.timezone)
     if options.task is None:  # with a task, a live topic's head may be as short as one bad message
         _check_usable(head)
-    schema = Schema(options=_resolved(head, options, labelled=labelled), task="regression")
+    schema = Schema(options=_resolved(head, options, labelled=labelled), task="regression", verbatim=True)
     options, hints = schema.options, hints_of(head)
     features = {
         name: only(cells, ~labels.is_late(head)) for name, cells in schema.feature_cells(head).items()
@@ -47,6 +49,7 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
         numeric[schema.target] = label
     _settle_marks(schema, numeric, hints)
     schema.task, schema.guessed = _task(schema, label, hints, classifier=classifier)
+    schema.positives, schema.width = positives_in(schema, label), names.width(head.columns)
     if len(head) == HEAD:
         rejects = schema.trial().read(head).rejects
         _check_usable(Batch(head.places, rejects=rejects))
@@ -62,12 +65,9 @@ def with_label_time(schema: Schema, typed: str, head: Batch) -> Schema:
         raise names.unknown(typed, head.columns, "--label-time")
     if name in (options.time, options.target):
         raise InputError(f"--label-time needs a column of its own, and {name!r} is the --time or the target.")
-    own, column = (
-        schema.columns.get(options.time),
-        _column(name, head.columns[name][:HEAD], options, hints_of(head)),
-    )
-    column = column or own
-    if column is None or (own and (column.kind, "month" in column.parts) != (own.kind, "month" in own.parts)):
+    own, timed = schema.columns.get(options.time), structs.replace(options, time=name)
+    column = _column(name, head.columns[name][:HEAD], timed, hints_of(head), "--label-time") or own
+    if column is None or (own and (column.kind, column.dated) != (own.kind, own.dated)):
         raise InputError(
             f"{name!r} holds no times for --label-time. Write them as {options.time!r} is written."
         )
@@ -118,17 +118,16 @@ def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnO
     return structs.replace(options, **changes)
 
 
-def _column(name: str, cells: pa.Array, options: ColumnOptions, hints: Hints) -> Column | None:
-    kind = declared_kind(name, options) or ("category" if name in hints.categorical else None)
-    kind = kind or kind_in(cells, options.missing)
-    if name == options.time and kind == "category":
+def _column(
+    name: str, cells: pa.Array, options: ColumnOptions, hints: Hints, flag: str = "--time"
+) -> Column | None:
+    kind = "category" if name in hints.categorical else kind_in(cells, options.missing)
+    column = column_of(name, kind, cells, options)
+    if name == options.time and column and column.kind == "category":
         raise InputError(
-            f"{name!r} holds no times for --time. Write them like 2024-01-31 18:00, or as seconds."
+            f"{name!r} holds no times for {flag}. Write them like 2024-01-31 18:00, or as seconds."
         )
-    if kind is None:
-        return None
-    column = column_of(kind, cells, options)
-    if "weekday" not in column.parts or column.dates:
+    if column is None or column.kind != "time" or "weekday" not in column.parts or column.dates:
         return column
     order = hints.orders.get(name)
     if order is None and (doubt := styles.date_in_doubt(cells)):
@@ -178,7 +177,8 @@ def _task(schema: Schema, label: pa.Array, hints: Hints, *, classifier: bool) ->
         return options.task, False
     kind = kind_in(label, options.missing)
     if kind in ("category", "time") and schema.target not in options.numeric:
-        return "classification", False
+        lone = len(set(map(values.level, label.to_pylist())) - {None}) == 1  # such as "pending"
+        return "classification", lone and not classifier and options.positive is None
     if schema.target in (*options.categorical, *hints.categorical):
         return "classification", False
     found = normalise.numbers(label, schema.mark(schema.target), options.missing)[0]

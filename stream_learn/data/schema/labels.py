@@ -86,9 +86,8 @@ def id_cells(batch: Batch, options: ColumnOptions) -> pa.Array | None:
 
 
 def _of_late_labels(batch: Batch, name: str) -> pa.Array | None:
-    if name in batch.columns and (late := is_late(batch)).any():
-        return only(batch.columns[name], late)
-    return None
+    cells = either(batch.columns.get(name), batch.columns.get(name.upper()))  # as ksqlDB writes it
+    return only(cells, late) if cells is not None and (late := is_late(batch)).any() else None
 
 
 def read(
@@ -109,7 +108,7 @@ def read(
         if learning:
             refusals.add(strays, "the label is not a number")
     else:
-        y = normalise.levels(cells, options.missing)
+        y = schema.levels(cells)
         labelled = y.codes >= 0
     if np.count_nonzero(late):
         refusals.add(np.flatnonzero(late & ~labelled), "a late label without a label")
@@ -134,7 +133,8 @@ def _check_classes(schema: Description, y: Levels, learnt: Bools) -> None:
     if fractional.any() and len(found := y.codes[learnt][fractional[y.codes[learnt]]]):
         raise InputError(
             f"{schema.target!r} was taken for classes, but it holds {y.names[found[0]]}. Pass --task "
-            "regression (and no classifier) to learn it as a number, or --task classification."
+            "regression (and no classifier) to learn it as a number, with --missing for a word that stands "
+            "for no label, or else --task classification."
         )
 
 

@@ -40,3 +40,9 @@ def listed(names: Collection[str], most: int = 8) -> str:
     """Some names for a message, on one line and free of control characters."""
     shown = [name if name.isprintable() else repr(name) for name in list(names)[:most]]
     return (", ".join(shown) or "none") + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def width(columns: Collection[str]) -> int:
+    """How many columns an array needs to have these, or 0 if any is named otherwise than x1, x2, ..."""
+    numbered = all(re.fullmatch("x[0-9]{1,9}", name) for name in columns)
+    return max((int(name[1:]) for name in columns), default=0) if numbered else 0

@@ -32,8 +32,8 @@ def pairs_of(
     columns = {}
     for name in batch.columns:
         if name in moments:
-            parts = known[name].parts
-            columns[name] = _iso(moments[name], known[name]) if parts else _cells(moments[name])
+            counted = known[name].kind == "number"
+            columns[name] = _cells(moments[name]) if counted else _iso(moments[name], known[name], options)
         elif name == options.by and rows.keys is not None and name != KAFKA_KEY:
             columns[name] = rows.keys.text()
         elif (cells := either(_cells(rows.numbers.get(name)), _cells(rows.categories.get(name)))) is not None:
@@ -69,17 +69,17 @@ def _cells(column: Floats | Levels | None) -> pa.Array | None:
     return pa.array(column, mask=missing if missing.any() else None)
 
 
-def _iso(moments: Floats, column: Column) -> pa.StringArray:
+def _iso(moments: Floats, column: Column, options: ColumnOptions) -> pa.StringArray:
     """Text that tells the same parts of the calendar as the column's own spelling did."""
-    missing = np.isnan(moments)
-    known = np.where(missing, 0, moments)
+    missing, zoned = np.isnan(moments), options.timezone and column.dated and "hour" in column.parts
+    known = np.where(missing, 0, moments if zoned else column.local(moments, options))
     whole = np.floor(known)
     micros = whole.astype(np.int64) * 10**6 + np.rint((known - whole) * 1e6).astype(np.int64)
     text = pa.array(micros, pa.timestamp("us"), mask=missing).cast(pa.string())
     text = pc.replace_substring(pc.replace_substring(text, ".000000", ""), " ", "T")
-    if "month" not in column.parts:
+    if not column.dated:
         return pc.utf8_slice_codeunits(text, len("1970-01-01T"))
     if "hour" in column.parts:
-        return text
+        return pc.binary_join_element_wise(text, "Z", "") if zoned else text
     dates = pc.if_else(known % DAY == 0, pc.utf8_slice_codeunits(text, 0, len("1970-01-01")), text)
     return dates if "weekday" in column.parts else pc.replace_substring_regex(dates, "-01$", "")

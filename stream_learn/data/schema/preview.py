@@ -36,12 +36,12 @@ class _Tally:
         if self.column is None:
             return
         if self.column.kind == "category":
-            found = normalise.levels(cells, schema.options.missing)
+            found = normalise.shortened(schema.levels(cells))
             self.count += int(np.count_nonzero(found.codes >= 0))
             if len(self.levels) < MOST_LEVELS:
                 self.levels.update(found.names[:MOST_LEVELS].to_pylist())
             return
-        numbers, strays = self.column.measure(cells, schema.mark(name), schema.options.missing)
+        numbers, strays = self.column.measure(cells, schema.mark(name), schema.options)
         known = numbers[~np.isnan(numbers)]
         self.strays += len(strays)
         self.count += len(known)
@@ -105,9 +105,9 @@ def _without_task(schema: Schema) -> Schema:
     return structs.replace(schema, options=structs.replace(schema.options, task=schema.task))
 
 
-def _target_column(schema: Schema, label: pa.Array) -> Column:
+def _target_column(schema: Schema, label: pa.Array) -> Column | None:
     """Classes that are spelt as numbers are shown as numbers, since their mean says something."""
     kind = kind_in(label, schema.options.missing) or "number"
-    return column_of(
-        "category" if schema.target in schema.options.categorical else kind, label, schema.options
-    )
+    if kind == "number" and schema.target not in schema.options.categorical:
+        return Column(kind)
+    return column_of(schema.target, kind, label, schema.options)

@@ -1,7 +1,6 @@
 """Predicting for a source that spells its names, numbers or dates unlike the one that was learnt."""
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -21,6 +20,8 @@ D = TypeVar("D", bound=Description)
 
 def options_for(schema: Description, head: Batch, given: Mapping[str, Any]) -> ColumnOptions:
     """The model's column flags, but for those that say where this source keeps its ids, labels and gaps."""
+    if given.get("timezone", zone := schema.options.timezone) != zone:
+        raise InputError(f"The model has learnt the hours of {zone or 'UTC'}. Leave out --timezone.")
     changed = {"missing": given["missing"]} if "missing" in given else {}
     if "id" in given:
         if len(head) and not names.find(given["id"], [*head.columns, *head.envelope], numbered=True):
@@ -44,7 +45,7 @@ def as_told(batch: Batch, options: ColumnOptions) -> Batch:
 def check_naming(schema: Description, batch: Batch) -> None:
     """Refuse an array or a list for a model that learnt named columns, and the reverse."""
     known, given = schema.columns, batch.columns
-    unlike = known and given and _are_numbered(known) != _are_numbered(given)
+    unlike = known and given and bool(names.width(known)) != bool(names.width(given))
     if unlike and not any(names.find(name, known) for name in given):
         raise InputError(
             f"The model's columns are {names.listed(known)}, but these are {names.listed(given)}. "
@@ -52,8 +53,11 @@ def check_naming(schema: Description, batch: Batch) -> None:
         )
 
 
-def _are_numbered(columns: Collection[str]) -> bool:
-    return all(re.fullmatch("x[0-9]+", name) for name in columns)
+def check_width(schema: Description, width: int | None) -> None:
+    """Refuse an array or a list of another width than those that were learnt, less their labels."""
+    least = names.width(schema.kinds())
+    if width is not None and least and not least <= width <= max(least, schema.width):
+        raise InputError(f"The model has learnt rows of {least} values, and these have {width}.")
 
 
 def respelt(schema: Description, batch: Batch) -> Batch:

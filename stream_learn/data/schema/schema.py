@@ -1,17 +1,18 @@
 """From batches of raw cells to rows."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from stream_learn.base.arrays import Floats
-from stream_learn.data import limits, normalise
+from stream_learn.data import limits, normalise, times
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import only, plain
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import labels, names
-from stream_learn.data.schema.column import column_of, declared_kind, first_value
+from stream_learn.data.schema.column import column_of, first_value
 from stream_learn.data.schema.description import Description
 from stream_learn.data.schema.pairs import pairs_of
 from stream_learn.data.schema.respelling import respelt, restyled
@@ -28,9 +29,12 @@ class Schema(Description, kw_only=True):
         With `grow`, new columns are remembered. Without, as for predicting, nothing changes, the
         source may spell names, numbers and dates in its own way, and a bad label is no label.
         """
-        if grow:
-            return self._read(batch, learning=True)[0]
-        return restyled(self, batch)._read(respelt(self, batch), learning=False)[0]
+        schema, batch = (self, batch) if grow else (restyled(self, batch), respelt(self, batch))
+        rows = schema._read(batch, learning=grow)[0]
+        if not self.verbatim or not (rows.categories or rows.keys):
+            return rows
+        categories = {name: normalise.shortened(column) for name, column in rows.categories.items()}
+        return replace(rows, categories=categories, keys=rows.keys and normalise.shortened(rows.keys))
 
     def pairs(self, batch: Batch) -> Batch:
         """The batch as clean (x, y) pairs, which read with the same flags give the same rows."""
@@ -56,7 +60,7 @@ class Schema(Description, kw_only=True):
             features = {name: only(cells, kept) for name, cells in features.items()}
         if learning:
             self._grow(features)
-        by = None if keys is None else normalise.levels(only(keys, kept), options.missing)
+        by = None if keys is None else self.levels(only(keys, kept))
         time = np.full(len(batch), np.nan) if options.time else None
         rejects = dict(sorted(refusals.rejects.items()))
         known = self._label_times(batch) if learning else None
@@ -67,7 +71,7 @@ class Schema(Description, kw_only=True):
         for name in sorted(features):
             self._fill(rows, moments, name, features[name])
         if time is not None and options.time in moments:
-            time[:] = moments[options.time]
+            time[:] = times.in_seconds(moments[options.time], self.columns[options.time].unit)
         return rows, moments
 
     def feature_cells(self, batch: Batch) -> dict[str, pa.Array]:
@@ -87,9 +91,8 @@ class Schema(Description, kw_only=True):
         if self.label_time is None:
             return None
         name, column = self.label_time
-        return column.measure(
-            batch.columns.get(name, pa.nulls(len(batch))), self.mark(name), self.options.missing
-        )[0]
+        cells = batch.columns.get(name, pa.nulls(len(batch)))
+        return times.in_seconds(column.measure(cells, self.mark(name), self.options)[0], column.unit)
 
     def _key_cells(self, batch: Batch) -> pa.Array | None:
         if self.options.by is None:
@@ -109,8 +112,9 @@ class Schema(Description, kw_only=True):
         admitted = sorted(arrivals)[: limits.REMEMBERED_COLUMNS - len(self.columns)]
         for row, name, kind in admitted:
             cells = features[name]
-            kind = declared_kind(name, self.options) or kind
-            self.columns[name] = column_of(kind, cells[row : row + 1], self.options)
+            column = column_of(name, kind, cells[row : row + 1], self.options)
+            assert column
+            self.columns[name] = column
             if cells.type == pa.string():
                 features[name] = only(cells, np.arange(len(cells)) >= row)
         if admitted:
@@ -119,13 +123,12 @@ class Schema(Description, kw_only=True):
                 log.warning("Past %d columns, a new one's cells are judged one by one.", len(self.columns))
 
     def _fill(self, rows: Rows, moments: dict[str, Floats], name: str, cells: pa.Array) -> None:
-        missing, column = self.options.missing, self.columns.get(name)
-        if column is None:
+        if (column := self.columns.get(name)) is None:
             self._fill_unknown(rows, name, cells)
         elif column.kind == "category":
-            rows.categories[name] = normalise.levels(cells, missing)
+            rows.categories[name] = self.levels(cells)
         else:
-            found, strays = column.measure(cells, self.mark(name), missing)
+            found, strays = column.measure(cells, self.mark(name), self.options)
             if len(strays):
                 rows.strays[name] = len(strays)
             if column.kind == "time" or name == self.options.time:
@@ -134,8 +137,9 @@ class Schema(Description, kw_only=True):
                 return
             if column.kind == "number":
                 rows.numbers[name] = found
+            local = column.local(found, self.options) if column.parts else found
             for part in column.parts:
-                rows.categories[f"{name}.{part}"] = normalise.calendar(found, part)
+                rows.categories[f"{name}.{part}"] = normalise.calendar(local, part)
 
     def _fill_unknown(self, rows: Rows, name: str, cells: pa.Array) -> None:
         if cells.null_count == len(cells) or not self.is_feature(name):
@@ -145,4 +149,4 @@ class Schema(Description, kw_only=True):
             rows.numbers[name] = found
         if len(words):
             is_word = np.isin(np.arange(len(cells)), words)
-            rows.categories[name] = normalise.levels(only(cells, is_word))
+            rows.categories[name] = self.levels(only(cells, is_word))

@@ -61,11 +61,11 @@ class Scoreboard:
             confusion = np.pad(self.tally.confusion, ((0, 0), (0, more), (0, more)))
             self.tally, self._add = self.tally._replace(confusion=confusion), None
 
-    def scores(self, positive: int) -> dict[str, dict[str, float | None]]:
-        """Each series' figures. One that does not exist yet is None."""
+    def scores(self, positive: int | None) -> dict[str, dict[str, float | None]]:
+        """Each series' figures, with those of a `positive` class. One that does not exist yet is None."""
         return {name: self._figures(i, positive) for i, name in enumerate(self.series)}
 
-    def _figures(self, series: int, positive: int) -> dict[str, float | None]:
+    def _figures(self, series: int, positive: int | None) -> dict[str, float | None]:
         rows, loss, second, _ = self.tally.sums[series].tolist()
         if not self.classify:
             return {"rmse": (loss / rows) ** 0.5 if rows else None, "mae": second / rows if rows else None}
@@ -74,7 +74,7 @@ class Scoreboard:
         if self.series[series] == "baseline_last":
             return figures
         figures["log_loss"] = second / rows if rows else None
-        if len(confusion) == 2:
+        if positive is not None:
             ranked, hits = histogram.any(axis=1).all(), confusion[positive, positive]
             chosen, actual = confusion[:, positive].sum(), confusion[positive].sum()
             figures["roc_auc"] = ranking.roc_auc(histogram) if ranked else None

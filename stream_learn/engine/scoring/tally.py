@@ -36,11 +36,13 @@ class Tally(NamedTuple):
 
 @inlined
 def decide(probabilities: Floats, classes: int, positive: int, threshold: float) -> int:
-    if classes == 2:
-        return positive if probabilities[positive] >= threshold else 1 - positive
-    best = 0
+    """The likeliest class, unless there are two or a threshold is set: then that settles the positive one."""
+    settles = classes == 2 or (classes > 2 and threshold != 0.5)
+    if settles and probabilities[positive] >= threshold:
+        return positive
+    best = 1 - positive if settles else 0
     for k in range(len(probabilities)):
-        best = k if probabilities[k] > probabilities[best] else best
+        best = k if probabilities[k] > probabilities[best] and not (settles and k == positive) else best
     return best
 
 
@@ -104,8 +106,7 @@ def add(
                 negligible = 0.01
                 second = -np.log(max(p[y], _SMALLEST_PROBABILITY))
                 tally.confusion[series, y, decision] += 1
-                if row.classes <= 2 and y < 2:
-                    tally.histograms[series, int(y == positive), _bin(p[positive])] += 1
+                tally.histograms[series, int(y == positive), _bin(p[positive])] += 1
             sums.rows += 1
             sums.loss += loss
             sums.second += second

@@ -1,13 +1,16 @@
 """`--label-time`: a label is in its row, but is known only later. This plays what two topics would bring."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from stream_learn.base.arrays import RecArray
+from stream_learn.base.arrays import Arrays, RecArray
+from stream_learn.data.batch import Batch
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.lags import DISORDERED
 from stream_learn.engine.step import Predicted, Prepared
+from stream_learn.engine.waiting import clock
 from stream_learn.engine.waiting.join import Join
 from stream_learn.engine.waiting.matching import ARRIVAL, LABEL
 from stream_learn.engine.waiting.protocol import Play
@@ -16,12 +19,18 @@ from stream_learn.engine.waiting.protocol import Play
 class Backtest(Join):
     """A label comes before the first later row whose time is past its own. A row's ticket is its id."""
 
-    _disordered = _untimed = False  # whether this process has met such a row
+    def __init__(self, wait: float, default: float | None, max_waiting: int) -> None:
+        super().__init__(wait, default, max_waiting)
+        self._clock = clock.started()  # of the rows alone
+        self._disordered = self._untimed = False  # whether this process has met such a row
+
+    def check(self, batch: Batch) -> None:
+        """Record timestamps play no part."""
 
     def admit(self, prepared: Prepared, encoded: Encoded, play: Play) -> tuple[Predicted, Predicted]:
-        rows, offered, clock = prepared.rows, prepared.read.offered, self._state["clock"][0]
+        rows, offered = prepared.rows, prepared.read.offered
         assert rows.time is not None and rows.label_time is not None
-        now, labelled = np.fmax.accumulate(np.fmax(rows.time, clock)), ~np.isnan(encoded.rows["y"])
+        now, labelled = clock.read(self._clock, rows.time, 0.0)[0], ~np.isnan(encoded.rows["y"])
         self._disordered |= bool((labelled & (rows.time < rows.label_time) & (rows.label_time < now)).any())
         self._untimed |= bool((labelled & np.isnan(rows.label_time)).any())
         due = np.where(labelled, np.maximum(rows.label_time, now), np.nan)
@@ -33,10 +42,10 @@ class Backtest(Join):
             prepared.tickets,
             prepared.tickets,
             np.nan,
-            now,
+            rows.time,
         )
         arrivals["named"] = ~np.isnan(due) | ~np.isnan(self._rules.default)  # or it has nothing to wait for
-        labels = self._labels_before(now.max(initial=clock))
+        labels = self._labels_before(self._clock["clock"][0])
         before = np.searchsorted(now, labels["time"], "right")
         order = np.argsort(np.concatenate([before, np.arange(len(rows))]), kind="stable")
         return self._match(np.concatenate([labels, arrivals], dtype=ARRIVAL)[order], play)
@@ -51,8 +60,18 @@ class Backtest(Join):
     def warnings(self, prepared: Prepared, classes: list[str]) -> Iterator[str]:
         if self._disordered:
             yield DISORDERED
+        if self._clock["ignored"][0]:
+            yield clock.IGNORED
         if self._untimed:
             yield "Some labels have no time in the column of --label-time, so they never become known."
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        names, arrays = super().dump()
+        return names, arrays | {"clock": self._clock}
+
+    def restore(self, names: dict[str, Any], arrays: Arrays, *, same_models: bool) -> None:
+        super().restore(names, arrays, same_models=same_models)
+        self._clock[:] = arrays["clock"]
 
     def _labels_before(self, moment: float) -> RecArray:
         """In order of time. They are not given again."""

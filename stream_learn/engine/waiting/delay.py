@@ -9,12 +9,13 @@ from stream_learn.base.arrays import Arrays, Floats, Ints, nested, section
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.lags import DISORDERED
 from stream_learn.engine.step import Predicted, Prepared
+from stream_learn.engine.waiting import clock
 from stream_learn.engine.waiting.held import Events, Held
 from stream_learn.engine.waiting.protocol import Play, Waiting
 
 
 class Delay(Waiting):
-    """A label is learnt just before the first row that is `delay` later. Time never runs backwards."""
+    """A label is learnt just before the first row that is `delay` later."""
 
     late = True
 
@@ -22,7 +23,7 @@ class Delay(Waiting):
         self.held = Held()
         self._delay, self._max_waiting = delay, max_waiting
         self._disordered = False  # whether this process has met a row whose label was already overdue
-        self._clock = np.full(1, -np.inf)
+        self._clock = clock.started()
         self._next = np.zeros(1, np.int64)  # the first ticket that has not been let go
 
     def __len__(self) -> int:
@@ -37,12 +38,13 @@ class Delay(Waiting):
 
     def _schedule(self, encoded: Encoded, tickets: Ints, times: Floats | None) -> Events:
         """The events that these arrivals set off."""
-        now = tickets.astype(np.float64)
+        now = since = tickets.astype(np.float64)
         if isinstance(self._delay, float) and times is not None:
-            now = np.fmax.accumulate(np.fmax(times, self._clock))
-            self._clock[0] = now[-1]
+            now, since, earlier = clock.read(self._clock, times, self._delay)
             self._disordered |= bool((times + self._delay < now).any())
-        self.held.add(encoded, tickets, now + self._delay)
+            if earlier < np.inf:
+                np.minimum(self.held["due"], earlier + self._delay, out=self.held["due"])
+        self.held.add(encoded, tickets, since + self._delay)
         first = np.searchsorted(self.held["tickets"], self._next[0])
         last = max(
             np.searchsorted(self.held["due"], now[-1], "right"),
@@ -75,10 +77,15 @@ class Delay(Waiting):
     def warnings(self, prepared: Prepared, classes: list[str]) -> Iterator[str]:
         if self._disordered:
             yield DISORDERED
+        if self._clock["ignored"][0]:
+            yield clock.IGNORED
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         return {}, nested(held=self.held.dump()) | {"clock": self._clock, "next": self._next}
 
     def restore(self, names: dict[str, Any], arrays: Arrays, *, same_models: bool) -> None:
         self.held.restore(section(arrays, "held"), same_models)
-        self._clock, self._next = arrays["clock"], arrays["next"]
+        self._clock["clock" if arrays["clock"].dtype == np.float64 else ...] = arrays[
+            "clock"
+        ]  # as in format 1
+        self._next = arrays["next"]

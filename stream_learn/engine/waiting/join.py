@@ -10,11 +10,14 @@ import msgspec
 import numpy as np
 
 from stream_learn.base.arrays import Arrays, RecArray, nested, section
+from stream_learn.base.errors import InputError
+from stream_learn.data.batch import Batch
 from stream_learn.data.cells import present
+from stream_learn.data.schema.labels import is_late
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.hashing import hash_names
 from stream_learn.engine.step import Predicted, Prepared
-from stream_learn.engine.waiting import queue
+from stream_learn.engine.waiting import clock, queue
 from stream_learn.engine.waiting.held import Events, Held
 from stream_learn.engine.waiting.matching import ARRIVAL, END, EVENT, LABEL, OUTCOMES, STATE, Rules, match
 from stream_learn.engine.waiting.protocol import Play, Waiting
@@ -28,7 +31,7 @@ _ENOUGH_ROWS = 200  # to warn that the two topics do not fit
 class Join(Waiting):
     """Whatever has waited longer than `wait`, or is the oldest of more than `max_waiting`, expires.
 
-    Time is the latest record time so far, so a replay expires exactly the same rows.
+    Time is told by the records' own times, so a replay expires exactly the same rows.
     """
 
     late = apart = True
@@ -36,11 +39,20 @@ class Join(Waiting):
     def __init__(self, wait: float, default: float | None, max_waiting: int) -> None:
         self.held, self._rules = Held(), Rules(wait, math.nan if default is None else default, max_waiting)
         self._rows, self._labels = (queue.of(np.zeros(0, ITEM), np.zeros(0, np.uint64), 0) for _ in range(2))
-        self._state = np.zeros(1, STATE)
-        self._state["clock"], self._state["hold"] = -math.inf, 0.0 if default is None else math.inf
+        self._state: RecArray = clock.started(STATE)
+        self._state["hold"] = 0.0 if default is None else math.inf
 
     def __len__(self) -> int:
         return len(self.held)
+
+    def check(self, batch: Batch) -> None:
+        at = batch.places
+        if self._rules.wait < math.inf and at.timestamp is not None and (untimed := at.timestamp < 0).any():
+            raise InputError(
+                f"--label-wait goes by record timestamps, and the record at offset {at.offset[untimed][0]} "
+                f"of the {'labels' if is_late(batch)[untimed][0] else 'rows'} has none (-1). Have its "
+                "producer set them, or give the topic message.timestamp.type=LogAppendTime."
+            )
 
     def admit(self, prepared: Prepared, encoded: Encoded, play: Play) -> tuple[Predicted, Predicted]:
         offered = prepared.read.offered
@@ -94,6 +106,8 @@ class Join(Waiting):
 
     def warnings(self, prepared: Prepared, classes: list[str]) -> Iterator[str]:
         rows, counts = prepared.rows, self.counts()
+        if self._state["ignored"][0]:
+            yield clock.IGNORED
         nameless = True if rows.ids is None else ~present(rows.ids)
         if (nameless & (rows.weight == 0)).any():
             yield 'Some rows have neither a label nor an id, so are never learnt. Send "id", or pass --id.'
@@ -114,7 +128,7 @@ class Join(Waiting):
 
     def restore(self, names: dict[str, Any], arrays: Arrays, *, same_models: bool) -> None:
         self.held.restore(section(arrays, "held"), same_models)
-        self._state = arrays.get("state", self._state).view(STATE)
+        self._state = arrays["state"].view(STATE) if "state" in arrays else self._state
         for name, value in ({"clock": names["clock"]} | names["totals"]).items() if names else ():  # format 1
             self._state[name] = value
         sides = (section(arrays, side) or self._upgraded(arrays[side], side) for side in ("rows", "labels"))
@@ -142,7 +156,7 @@ def _arrivals(prepared: Prepared) -> RecArray:
         LABEL,
         prepared.labels,
         read.weight,
-        stamps / 1000,
+        np.where(stamps < 0, np.nan, stamps / 1000),
     )
     arrivals["ticket"][prepared.kept] = prepared.tickets
     if read.ids is not None:

@@ -11,7 +11,19 @@ import numpy as np
 
 from stream_learn.base.arrays import Rec, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined, kernel
-from stream_learn.engine.waiting.queue import GONE, HEAD, LABELLED, SIZE, TAIL, Queue, find, push, remove
+from stream_learn.engine.waiting import clock
+from stream_learn.engine.waiting.queue import (
+    GONE,
+    HEAD,
+    LABELLED,
+    SIZE,
+    TAIL,
+    Queue,
+    find,
+    push,
+    redate,
+    remove,
+)
 
 ARRIVAL = rec_dtype(id="u8", named="?", ticket="i8", y="f8", weight="f8", time="f8")
 """A row that is not `named` cannot wait for a label, and such a label cannot wait for its row."""
@@ -20,9 +32,9 @@ LABEL, END = -1, -2  # the tickets of a label, and of the source's end
 EVENT = rec_dtype(ticket="i8", y="f8", weight="f8", arrives="?", leaves="?")
 OUTCOMES = ("joined", "expired", "evicted", "unmatched")
 STATE = rec_dtype(
-    clock="f8",
     hold="f8",  # the age up to which a row waits for its turn
     turn="i8",  # the first ticket that may be younger
+    **clock.FIELDS,  # not first, or numba would take this for a subtype of the clock
     **dict.fromkeys(OUTCOMES, "i8"),
     **dict.fromkeys(("pairs", "wait", "label", "wait_variance", "label_variance", "covariance"), "f8"),
     events="i8",  # scratch: how many are written, and the item whose turn it is
@@ -104,7 +116,7 @@ def _measure(state: Rec, wait: float, y: float) -> None:
 @kernel
 def _meet(rows: Queue, at: int, y: float, rules: Rules, state: Rec, events: RecArray) -> None:
     if np.isnan(rules.default):
-        _measure(state, state.clock - rows.items[at].since, min(max(y, -1e100), 1e100))
+        _measure(state, max(state.clock - rows.items[at].since, 0.0), min(max(y, -1e100), 1e100))
     if rows.items[at].ticket >= state.turn:
         rows.items[at].y, rows.items[at].state = y, LABELLED
     else:
@@ -117,12 +129,16 @@ def match(
     rows: Queue, labels: Queue, rules: Rules, states: RecArray, arrivals: RecArray, events: RecArray
 ) -> None:
     """Write the events that these rows and labels set off."""
-    state = states[0]
+    state, horizon = states[0], rules.wait if rules.wait < np.inf else 0.0
     for arrival in arrivals:
         if arrival.ticket == LABEL and not arrival.named and find(rows, arrival.id) < 0:
             continue
-        if arrival.time > state.clock:
-            state.clock = arrival.time
+        before, settled = state.clock, clock.settle(state, arrival.time, horizon)
+        if settled < np.inf:
+            redate(rows, settled)
+            redate(labels, settled)
+        since = clock.tick(state, arrival.time, horizon)
+        if state.clock > before:
             _tidy(rows, labels, rules, state, events)
         row, label = find(rows, arrival.id), find(labels, arrival.id)
         if arrival.ticket == END:
@@ -135,7 +151,7 @@ def match(
             if row >= 0:  # a label could not tell the two apart, so the newer one waits
                 state.expired += 1
                 _let_go(rows, row, np.nan, state, events)
-            row = push(rows, arrival.id, state.clock, arrival.ticket, rules.default)
+            row = push(rows, arrival.id, since, arrival.ticket, rules.default)
             if label >= 0:
                 remove(labels, label)
                 _meet(rows, row, labels.items[label].y, rules, state, events)
@@ -145,5 +161,5 @@ def match(
             if label >= 0:
                 state.unmatched += 1
                 remove(labels, label)
-            push(labels, arrival.id, state.clock, -1, arrival.y)
+            push(labels, arrival.id, since, -1, arrival.y)
         _tidy(rows, labels, rules, state, events)

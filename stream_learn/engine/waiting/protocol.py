@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from stream_learn.base.arrays import Arrays, Floats
+from stream_learn.data.batch import Batch
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.engine.mix import Recall
 from stream_learn.engine.step import Predicted, Prepared
@@ -21,6 +22,9 @@ class Waiting:
     def __len__(self) -> int:
         """How many rows have been predicted, and wait to be learnt."""
         return 0
+
+    def check(self, batch: Batch) -> None:
+        """Raise if these records cannot be used in this way, before anything has changed."""
 
     def admit(self, prepared: Prepared, encoded: Encoded, play: Play) -> tuple[Predicted, Predicted]:
         """Play the new rows and whatever falls due among them. Return those rows, and all played."""

@@ -82,3 +82,11 @@ def remove(queue: Queue, at: int) -> None:
     queue.ends[SIZE] -= 1
     while queue.ends[HEAD] < queue.ends[TAIL] and queue.items[queue.ends[HEAD]].state == GONE:
         queue.ends[HEAD] += 1
+
+
+@kernel
+def redate(queue: Queue, latest: float) -> None:
+    """Have no item's wait begin later than this."""
+    at = queue.ends[TAIL] - 1
+    while at >= 0 and queue.items[at].since > latest:
+        queue.items[at].since, at = latest, at - 1

@@ -4,15 +4,15 @@ import math
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from stream_learn.offline.equation import Equation, spelt_out
+from stream_learn.offline.gmdh.reach import guard
 from stream_learn.offline.gmdh.search import Choice, Search
-from stream_learn.offline.gmdh.selection import EXACT
 from stream_learn.offline.gmdh.terms import Algebra
 from stream_learn.offline.job import Count, Fit, Method, Request
 from stream_learn.offline.least_squares import regress
-from stream_learn.offline.models import Guard, WeightedSum
+from stream_learn.offline.models import WeightedSum
 from stream_learn.offline.table import Table
 
 
@@ -37,18 +37,11 @@ class Gmdh(Method, frozen=True, kw_only=True):
         fills = {name: table.fills[name] for name in used if name in table.fills}
         weights = regress(algebra.matrix(chosen), table.y, table.weight).weights
         weights[0, np.abs(weights[0]) < 1e-12 * deviation] = 0  # the rounding left by an exact law
-        guard = _guard(table, algebra, used, best.error) if added else None
+        model = WeightedSum(tuple(map(str, terms)), weights, fills)
+        model = structs.replace(model, guard=guard(model, table, best.error))
         facts = {
             "cv_rmse": deviation * math.sqrt(best.error),
             "terms": [str(spelt_out(term, request.derived)) for term in added],
-            "missing_as": fills,
+            "held_within": model.guard.ranges if model.guard else {},
         }
-        model = WeightedSum(tuple(map(str, terms)), weights, fills, guard=guard)
         return Fit(model, facts, Equation(terms, weights))
-
-
-def _guard(table: Table, algebra: Algebra, used: list[str], unexplained: float) -> Guard:
-    """The closer the fit, the likelier it is a law, and the further past the labels it is trusted."""
-    margin = np.ptp(table.y) / 2 / math.sqrt(max(unexplained, EXACT))
-    ranges = {name: (float(algebra.columns[name].min()), float(algebra.columns[name].max())) for name in used}
-    return Guard((float(table.y.min() - margin), float(table.y.max() + margin)), ranges)

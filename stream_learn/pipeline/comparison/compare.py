@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from stream_learn.base.errors import InputError
-from stream_learn.data import values
 from stream_learn.data.spec import Spec
 from stream_learn.encoding.encoded import ROW
-from stream_learn.encoding.encoder import positive_of
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.engine.scoring.verdicts import order_gives_away
@@ -114,7 +112,7 @@ def _replays(
 
 def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
     engine, frozen = replays[0].engine, [Run(it.frozen, it.opening.cursor, {}) for it in replays]
-    positive = positive_of(held.classes, values.level(engine.schema.options.positive))
+    positive = engine.schema.positive_of(held.classes)
     online = engine.names
     order = [
         *online,
@@ -162,7 +160,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
             *notes.on_levels(replays[0]),
             *notes.on_scores(held, judged, online, ordered),
         ],
-        "scores": board.scores(positive),
+        "scores": board.scores(positive if Ensemble([it.engine for it in replays]).singles_out else None),
         "weights": weights,
         "importance": at_split["importance"],
         "spreads": Ensemble([it.frozen for it in replays]).spreads(),

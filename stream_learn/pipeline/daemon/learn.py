@@ -14,7 +14,7 @@ from stream_learn.learners import registry
 from stream_learn.pipeline.daemon import start
 from stream_learn.pipeline.daemon.status import StatusFile
 from stream_learn.pipeline.daemon.worker import Observer, Worker
-from stream_learn.pipeline.reading import Skip, open_as_asked, reopen, unread
+from stream_learn.pipeline.reading import Skip, check_rejects, open_as_asked, reopen, unread
 from stream_learn.pipeline.settings import Options, address_of, is_topic
 from stream_learn.pipeline.signals import stop_on_signals
 from stream_learn.pipeline.summary import summarise
@@ -36,10 +36,14 @@ def learn(
     a River estimator, or a list of them, or a dict of them by name. Setting `stop` ends the run cleanly;
     without one, SIGTERM and Ctrl-C do.
     """
+    asked = Options.of(options)
+    if own := registry.settings_of(asked.models.model):
+        if own.get("max_features") not in (None, asked.given.get("max_features", own.get("max_features"))):
+            raise InputError("The run and one of its models differ in max_features. Give it once.")
+        columns = dict.fromkeys([*asked.columns.categorical, *own.pop("categorical", ())])
+        asked = Options.of(options | own | {"categorical": list(columns) or None})
     with ExitStack() as stack:
-        return run_daemon(
-            address_of(source), Options.of(options), stop or stack.enter_context(stop_on_signals())
-        )
+        return run_daemon(address_of(source), asked, stop or stack.enter_context(stop_on_signals()))
 
 
 def run_daemon(
@@ -64,6 +68,8 @@ def run_daemon(
             runs = share(store, source, options, stop, observers)
         else:
             runs = [_alone(store, source, options, stop, observers)]
+    records, rejected = sum(run.cursor.records for run in runs), sum(run.rejected for run in runs)
+    check_rejects(rejected, records, f"The reasons are in {store.rejects.name}, in {store.folder}")
     return summarise([run.settled() for run in runs]) | {"run": str(store.folder)}
 
 

@@ -22,16 +22,20 @@ STALLED_SECONDS = 30.0
 _RECENT_ROWS = 1000.0
 _MOST_COLUMNS = 200
 
+# Counters begin at 0 when a process takes up a run. A restart goes back to a snapshot, so they would dip.
 METRICS = {
-    "rows_total": "Rows learnt over the run's life.",
+    "rows_total": "Rows learnt.",
     "unlabelled_total": "Rows that were predicted and never learnt.",
     "rejected_total": "Records set aside.",
     "clipped_total": "Rows that held an absurd value.",
     "stray_cells_total": "Cells that were not of their column's kind.",
     "drift_events_total": "Lasting rises in a model's error.",
-    "new_columns_total": "Columns first seen since this process took up the run.",
+    "new_columns_total": "Columns that were not there before.",
     "labels_total": "Late labels and waiting rows, by what became of them.",
+    "run_rows": "Rows learnt over the run's life.",
     "consumer_lag": "Offsets that have yet to be read.",
+    "blocked_offsets": "Those of them that lie behind an open transaction.",
+    "kafka_up": "0 while the source or an output topic does not answer.",
     "snapshot_age_seconds": "Time since the last snapshot, or since this process took up the run.",
     "recent_loss": "RMSE or error rate over about the last 1,000 rows.",
     "labels_waiting": "Rows that wait for a label, and labels that wait for a row.",
@@ -49,9 +53,9 @@ class _Gauges:
     def __init__(self, worker: Worker) -> None:
         self.began = self.labelled = self.progressed = time.time()
         self.position = worker.run.cursor.position
-        self.columns = len(worker.run.engine.schema.columns)
         self.missing: dict[str, float] = {}
         self.means: dict[str, float] = {}
+        self.before = {_key(*sample): sample[1] for sample in _samples(worker, self) if "_total" in sample[0]}
 
     def add(self, worker: Worker, step: Step) -> None:
         engine, read, kept = worker.run.engine, step.prepared.read, step.prepared.kept
@@ -72,6 +76,10 @@ class _Gauges:
             self.means = _smoothed(
                 self.means, dict(zip(engine.names, known.mean(axis=1), strict=False)), share
             )
+
+
+def _key(name: str, _: float, labels: dict[str, str]) -> tuple[str, ...]:
+    return name, *labels.values()
 
 
 def _smoothed(old: dict[str, float], new: dict[str, float], share: float) -> dict[str, float]:
@@ -95,8 +103,11 @@ class Metrics:
 
     def trouble(self) -> str | None:
         for worker, gauges in self._watched():
+            if trouble := worker.trouble():
+                return trouble
             if (lag := worker.lag()) and (idle := time.time() - gauges.progressed) > STALLED_SECONDS:
-                return f"{lag} offsets wait, and none has been read for {idle:.0f} seconds"
+                where = " behind an open transaction" * bool(worker.source.blocked)
+                return f"{lag} offsets wait{where}, and none has been read for {idle:.0f} seconds"
         return None
 
     def collect(self) -> Iterable[Metric]:
@@ -111,7 +122,8 @@ class Metrics:
         for worker, gauges in self._watched():
             own = {} if worker.partition is None else {"partition": str(worker.partition)}
             for name, value, labels in _samples(worker, gauges):
-                families[name].add_sample(f"stream_learn_{name}", labels | own, value)
+                before = gauges.before.get(_key(name, value, labels), 0)
+                families[name].add_sample(f"stream_learn_{name}", labels | own, value - before)
         return families.values()
 
     def _watched(self) -> list[tuple[Worker, _Gauges]]:
@@ -127,8 +139,11 @@ def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
         "unlabelled_total": worker.unlabelled,
         "rejected_total": engine.counts.rejected,
         "clipped_total": engine.clipped,
-        "new_columns_total": len(engine.schema.columns) - gauges.columns,
+        "new_columns_total": len(engine.schema.columns),
+        "run_rows": engine.rows,
         "consumer_lag": worker.lag(),
+        "blocked_offsets": worker.source.blocked,
+        "kafka_up": not worker.trouble(),
         "snapshot_age_seconds": now - (worker.run.time or gauges.began),
         "last_label_age_seconds": now - gauges.labelled,
     }

@@ -1,12 +1,14 @@
 """What a user should be told as a run goes on."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.data.schema import HEAD
 from stream_learn.engine.step import Step
+from stream_learn.pipeline.reading import check_rejects
 from stream_learn.runs.run import Run
 
 log = logging.getLogger(__name__)
@@ -21,14 +23,22 @@ class Notices:
 
     def __init__(self) -> None:
         self._said: set[str] = set()
+        self._reasons = Counter[str]()
         self._first = self._last = -2  # the numbers of the records that bound the latest streak of rejects
 
     def after(self, step: Step, run: Run) -> None:
         for drift in step.drifts:
             log.info(f"Drift at row {drift['row']:,}: the error of {drift['model']} has risen.")
+        self._reasons.update(reject.reason for reject in list(step.prepared.rejects.values())[:HEAD])
+        self._reasons = Counter(dict(self._reasons.most_common(_MOST_NOTICES)))
         self._warn(*self._streaks(run.cursor.records, step), *run.engine.warnings(step), *_warnings(run))
         if step.taught.tickets.size and run.engine.rows >= _SETTLED_ROWS and run.engine.board.losses():
             self.conclude(run)
+
+    def check(self, run: Run) -> None:
+        """Raise if most records have been rejected."""
+        for reason, _ in self._reasons.most_common(1):
+            check_rejects(run.rejected, run.cursor.records, f"Most often: {reason}")
 
     def conclude(self, run: Run) -> None:
         self._warn(*run.engine.verdicts())

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from stream_learn.engine.engine import Engine
 from stream_learn.engine.step import Step
 from stream_learn.pipeline import tables
 from stream_learn.runs.run import Run
+from stream_learn.runs.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,10 @@ class Output(Protocol):
     def write(self, batch: Batch, step: Step) -> None: ...
     def flush(self) -> None: ...
     def close(self) -> None: ...
+
+    def trouble(self) -> str | None:
+        """What it is waiting for."""
+        return None
 
 
 class _RewoundFile:
@@ -86,11 +92,17 @@ class _RewoundFile:
             ) from None
 
 
-class PredictionsFile:
+class PredictionsFile(Output):
     """A snapshot knows its size, the checksum of its last bytes, and how many records it covers."""
 
-    def __init__(self, path: Path, run: Run) -> None:
+    def __init__(self, path: Path, run: Run, store: Store) -> None:
         self._run, self._key = run, str(path.resolve())
+        own = self._key in run.cursor.written or store.claims(path.resolve())
+        if not own and path.is_file() and path.stat().st_size:
+            raise InputError(
+                f"{path} exists, and is not this run's. Remove it, or name another --predictions."
+            )
+        store.claim(path.resolve())
         size, checksum, records = run.cursor.written.get(self._key, (0, 0, run.cursor.records))
         if _checksum_before(path, size) not in (checksum, None):
             raise InputError(f"{path} no longer holds this run's predictions. Move it, or name another file.")
@@ -120,7 +132,7 @@ def _checksum_before(path: Path, size: int) -> int | None:
     return None
 
 
-class RejectsFile:
+class RejectsFile(Output):
     """`rejected.jsonl` has the latest rejects. When full, it takes a number and replaces the one before."""
 
     def __init__(self, path: Path, run: Run) -> None:
@@ -172,14 +184,22 @@ class RejectsFile:
         )
 
 
-class _Topic:
+class _Topic(Output):
     """Rows since the last snapshot are sent again after a crash, so each message carries its position."""
 
-    def __init__(self, url: str, kafka: Mapping[str, str], run: Run) -> None:
+    def __init__(self, url: str, kafka: Mapping[str, str], run: Run, stop: threading.Event) -> None:
         from stream_learn.streams.kafka.sink import TopicSink
 
-        self._run, self._sink = run, TopicSink(url, kafka)
-        self.flush, self.close = self._sink.flush, self._sink.close
+        self._run, self._sink = run, TopicSink(url, kafka, stop=stop)
+
+    def flush(self) -> None:
+        self._sink.flush()
+
+    def close(self) -> None:
+        self._sink.close()
+
+    def trouble(self) -> str | None:
+        return self._sink.trouble
 
 
 class PredictionsTopic(_Topic):
@@ -230,7 +250,9 @@ def _predictions(engine: Engine, batch: Batch, step: Step) -> dict[str, pa.Array
             columns[model] = tables.numbers(predicted[:, 0])
             continue
         two = np.asarray(step.arrivals.rows["classes"]) <= 2
-        chosen, probability = tables.decisions(predicted, two, engine.positive, engine.recipe.threshold)
+        chosen, probability = tables.decisions(
+            predicted, two, engine.positive, engine.recipe.threshold, engine.singles_out
+        )
         columns[model] = tables.named(chosen, engine.classes)
         columns[f"{model}_probability"] = tables.numbers(probability)
     return columns

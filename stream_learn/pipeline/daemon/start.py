@@ -9,10 +9,12 @@ from typing import Any
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.batch import Batch, Position
 from stream_learn.data.schema import HEAD
+from stream_learn.data.times import instant
+from stream_learn.pipeline.foresight import looking_ahead
 from stream_learn.pipeline.reading import Skip, skipping, with_head
-from stream_learn.pipeline.settings import Options, instant
+from stream_learn.pipeline.settings import Options
 from stream_learn.pipeline.starting import agreement, create, parents
-from stream_learn.pipeline.starting.task import are_classes
+from stream_learn.pipeline.starting.task import are_classes, has_classifier
 from stream_learn.runs.run import Cursor, Run, cursor_in, recipe_in
 from stream_learn.runs.store import Store
 from stream_learn.streams.source import Source
@@ -42,8 +44,16 @@ def resume(store: Store, source: Source, options: Options) -> Run | None:
             f"{store.folder} holds a run with other settings: {'; '.join(differences)}. "
             "Repeat its settings, or choose another --out (--from carries its state over)."
         )
+    if half_read := source.completed(cursor.identity):
+        log.info("The file's last line was half written, so the run goes back to the snapshot before it.")
+        if path != store.origin:
+            store.discard(path)
+            path, snapshot = next(store.newest_first())
     run = Run.restore(path, snapshot, allow_pickle=options.run.allow_pickle)
-    run.cursor.source = source.address
+    run.cursor.source, run.cursor.identity = (
+        source.address,
+        source.identity() if half_read else cursor.identity,
+    )
     run.engine.schema.guessed &= options.columns.task is None
     return run
 
@@ -77,6 +87,8 @@ def begin(
         patient = options.columns.task is None or options.run.until_end
         head, batches = with_head(batches, patient=patient, stop=stop, lag=source.lag)
         classes = are_classes(source.address, cursor.start, head, options, stop)
+        if not (classes or has_classifier(options)):
+            options, batches = looking_ahead(head, batches, options, source)
         if stop.is_set() and source.repeatable and (len(head) < HEAD or options.late.labels):
             head = head.slice(0, 0)  # the next start will read them again, with more to go on
         run = create.cold(head, options, cursor, classes=classes)
@@ -121,7 +133,9 @@ def _first_position(store: Store, source: Source, options: Options) -> Position:
     offset, earlier = options.start.offset, store.start()
     noted = earlier is not None and earlier["identity"] == source.identity()
     if offset != "latest" and ("offset" in options.given or not noted):
-        return source.locate("earliest" if offset == "earliest" else instant(offset))
+        return source.locate(
+            "earliest" if offset == "earliest" else instant(offset, options.columns.timezone)
+        )
     if not noted:
         store.save_start(
             {"identity": source.identity(), "position": source.locate("latest")}, overwrite=bool(earlier)

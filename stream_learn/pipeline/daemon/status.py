@@ -23,12 +23,25 @@ class Status(msgspec.Struct):
     lag: int
     rate: float  # records a second
     losses: dict[str, tuple[float, float]]  # recent and overall
+    trouble: str | None = None
 
     @classmethod
     def of(cls, worker: "Worker", rate: float) -> "Status":
         engine = worker.run.engine
         counts = engine.rows, engine.counts.rejected, engine.clipped
-        return cls(time.time(), *counts, worker.lag(), rate, engine.board.losses())
+        blocked = (
+            worker.source.blocked
+            and not rate
+            and f"{worker.source.blocked:,} offsets wait behind an open transaction"
+        )
+        return cls(
+            time.time(),
+            *counts,
+            worker.lag(),
+            rate,
+            engine.board.losses(),
+            worker.trouble() or blocked or None,
+        )
 
     @classmethod
     def read(cls, store: "Store") -> "Status | None":

@@ -23,6 +23,8 @@ from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
 
+_TRIAL_RECORDS = 1000  # from which a run that rejects most of them is stopped
+
 Observer: TypeAlias = Callable[["Worker", Step | None], None]
 """Called at the start, after each batch, and a few times a second while none comes."""
 
@@ -54,12 +56,13 @@ class Worker:
         with ExitStack() as stack:
             self.working = True
             stack.callback(setattr, self, "working", False)
-            self._outputs = [stack.enter_context(closing(output)) for output in self._open_outputs()]
+            self._outputs = [stack.enter_context(closing(output)) for output in self._open_outputs(stop)]
             if run.cursor.grouped:
                 self.checkpoint()  # tells the partition's next worker that the output files are the run's own
             for observer in observers:
                 observer(self, None)
             for batch in cut(self._until_failure(batches), self._room):
+                self.store.check_place()
                 if step := run.engine.step(batch) if len(batch) else None:
                     for output in self._outputs:
                         output.write(batch, step)
@@ -72,18 +75,27 @@ class Worker:
                     notices.after(step, run)
                 for observer in observers:
                     observer(self, step)
-                if stop.is_set():
+                failing = (
+                    step and step.prepared.rejects and 2 * run.rejected > run.cursor.records >= _TRIAL_RECORDS
+                )
+                if stop.is_set() or failing:
                     break
             self.checkpoint()
+        notices.check(run)
         notices.conclude(run.settled())
 
     def lag(self) -> int:
-        """How many offsets are known to be unlearnt, whether or not they have been fetched."""
-        return self.source.lag(self.run.cursor.position)
+        """How many offsets are known to be unlearnt, whether or not they can be read yet."""
+        return self.source.lag(self.run.cursor.position) + self.source.blocked
+
+    def trouble(self) -> str | None:
+        """Why rows cannot be read or written now. Any thread may ask."""
+        return next(filter(None, (self.source.away, *(output.trouble() for output in self._outputs))), None)
 
     def checkpoint(self) -> None:
         """Outputs first, then the snapshot that covers them, and last the offsets that lag tools see."""
         run, self._saved_at = self.run, time.monotonic()
+        self.store.check_place()
         for output in self._outputs:
             output.flush()
         if self._saved == self._mark():
@@ -116,14 +128,14 @@ class Worker:
             raise
         self.run.cursor.ended = True
 
-    def _open_outputs(self) -> Iterator[outputs.Output]:
+    def _open_outputs(self, stop: threading.Event) -> Iterator[outputs.Output]:
         options, kafka = self._options.run, self._options.kafka.parsed()
         yield outputs.RejectsFile(self.store.rejects, self.run)
         if options.dead_letters:
-            yield outputs.DeadLetters(options.dead_letters, kafka, self.run)
+            yield outputs.DeadLetters(options.dead_letters, kafka, self.run, stop)
         if options.predictions and is_topic(options.predictions):
-            yield outputs.PredictionsTopic(options.predictions, kafka, self.run)
+            yield outputs.PredictionsTopic(options.predictions, kafka, self.run, stop)
         elif options.predictions:
             path = Path(options.predictions)
             own = path if self.partition is None else path.with_stem(f"{path.stem}-{self.partition}")
-            yield outputs.PredictionsFile(own, self.run)
+            yield outputs.PredictionsFile(own, self.run, self.store)

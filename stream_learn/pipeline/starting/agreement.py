@@ -41,7 +41,7 @@ def described(options: Options, typed: Mapping[str, Any]) -> dict[str, Any]:
 def changed_models(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
     """How the models that are in both differ."""
     return [
-        f"{name} had {key}={value}"
+        f"{name} had {key}={value!s:.300}"
         for name, own in stored.items()
         for key, value in own.items()
         if asked.get(name, {}).get(key, value) != value

@@ -18,6 +18,7 @@ from stream_learn.learners.parts.learner import Learner
 from stream_learn.pipeline.inputs import settle
 from stream_learn.pipeline.settings import GROUPS, Options
 from stream_learn.pipeline.starting import agreement
+from stream_learn.pipeline.starting.task import has_classifier
 from stream_learn.runs.format import Snapshot
 from stream_learn.runs.run import Cursor, Run
 
@@ -30,8 +31,7 @@ def cold(head: Batch, options: Options, cursor: Cursor, *, classes: bool = False
     """With `classes`, labels that are not in the head are known to be classes."""
     asked = options.models
     learners = registry.build(asked.model, asked.raw)
-    classes = classes or any(it.tasks == ("classification",) for it in learners.values())
-    inputs = settle(head, options, classifier=classes)
+    inputs = settle(head, options, classifier=classes or has_classifier(options))
     recipe = Recipe(
         inputs=_delayed(inputs, options.late),
         late=options.late,
@@ -74,6 +74,7 @@ def warm(path: Path, snapshot: Snapshot, options: Options, cursor: Cursor, *, sa
     if cursor.grouped:  # every partition starts from here, and their figures are added up
         engine.counts = Counts(arrived=rows)
     cursor.parent, cursor.head_start = str(path.resolve()), rows
+    cursor.rejected_before = engine.counts.rejected
     log.info(f"Starting from {path}, after {rows:,} rows. {engine.schema.describe()}")
     inherited = {key: value for key, value in parent.options.items() if key not in renewed}
     return Run(engine, cursor, inherited | agreement.lasting(options))
@@ -117,10 +118,13 @@ def _delayed(inputs: Inputs, late: LabelOptions) -> Inputs:
             "--from cannot add --label-time, which sets a column apart. Start a run with it instead."
         )
     lags = [lag for text in inputs.expressions for found in parse_many(text) for lag in found.lags]
-    if late.label_time and (leaks := [lag for lag in lags if lag.column == inputs.schema.target]):
-        raise InputError(
-            f"{leaks[0]} could show a label before its --label-time. Leave it out, or use --delay."
+    if (late.label_time or late.labels) and (own := [it for it in lags if it.column == inputs.schema.target]):
+        fault = (
+            "would always be missing with --labels"
+            if late.labels
+            else "could show a label before its --label-time"
         )
+        raise InputError(f"{own[0]} {fault}. Leave it out, or use --delay.")
     return structs.replace(inputs, delay=delay)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stream_learn.base.errors import InputError
+from stream_learn.data.times import instant
 from stream_learn.pipeline.reading import Skip
-from stream_learn.pipeline.settings import instant
 from stream_learn.runs import files
 from stream_learn.runs.find import Found, newest, of_run
 from stream_learn.runs.format import Snapshot
-from stream_learn.runs.run import cursor_in
+from stream_learn.runs.run import cursor_in, recipe_in
 from stream_learn.runs.store import Store
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def starting_point(text: str) -> Found:
             f"{path} is a group's run, with a model for each partition. Name one: {path}/partitions/N."
         )
     found = of_run(*newest(path)[0])
-    return found if path == Path(text) else _as_of(Store(path), instant(when))
+    return found if path == Path(text) else _as_of(Store(path), instant(when, _zone_of(found[1])))
 
 
 def before(skips: Sequence[str], path: Path, snapshot: Snapshot, *, pinned: bool) -> Found:
@@ -48,8 +48,12 @@ def _already_read(skips: Sequence[str], snapshot: Snapshot) -> list[str]:
         for text in skips
         if (cursor.records or cursor.parent)
         and text not in cursor.skips
-        and Skip.parse(text).begins_before(cursor.position, cursor.record_time)
+        and Skip.parse(text, _zone_of(snapshot)).begins_before(cursor.position, cursor.record_time)
     ]
+
+
+def _zone_of(snapshot: Snapshot) -> str | None:
+    return recipe_in(snapshot).inputs.schema.options.timezone
 
 
 def _as_of(store: Store, moment: float) -> Found:

@@ -49,3 +49,7 @@ def _is_settled(head: Batch, options: Options) -> bool:
     if any(len(learner.tasks) == 1 for learner in registry.build(options.models.model).values()):
         return True
     return label_cells(head, infer(head, options.columns).target).null_count < len(head)
+
+
+def has_classifier(options: Options) -> bool:
+    return any(it.tasks == ("classification",) for it in registry.build(options.models.model).values())

@@ -8,16 +8,13 @@ from typing import IO, Any
 import pyarrow as pa
 
 from stream_learn.base.errors import InputError
-from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places
 from stream_learn.data.cells import array_of
-from stream_learn.data.messages.arrow import table_batch
+from stream_learn.data.messages.arrow import batch_rows, table_batches
 from stream_learn.data.options import FileReading
 from stream_learn.data.schema import names
 from stream_learn.data.values import spell
 from stream_learn.streams.files.layout import SAMPLE_ROWS, find_layout
-
-BATCH_ROWS = 2**16
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +23,11 @@ def read_parquet(file: IO[bytes]) -> Iterator[Batch]:
     from pyarrow.parquet import ParquetFile
 
     parquet = ParquetFile(file, buffer_size=2**20, pre_buffer=False)
-    yield from map(table_batch, parquet.iter_batches(_rows(len(parquet.schema)), use_threads=False))
+    size = sum(parquet.metadata.row_group(i).total_byte_size for i in range(parquet.num_row_groups))
+    for part in parquet.iter_batches(
+        batch_rows(parquet.metadata.num_rows, len(parquet.schema), size), use_threads=False
+    ):
+        yield from table_batches(part)
 
 
 def read_arrow_file(file: IO[bytes]) -> Iterator[Batch]:
@@ -41,12 +42,7 @@ def read_arrow_stream(file: IO[bytes]) -> Iterator[Batch]:
 def _checked(parts: Iterator[pa.RecordBatch]) -> Iterator[Batch]:
     for part in parts:
         part.validate(full=True)
-        step = _rows(part.num_columns)
-        yield from (table_batch(part.slice(start, step)) for start in range(0, len(part), step))
-
-
-def _rows(columns: int) -> int:
-    return min(BATCH_ROWS, limits.BATCH_CELLS // (columns + 1) + 1)
+        yield from table_batches(part)
 
 
 def read_workbook(file: IO[bytes], options: FileReading) -> Iterator[Batch]:
@@ -58,7 +54,7 @@ def read_workbook(file: IO[bytes], options: FileReading) -> Iterator[Batch]:
         return
     layout = find_layout(texts, options.header)
     rows = itertools.chain(sample[layout.start :], rows)
-    while some := list(itertools.islice(rows, _rows(len(layout.names)))):
+    while some := list(itertools.islice(rows, batch_rows(1, len(layout.names), 0))):
         columns = dict(zip(layout.names, map(array_of, zip(*some, strict=True)), strict=True))
         yield layout.records(Batch(Places.counted(0, len(some)), columns))
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,10 +13,10 @@ import pyarrow.csv
 from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.frames import whole
 from stream_learn.data.records import reject
+from stream_learn.data.values import kind_of
 
 SPACES = " "
 _LONG = 2 * 2**20  # bytes, after which a second parser is worth its import
-_MOST_LINES = 100  # in one record; a quote that is open for longer is a mistake
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,11 @@ class Dialect:
 class TableParser:
     """Turns blocks of lines into batches of text cells. A faulty line becomes a rejected row."""
 
-    def __init__(self, dialect: Dialect, names: list[str], decimal: str | None = None) -> None:
-        self.dialect, self.names, self.decimal = dialect, names, decimal
+    def __init__(
+        self, dialect: Dialect, names: list[str], decimal: str | None = None, words: Collection[str] = ()
+    ) -> None:
+        """The columns of `words` stay text."""
+        self.dialect, self.names, self.decimal, self.words = dialect, names, decimal, words
         self.delimiter, self.quote = dialect.delimiter.encode(), dialect.quote.encode()
         self._typed: Callable[[bytes], Batch | None] | None = None
         self.comment = dialect.comment.encode()
@@ -65,6 +68,7 @@ class TableParser:
                 from stream_learn.streams.files import typed
 
                 kinds = {name: typed.kind_of(cells, self.decimal) for name, cells in batch.columns.items()}
+                kinds |= dict.fromkeys(kinds.keys() & set(self.words), typed.TEXT)
                 self._typed = partial(typed.parse_typed, delimiter=self.dialect.delimiter, expected=kinds)
             size += len(block)
         if rest:
@@ -139,17 +143,17 @@ class TableParser:
     def _record(self, lines: list[bytes], at: int, *, last: bool) -> tuple[bytes | Reject, int] | None:
         """The record that begins at a line (empty if it is none) and how many lines it takes."""
         line, width = lines[at], len(self.names)
-        if line.isspace() or line.startswith(self.comment + b" "):
+        if line.isspace() or self._is_comment(line):
             return b"", 1
         simple = self.quote not in line and self.dialect.delimiter != SPACES and not self.dialect.escape
         if simple and line.count(self.delimiter) == width - 1 and line.isascii():
             return line, 1
         try:
-            cells, count = self._cells(lines[at : at + (1 if simple else _MOST_LINES)])
+            cells, count = self._cells(lines, at)
         except UnicodeDecodeError:
             return reject("not UTF-8; --encoding names another encoding", line[:-1]), 1
         except csv.Error as error:
-            if "end of data" in str(error) and not last and len(lines) - at < _MOST_LINES:
+            if "end of data" in str(error) and not last:
                 return None
             cells, count = [], 0
         if len(cells) >= width and not "".join(cells[width:]).strip():
@@ -163,13 +167,21 @@ class TableParser:
         )
         return reject(reason, line[:-1]), 1
 
-    def _cells(self, lines: list[bytes]) -> tuple[list[str], int]:
-        """The cells of the first record. One of several lines must close its quotes properly."""
-        first = lines[0].decode()
-        cells: list[str] = next(self.dialect.split([first]), [])
+    def _is_comment(self, line: bytes) -> bool:
+        """A text in the first column may begin as a comment does, but then the other cells fit."""
+        if not line.startswith(self.comment + b" ") or self.names[0] not in self.words:
+            return line.startswith(self.comment + b" ")
+        cells = zip(self.names, line.decode(errors="replace").split(self.dialect.delimiter), strict=False)
+        return self.quote not in line and any(
+            kind_of(it) == "category" for name, it in cells if name not in self.words
+        )
+
+    def _cells(self, lines: list[bytes], at: int) -> tuple[list[str], int]:
+        """A record of several lines must close its quotes properly, within `csv`'s limit on a cell."""
+        cells: list[str] = next(self.dialect.split([lines[at].decode()]), [])
         if not cells or not cells[-1].endswith("\n"):
             return cells, 1
-        reader = self.dialect.split((line.decode() for line in lines), strict=True)
+        reader = self.dialect.split((lines[i].decode() for i in range(at, len(lines))), strict=True)
         return next(reader), reader.line_num
 
     def _joined(self, cells: list[str]) -> bytes:

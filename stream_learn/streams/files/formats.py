@@ -75,7 +75,7 @@ def _read_text(blocks: Iterator[bytes], options: FileReading) -> Iterator[Batch]
     lines = list(itertools.islice(_content(io.BytesIO(first)), 20))
     if len(re.findall(rb"[\0-\x08\x0e-\x19]", first[:500].rstrip(b"\0\n"))) > 5:
         raise InputError("This is neither text nor Parquet, Arrow or a workbook. Save it as one of them.")
-    if options.delimiter or not lines:
+    if options.delimiter or options.quote or not lines:
         return read_table(first, blocks, options)
     if is_arff(first):
         return read_arff(first, blocks)
@@ -99,7 +99,7 @@ def _read_json_lines(blocks: Iterator[bytes]) -> Iterator[Batch]:
     for block in blocks:
         lines = _content(io.BytesIO(block))
         while some := list(itertools.islice(lines, _JSON_LINES)):
-            yield from (batch for batch, _ in decode_all(some))
+            yield from decode_all(some)
 
 
 def _read_json_list(blocks: Iterator[bytes]) -> Iterator[Batch]:
@@ -115,4 +115,4 @@ def _read_json_list(blocks: Iterator[bytes]) -> Iterator[Batch]:
         messages = [json.dumps(item).encode() for item in json.loads(b"\n".join(_content(io.BytesIO(whole))))]
     except (ValueError, RecursionError) as error:
         raise InputError(f"This is no valid JSON list ({error}). Save it as JSON Lines.") from None
-    yield from (batch for batch, _ in decode_all(messages))
+    yield from decode_all(messages)

@@ -37,6 +37,7 @@ class Layout:
     names: list[str]
     headed: bool = False
     totals: tuple[str, ...] = ()  # first cells that mark a row of totals
+    words: tuple[str, ...] = ()  # the columns that hold neither numbers nor times
 
     def records(self, batch: Batch) -> Batch:
         """The batch without its empty rows, and with repeated headers and rows of totals rejected."""
@@ -99,7 +100,7 @@ def find_layout(sample: Sequence[Row], header: Literal["yes", "no"] | None, comm
         )
     if titles := [row for row in rows[:top] if any(row)]:
         log.warning("Passing over what stands above the table, from %.60r on.", " ".join(titles[0]).strip())
-    return layout
+    return replace(layout, words=tuple(name for i, name in enumerate(layout.names) if i not in table.typed))
 
 
 class _Table:

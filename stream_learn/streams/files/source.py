@@ -16,11 +16,11 @@ import pyarrow as pa
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch, Places, Position
 from stream_learn.data.hints import Hints, hinted, hints_of
+from stream_learn.data.limits import BATCH_ROWS
 from stream_learn.data.options import FileReading
 from stream_learn.data.records import Unusable
 from stream_learn.data.styles import with_styles
 from stream_learn.streams.files.ahead import ahead
-from stream_learn.streams.files.binary import BATCH_ROWS
 from stream_learn.streams.files.formats import COMPRESSIONS, read_file
 from stream_learn.streams.files.pinned import PinnedFile
 from stream_learn.streams.source import Source
@@ -116,17 +116,24 @@ class FileSource(Source):
         """Accept the same content, or the same with records appended."""
         if not self.repeatable or not identity or identity == self.identity():
             return
-        size = identity["size"]
-        if self.identity()["size"] < size or self._checksum(size) != identity["crc32c"]:
+        if self.completed(identity):
+            raise InputError(
+                f"The last line of {self.address} was half written when the run read it, and has grown "
+                "since. Resume the run first."
+            )
+        if not self._begins_with(identity):
             raise InputError(
                 f"{self.address} has changed since the run read it, so its rows cannot be read again. "
                 "Restore the file, or start a new run with --out."
             )
-        if self._splits_line(size):
-            raise InputError(
-                f"The last line of {self.address} was half written when the run read it, and has changed "
-                "since. Start a new run with --out, and append whole lines at a time."
-            )
+
+    def completed(self, identity: dict[str, Any]) -> bool:
+        grown = self._file and 0 < identity.get("size", 0) < self._file.size
+        return bool(grown) and self._splits_line(identity["size"]) and self._begins_with(identity)
+
+    def _begins_with(self, identity: dict[str, Any]) -> bool:
+        size = identity["size"]
+        return bool(self.identity()["size"] >= size and self._checksum(size) == identity["crc32c"])
 
     def _checksum(self, size: int) -> int:
         import crc32c
@@ -140,7 +147,7 @@ class FileSource(Source):
     def _splits_line(self, size: int) -> bool:
         """Whether the last line of that many bytes has grown since, and so was read unfinished."""
         with self._open() as file:
-            if size == 0 or file.read(8).startswith((*COMPRESSIONS, b"\xff\xfe")):
+            if file.read(8).startswith((*COMPRESSIONS, b"\xff\xfe")):
                 return False
             file.seek(size - 1)
             return not set(file.read(2)) & set(b"\r\n")

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
 from kafka import IsolationLevel, KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
+from kafka.admin import ConfigResource
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import named, numbered
@@ -88,15 +89,25 @@ class Cluster:
         self.patiently(lambda: self.offsets([topic], range(found.partitions), "latest"))  # awaits leaders
         return found
 
-    def offsets(self, topics: Sequence[str], partitions: Iterable[int], when: str | int) -> dict[int, int]:
+    def settings(self, topic: str) -> dict[str, str]:
+        """A topic's configuration, or none of it if this user may not see that."""
+        with suppress(StreamLearnError, KeyError), self._explained():
+            found = self._admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
+            return {name: setting["value"] for name, setting in found["topic"][topic].items()}
+        return {}
+
+    def offsets(
+        self, topics: Sequence[str], partitions: Iterable[int], when: str | int, *, committed: bool = True
+    ) -> dict[int, int]:
         """Each partition's "earliest" or "latest" offset, or its first from a time in milliseconds (else -1).
 
-        The latest stands before any open transaction, as the position of a reader does.
+        The latest that is `committed` stands before any open transaction, as the position of a reader does.
         """
         spec = OffsetSpec[when.upper()] if isinstance(when, str) else when
         request = {TopicPartition(*named(topics, number)): spec for number in partitions}
         with self._explained():
-            found = self._admin.list_partition_offsets(request, IsolationLevel.READ_COMMITTED)
+            level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
+            found = self._admin.list_partition_offsets(request, level)
         return {numbered(topics, *partition): found[partition].offset for partition in request}
 
     def commit(self, group: str, topics: Sequence[str], offsets: Mapping[int, int]) -> None:

@@ -1,14 +1,10 @@
 """How every kafka-python client connects."""
 
-import logging
 from typing import Any
 
 from stream_learn.streams.kafka import patches
 from stream_learn.streams.kafka.diagnosis import tls_context
 from stream_learn.streams.kafka.options import ClientOptions, Role
-
-# It logs every retry as an error, and its settings, passwords included, at debug level.
-logging.getLogger("kafka").propagate = False
 
 
 def python_config(servers: str, options: ClientOptions, role: Role) -> dict[str, Any]:

@@ -1,11 +1,9 @@
 """One pass over some partitions: from a position, in canonical order, with bounded buffers."""
 
-import gc
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 from stream_learn.base.errors import StreamLearnError
 from stream_learn.data.batch import Position
@@ -79,8 +77,7 @@ class Feed:
         if self.finished:
             return
         self._throttle()
-        with _collector_paused():
-            polled = self._reader.poll(seconds)
+        polled = self._reader.poll(seconds)
         for number, fetched in polled.messages.items():
             self._queues[number].receive(fetched)
         for number, offset in polled.reached.items():
@@ -130,19 +127,9 @@ class Feed:
             if number in self._stranded:
                 continue
             paused = number in self._paused
-            full = queue.wanted >= queue.limit or queue.bytes > (share // 2 if paused else share)
+            full = queue.wanted >= queue.limit or (
+                queue.bytes > (share // 2 if paused else share) and not queue.starved
+            )
             if full != paused:
                 (self._reader.pause if full else self._reader.resume)(number)
                 self._paused ^= {number}
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A poll makes and frees thousands of objects. Collecting in between would halve the speed of reading."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()

@@ -3,6 +3,8 @@
 A message that is older than one before it in its partition follows that one at once. So taking head after
 head equals a stable sort by (greatest timestamp so far in the partition, partition), done here on arrays.
 The order depends only on what is left to read, so a resumed run finds the same one.
+
+A message that is far ahead of the next one counts as that one's time, or it would hold its partition back.
 """
 
 import math
@@ -16,6 +18,7 @@ from stream_learn.base.arrays import Ints
 from stream_learn.streams.kafka.client import Fetched
 
 OVERHEAD_BYTES = 100  # what holding a message costs beside its value
+AHEAD = 86_400_000  # milliseconds
 
 
 @dataclass(frozen=True)
@@ -87,18 +90,30 @@ class Queue:
         return int(self.held.offsets[0]) if len(self.held) else self.wanted
 
     @property
+    def starved(self) -> bool:
+        """Whether it holds no message whose place in the order is known."""
+        return self.awaited and len(self.held) < 2
+
+    def times(self) -> Ints:
+        """The greatest time so far, for each held message whose place is known."""
+        own, following = self.held.timestamps, np.append(self.held.timestamps[1:], self.held.timestamps[-1])
+        return np.maximum.accumulate(np.where(own - following > AHEAD, following, own))[
+            : -self.awaited or None
+        ]
+
+    @property
     def bytes(self) -> int:
         return int(self.held.sizes.sum()) + OVERHEAD_BYTES * len(self.held)
 
 
 def take_ready(queues: Sequence[Queue]) -> Messages:
     """Take, in canonical order, every held message that no awaited message could come before."""
-    if any(queue.awaited and not len(queue.held) for queue in queues):
-        return NOTHING
-    queues = sorted((queue for queue in queues if len(queue.held)), key=lambda queue: queue.partition)
+    queues = sorted((it for it in queues if len(it.held) or it.awaited), key=lambda queue: queue.partition)
     if len(queues) <= 1:
         return Messages.joined([_take(queue, len(queue.held)) for queue in queues])
-    times = [np.maximum.accumulate(queue.held.timestamps) for queue in queues]
+    if any(queue.starved for queue in queues):
+        return NOTHING
+    times = [queue.times() for queue in queues]
     horizons = [
         (time[-1], queue.partition) for queue, time in zip(queues, times, strict=True) if queue.awaited
     ]

@@ -16,6 +16,13 @@ CLIENT_VARIABLE = ENVIRONMENT + "CLIENT"
 Role: TypeAlias = Literal["connection", "reader", "writer", "member"]
 
 
+class Secret(str):
+    """kafka-python logs its settings at debug level."""
+
+    def __repr__(self) -> str:
+        return "'...'"
+
+
 class Option(NamedTuple):
     python: str  # kafka-python's name for it
     kind: type | tuple[str, ...] = str  # its type, or its choices
@@ -26,11 +33,11 @@ OPTIONS = {
     "security.protocol": Option("security_protocol", ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")),
     "sasl.mechanism": Option("sasl_mechanism", ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")),
     "sasl.username": Option("sasl_plain_username"),
-    "sasl.password": Option("sasl_plain_password"),
+    "sasl.password": Option("sasl_plain_password", Secret),
     "ssl.ca.location": Option("ssl_cafile", Path),
     "ssl.certificate.location": Option("ssl_certfile", Path),
     "ssl.key.location": Option("ssl_keyfile", Path),
-    "ssl.key.password": Option("ssl_password"),
+    "ssl.key.password": Option("ssl_password", Secret),
     "ssl.endpoint.identification.algorithm": Option("ssl_check_hostname", ("https", "none")),
     "client.id": Option("client_id"),
     "socket.connection.setup.timeout.ms": Option("bootstrap_timeout_ms", int),
@@ -64,6 +71,7 @@ DEFAULTS = {
     "delivery.timeout.ms": 120_000,
     "session.timeout.ms": 45_000,
 }
+_LEAST_BYTES = 1000  # of confluent-kafka's largest message
 ALIASES = {option.python.replace("_", "."): name for name, option in OPTIONS.items()} | {
     "sasl.mechanisms": "sasl.mechanism",
     "compression.codec": "compression.type",
@@ -94,7 +102,8 @@ class ClientOptions:
             k: v for k, v in os.environ.items() if k.startswith(ENVIRONMENT) and k != CLIENT_VARIABLE
         }
         texts = {_name(key): str(value) for key, value in [*inherited.items(), *(given or {}).items()]}
-        self._values: dict[str, Any] = DEFAULTS | {k: _value(k, text) for k, text in texts.items() if text}
+        self._given = {name: _value(name, text) for name, text in texts.items() if text}
+        self._values: dict[str, Any] = DEFAULTS | self._given
         protocol = self.get("security.protocol") or ""
         self.tls, self.sasl = protocol.endswith("SSL"), protocol.startswith("SASL")
         if self.sasl:
@@ -108,17 +117,35 @@ class ClientOptions:
     def for_partitions(self, count: int) -> "ClientOptions":
         """These options, with each fetch shared out so that one round brings records of every partition."""
         share = min(self._values["fetch.max.bytes"] // max(count, 1), 4 << 20)
+        return self.with_defaults({"max.partition.fetch.bytes": max(share, 1)})
+
+    def within(self, limit: int) -> "ClientOptions":
+        """These options, with messages and batches that fit a topic's limit on their bytes."""
+        options, most = copy(self), min(self._values["message.max.bytes"], limit)
+        fitted = {"message.max.bytes": most, "batch.size": min(self._values["batch.size"], most * 9 // 10)}
+        options._values = self._values | fitted
+        return options
+
+    def with_defaults(self, defaults: Mapping[str, int]) -> "ClientOptions":
+        """These options, with other values for some that were not given."""
         options = copy(self)
-        options._values = {"max.partition.fetch.bytes": max(share, 1)} | self._values
+        options._values = self._values | {k: value for k, value in defaults.items() if k not in self._given}
         return options
 
     def for_confluent(self, role: Role) -> dict[str, Any]:
+        config = self._for(role)
+        if role == "reader":  # it asks that a fetch be no smaller, though a larger message still comes
+            config["message.max.bytes"] = min(max(config["fetch.max.bytes"], _LEAST_BYTES), 1 << 20)
+            config["fetch.max.bytes"] = max(config["fetch.max.bytes"], _LEAST_BYTES)
+        return config
+
+    def _for(self, role: Role) -> dict[str, Any]:
         return {
             name: value for name, value in self._values.items() if OPTIONS[name].role in (role, "connection")
         }
 
     def for_python(self, role: Role) -> dict[str, Any]:
-        config = {OPTIONS[name].python: value for name, value in self.for_confluent(role).items()}
+        config = {OPTIONS[name].python: value for name, value in self._for(role).items()}
         config["ssl_check_hostname"] = config.get("ssl_check_hostname") != "none"
         if config.get("compression_type") == "none":
             del config["compression_type"]
@@ -151,4 +178,4 @@ def _value(name: str, text: str) -> str | int:
         return int(text)
     if kind is Path and not os.path.isfile(text):  # noqa: PTH113 (Path.is_file may raise, quoting the value)
         raise InputError(f"The Kafka option {name} must be the path of a PEM file, and there is none there.")
-    return text
+    return Secret(text) if kind is Secret else text

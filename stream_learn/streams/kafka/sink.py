@@ -1,6 +1,7 @@
 """Writing messages to a topic."""
 
 import logging
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import lru_cache
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 UNCONFIRMED_BYTES = 32 << 20  # with this much under way, `send` waits for the broker
 OVERHEAD_BYTES = 500  # what a message under way costs beside its value
 QUIET_SECONDS = 5  # a longer wait for the broker is logged
+FOR_EVER = 2**31 - 1  # milliseconds: the most that the clients take
 
 _hash = lru_cache(maxsize=1 << 16)(murmur2)
 
@@ -27,11 +29,16 @@ class TopicSink:
     """Sends messages in order and once each, to a topic that is created if there is none.
 
     A key chooses the partition as it does in Java's client, and messages without one take turns.
-    An outage is waited out for `delivery.timeout.ms`. After a failed delivery nothing more is sent.
+    An outage is waited out for `delivery.timeout.ms`, or, given a `stop`, by default until that is set.
+    After a failed delivery nothing more is sent.
     """
 
     def __init__(
-        self, url: str, options: Mapping[str, str] | None = None, partitions: int | None = None
+        self,
+        url: str,
+        options: Mapping[str, str] | None = None,
+        partitions: int | None = None,
+        stop: threading.Event | None = None,
     ) -> None:
         self._address, checked, client = Address.parse(url), ClientOptions(options), chosen_client()
         servers, topic = self._address.servers, self._address.topic
@@ -39,8 +46,14 @@ class TopicSink:
             raise InputError("A topic needs at least one partition.")
         with closing(Cluster(servers, checked)) as cluster:
             self.partitions = cluster.ensure(topic, partitions).partitions
+            settings = cluster.settings(topic)
         if partitions not in (None, self.partitions):
             log.warning("The topic %r exists, and keeps its %d partition(s).", topic, self.partitions)
+        checked = checked.within(int(settings.get("max.message.bytes", 2**31)))
+        checked = checked.with_defaults({"delivery.timeout.ms": FOR_EVER} if stop else {})
+        self.largest: int = checked.get("message.max.bytes")  # bytes
+        self.trouble: str | None = None
+        self._compacted, self._stop = "compact" in settings.get("cleanup.policy", ""), stop
         self._writer = client.Writer(servers, checked, topic)
         self._turn = self._unconfirmed = 0
         self._closed = False
@@ -67,6 +80,11 @@ class TopicSink:
         self._check()
         nothing = [None] * len(values)
         keys, headers = keys or nothing, headers or nothing
+        if self._compacted and None in keys:
+            raise InputError(
+                f"{self._address} is compacted, so each message needs a key. A prediction's is its row's id "
+                "(--id), and a row's is --by. Give the rows one, or use a topic with cleanup.policy=delete."
+            )
         if partition is not None or self.partitions == 1:
             partitions = [partition or 0] * len(values)
         else:
@@ -84,8 +102,11 @@ class TopicSink:
         while not self._writer.flush(1):
             self._check()
             if (seconds := seconds + 1) == QUIET_SECONDS:
-                log.warning("Kafka has not yet confirmed what was sent to %s. Waiting for it.", self._address)
-        self._unconfirmed = 0
+                self.trouble = f"Kafka has not yet confirmed what was sent to {self._address}"
+                log.warning(f"{self.trouble}. Waiting for it.")
+            if seconds >= QUIET_SECONDS and self._stop and self._stop.is_set():
+                self._writer.failure = "it was still unconfirmed at the stop, and is sent again on resuming"
+        self._unconfirmed, self.trouble = 0, None
         self._check()
 
     def close(self) -> None:

@@ -102,9 +102,17 @@ class KafkaSource(Source):
             return 0
         return sum(max(0, end - position.get(p, (survey.first[p], 0))[0]) for p, end in survey.end.items())
 
+    @property
+    def away(self) -> str | None:
+        return self._watch.away if self._watch else None
+
+    @property
+    def blocked(self) -> int:
+        return self._watch.latest.blocked if self._watch and self._watch.latest else 0
+
     def commit(self, group: str, position: Position) -> None:
         """Show a position to lag tools, if the cluster takes it within seconds. No run resumes from it."""
-        if not (self._watch and self._watch.away):
+        if not self.away:
             self._committer.commit(group, position)
 
     def close(self) -> None:
@@ -170,8 +178,9 @@ class KafkaSource(Source):
             numbers += [numbered(self._topics, name, partition) for partition in range(topic.partitions)]
         if self._only is not None:
             numbers = [number for number in numbers if number in self._only or number >= LABEL_PARTITIONS]
+        written = self._cluster.offsets(self._topics, numbers, "latest", committed=False)
         first, end = (self._cluster.offsets(self._topics, numbers, when) for when in ("earliest", "latest"))
-        return Survey(begun, first, end)
+        return Survey(begun, first, end, sum(max(written[number] - end[number], 0) for number in numbers))
 
     def _check_id(self, name: str, topic_id: str) -> None:
         if self._ids.get(name, topic_id) != topic_id:

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from stream_learn.base.arrays import Ints
 from stream_learn.data.batch import Batch, Places, Position
 from stream_learn.data.messages import decode_all
 from stream_learn.streams.kafka.merge import OVERHEAD_BYTES, Messages
@@ -21,24 +21,14 @@ def unpack(messages: Messages, start: Position, stop: Position, keys: bool) -> I
     pieces = np.cumsum(messages.sizes + OVERHEAD_BYTES) // BATCH_BYTES
     cuts = np.flatnonzero(pieces[1:] != pieces[:-1]) + 1
     for first, last in pairwise([0, *cuts, len(messages)] if len(messages) else []):
-        for batch, counts in decode_all(messages.values[first:last].tolist()):
-            decoded = messages[first : first + len(counts)]
-            first += len(counts)
-            batch = replace(batch, places=_places(decoded, counts))
-            batch = _keyed(batch, decoded, counts) if keys else batch
+        for batch in decode_all(messages.values[first:last].tolist()):
+            own, at = first + batch.places.offset, batch.places
+            places = Places(
+                messages.partitions[own], messages.offsets[own], at.row, at.last, messages.timestamps[own]
+            )
+            batch = _keyed(batch, messages.keys[first:last]) if keys and len(batch) else batch
             batch.columns.pop(KEY_COLUMN, None)
-            yield _trimmed(batch, start, stop)
-
-
-def _places(messages: Messages, counts: Ints) -> Places:
-    row = np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
-    return Places(
-        messages.partitions.repeat(counts),
-        messages.offsets.repeat(counts),
-        row,
-        row + 1 == counts.repeat(counts),
-        messages.timestamps.repeat(counts),
-    )
+            yield _trimmed(replace(batch, places=places), start, stop)
 
 
 def key_texts(keys: Iterable[bytes | None]) -> pa.Array:
@@ -48,9 +38,10 @@ def key_texts(keys: Iterable[bytes | None]) -> pa.Array:
     )
 
 
-def _keyed(batch: Batch, messages: Messages, counts: Ints) -> Batch:
+def _keyed(batch: Batch, sent: NDArray[np.object_]) -> Batch:
     """Give each row its message's key, unless a packed message has brought one for the row."""
-    keys = key_texts(messages.keys).take(np.arange(len(counts)).repeat(counts))
+    index = batch.places.offset
+    keys = key_texts(sent[index[0] : index[-1] + 1]).take(index - index[0])
     if KEY_COLUMN in batch.columns:
         keys = batch.columns[KEY_COLUMN].cast(pa.string()).fill_null(keys)
     return replace(batch, envelope=batch.envelope | {"key": keys})

@@ -21,6 +21,7 @@ class Survey(NamedTuple):
     begun: float  # on the monotonic clock
     first: dict[int, int]
     end: dict[int, int]
+    blocked: int = 0  # offsets past the ends, behind open transactions
 
 
 class Watch:
@@ -28,7 +29,7 @@ class Watch:
 
     def __init__(self, survey: Callable[[], Survey]) -> None:
         self.latest: Survey | None = None
-        self.away = False
+        self.away: str | None = None  # why Kafka does not answer
         self._survey = survey
         self._expires = 0.0
         self._failure: Exception | None = None
@@ -74,12 +75,12 @@ class Watch:
                 self._expires = 0.0
                 if not (self.away or self._closed) and time.monotonic() - begun > QUIET:
                     log.warning("%s Waiting for it to come back.", error)
-                    self.away = True
+                    self.away = str(error)
                 time.sleep(backoff)
                 backoff = min(2 * backoff, INTERVAL)
             else:
                 if self.away:
                     log.warning("Kafka is back after %.0f s.", time.monotonic() - begun)
-                    self.away = False
+                    self.away = None
                 return survey
         return None

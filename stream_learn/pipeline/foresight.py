@@ -1,0 +1,51 @@
+"""The task, where the first labels are all alike: 0 may begin clicks or amounts, and a word be a stopgap."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+from msgspec import structs
+
+from stream_learn.base.errors import InputError
+from stream_learn.data import values
+from stream_learn.data.batch import Batch
+from stream_learn.data.schema import HEAD, Schema, infer
+from stream_learn.data.schema.labels import label_cells
+from stream_learn.pipeline.settings import Options
+from stream_learn.streams.source import Source
+
+_MOST_CELLS = 2**23  # that are held while looking
+
+
+def looking_ahead(
+    head: Batch, batches: Iterator[Batch], options: Options, source: Source
+) -> tuple[Options, Iterator[Batch]]:
+    """The options, by the first label that differs among those already there, and the same batches."""
+    columns = options.columns
+    if columns.task or columns.positive or len(head) < HEAD:
+        return options, batches
+    schema = infer(head, structs.replace(columns, task="classification", decimal=columns.decimal or "."))
+    if len(seen := _labels(head, schema)) != 1 or schema.target in schema.options.categorical:
+        return options, batches
+    taken, cells, others = [], 0, list[str]()
+    for batch in batches:
+        taken.append(batch)
+        cells += len(batch) * (len(batch.columns) + 4)
+        others = [label for label in _labels(batch, schema) if label not in seen]
+        if others or cells > _MOST_CELLS or not (len(batch) or source.lag()):
+            break
+    if others and values.kind_of(others[0]) == "number" and others[0] not in ("0", "1", "-1"):
+        if values.kind_of(seen[0]) != "number":
+            raise InputError(
+                f"The first labels in {schema.target!r} are all {seen[0]!r}, and numbers follow. If that "
+                "word means no label, pass it to --missing. If they are classes, pass --task classification."
+            )
+        options = replace(options, columns=structs.replace(columns, task="regression"))
+    return options, chain(taken, batches)
+
+
+def _labels(batch: Batch, schema: Schema) -> list[str]:
+    """The distinct ones, in order."""
+    found = schema.levels(label_cells(batch, schema.target))
+    return list(found.names.take(np.unique(found.codes[found.codes >= 0])).to_pylist())

@@ -1,0 +1,157 @@
+"""One face for whatever has been stored: a run, the partitions of a group, or a fitted model."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from msgspec import structs
+
+from stream_learn.base.errors import InputError
+from stream_learn.data.batch import Batch
+from stream_learn.data.prediction import Prediction
+from stream_learn.data.rows import Rows
+from stream_learn.data.schema import names
+from stream_learn.encoding.features import Features
+from stream_learn.engine.ensemble import Ensemble
+from stream_learn.pipeline import tables
+from stream_learn.runs import find
+from stream_learn.runs.format import Snapshot
+from stream_learn.runs.run import Run
+
+log = logging.getLogger(__name__)
+
+_MOST_WARNINGS = 10
+
+
+class Stored:
+    """Predicting changes nothing in it. The kernels have scratch space, so threads take turns at them."""
+
+    features: list[Features]  # of each partition
+
+    def __init__(
+        self,
+        found: Sequence[tuple[Path, Snapshot]],
+        name: str | None,
+        threshold: float | None,
+        allow_pickle: bool,
+        fresh: bool,
+    ) -> None:
+        if threshold is not None and not 0 < threshold < 1:
+            raise InputError("--threshold is a probability between 0 and 1.")
+        fitted = found[0][1].manifest["kind"] == "fitted"
+        self.runs = [
+            Run.restore(*find.of_run(*it), allow_pickle=allow_pickle).settled() for it in found if not fitted
+        ]
+        model_names = self._from_fitted(found[0][1]) if fitted else self._from_runs(fresh)
+        self.name = name or model_names[-1]
+        if self.name not in model_names:
+            batch = (
+                "" if fitted else " The batch models of compare are files in the run's folder, under batch."
+            )
+            raise InputError(f"There is no model {name!r} here. Choose from {', '.join(model_names)}.{batch}")
+        if threshold and self.inputs.schema.task == "regression":
+            raise InputError("--threshold chooses between two classes, and this model is a regression.")
+        for warning in {run.engine.shortfall(self.name, fresh=fresh) for run in self.runs} - {None}:
+            log.warning(warning)
+        self.schema, self._threshold = self.inputs.schema, threshold or self._own_threshold
+        self._turn, self._warned = threading.Lock(), set[str]()
+        options, lags = self.schema.options, self.features[0].lags
+        self.lags = [str(lag) for lag in lags.lags] if lags else []  # a row may bring these itself
+        if options.columns:
+            self.schema.options = structs.replace(options, columns=(*options.columns, *self.lags))
+
+    def _from_fitted(self, snapshot: Snapshot) -> list[str]:
+        from stream_learn.pipeline.fitting import BatchModel, with_keys
+
+        model = BatchModel.restore(snapshot)
+        self.inputs, self.source, self._own_threshold = model.inputs, model.source, model.threshold
+        self.features, levels = (
+            [model.features],
+            {name: set(met) for name, met in model.fitted.levels.items()},
+        )
+        self._predict = lambda rows: model.fitted.predict(with_keys(rows, model.inputs))
+        self._knows = lambda column, level: column not in levels or level in levels[column]
+        self.classes, self._singled = model.fitted.classes or (), model.inputs.schema.positive is not None
+        return [model.fitted.report["model"]]
+
+    def _from_runs(self, fresh: bool) -> list[str]:
+        first, ensemble = self.runs[0], Ensemble([run.engine for run in self.runs])
+        recipe = first.engine.recipe
+        self.inputs, self.source, self._own_threshold = recipe.inputs, first.cursor.source, recipe.threshold
+        self.features = [run.engine.features for run in self.runs]
+        for run in self.runs[1:]:
+            self.inputs.schema.columns = run.engine.schema.columns | self.inputs.schema.columns
+        fresh = fresh or first.version == 1  # which had no other mix
+        self._predict = lambda rows: ensemble.predict(rows, fresh=fresh)[self.name]
+        self.classes, self._singled, self._knows = ensemble.classes, ensemble.singles_out, ensemble.knows
+        return ensemble.names
+
+    def read(self, batch: Batch) -> Rows:
+        """Away from Kafka, a row gives its key in a column `@key`."""
+        if names.KAFKA_KEY in batch.columns:
+            batch = replace(batch, envelope=batch.envelope | {"key": batch.columns[names.KAFKA_KEY]})
+        return self.schema.read(batch, grow=False)
+
+    def predict(self, rows: Rows, past: Sequence[Features] | None = None) -> Prediction:
+        """With a copy of the `features` as their `past`, rows follow each other. Else each is the next."""
+        with self._turn:
+            derived = [it.derive(rows, advance=past is not None) for it in past or self.features]
+            prediction = self._predict(self._of_owners(derived))
+        if prediction.clipped is not None and prediction.clipped.any():
+            self.warn("Some numbers lie far outside all that was learnt, and are taken as nearer ones.")
+        return prediction
+
+    def _of_owners(self, derived: list[Rows]) -> Rows:
+        """Under `--group`, a key's lags are with the partition that has seen the key."""
+        if len(derived) == 1 or (keys := derived[0].keys) is None:
+            return derived[0]
+        owned = (
+            np.argmax([it.keys.find(keys).seats >= 0 for it in self.features], axis=0),
+            np.arange(len(keys)),
+        )
+        numbers = {name: np.array([it.numbers[name] for it in derived])[owned] for name in derived[0].numbers}
+        return replace(derived[0], numbers=numbers)
+
+    def unknown_levels(self, rows: Rows, *, warn: bool) -> list[tuple[int, str, str]]:
+        """Each row, column and level that the model has never met, which may be misspelt."""
+        by, found = self.schema.options.by, []
+        columns = {name: levels for name, levels in rows.categories.items() if name in self.schema.columns}
+        for name, levels in (columns | ({by: rows.keys} if by and rows.keys else {})).items():
+            listed = levels.names.to_pylist()
+            new = np.array([*(not self._knows(name, level) for level in listed), False])[levels.codes]
+            found += [(row, name, listed[levels.codes[row]]) for row in np.flatnonzero(new).tolist()]
+            if warn and new.any():
+                self.warn(f"The model has never met {found[-1][2]!r} in {name!r}. Is it misspelt?", name)
+        return found
+
+    def columns(self, prediction: Prediction) -> dict[str, pa.Array]:
+        if prediction.classes is None:
+            columns = {
+                "prediction": prediction.values[:, 0],
+                "lower": prediction.lower,
+                "upper": prediction.upper,
+            }
+            return {name: tables.numbers(column) for name, column in columns.items() if column is not None}
+        positive = self.schema.positive_of(self.classes) if self.classes[1:] else 0
+        singled = self._singled or self._threshold != 0.5
+        chosen, probability = tables.decisions(
+            prediction.values, len(self.classes) == 2, positive, self._threshold, singled
+        )
+        each = {
+            f"probability_{name}": tables.numbers(prediction.values[:, k])
+            for k, name in enumerate(self.classes)
+        }
+        return {
+            "prediction": tables.named(chosen, self.classes),
+            "probability": tables.numbers(probability),
+        } | each
+
+    def warn(self, text: str, topic: str | None = None) -> None:
+        """Once for each text or `topic`."""
+        if (topic or text) not in self._warned and len(self._warned) < _MOST_WARNINGS:
+            self._warned.add(topic or text)
+            log.warning(text + " Further warnings are left out." * (len(self._warned) == _MOST_WARNINGS))
