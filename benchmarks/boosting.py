@@ -61,8 +61,11 @@ def refitted(table, X, y, delay):
 
 def river_forest(table, X, y):
     words = list(X.select_dtypes("category"))
-    kind = forest.ARFRegressor if table["task"] == "regression" else forest.ARFClassifier
-    model, said = kind(seed=0, nominal_attributes=words), []
+    if table["task"] == "regression":  # its linear leaves take no words
+        model = forest.ARFRegressor(seed=0, nominal_attributes=words, leaf_prediction="mean")
+    else:
+        model = forest.ARFClassifier(seed=0, nominal_attributes=words)
+    said = []
     for x, label in zip(X[:FOREST_ROWS].to_dict("records"), y.tolist(), strict=False):
         x = {name: value for name, value in x.items() if value == value}
         said.append(model.predict_one(x))
