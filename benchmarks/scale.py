@@ -19,11 +19,11 @@ WRITE = """if True:
     write_csv(generated(sys.argv[1]).round(6), sys.argv[2])"""
 
 
-def measured(source):
+def measured(source, *flags):
     """Seconds, and the peak of resident memory."""
     with tempfile.TemporaryDirectory() as run:
         began, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen([*COMMAND, "learn", source, "--until-end", "--out", run], **quiet)
+        process = subprocess.Popen([*COMMAND, "learn", source, "--until-end", "--out", run, *flags], **quiet)
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0
         return f"{time.perf_counter() - began:.1f} s", f"{usage.ru_maxrss * 1024 / 1e6:.0f} MB"

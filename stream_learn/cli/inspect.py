@@ -8,7 +8,7 @@ import typer
 
 from stream_learn.cli.flags import AllowPickle, Json
 from stream_learn.cli.learn import counts
-from stream_learn.cli.terminal import say, say_json, score_table, table
+from stream_learn.cli.terminal import challenger_table, say, say_json, score_table, table
 from stream_learn.pipeline.settings import flag_of
 from stream_learn.web.wording import importance_rows, size, weight_rows
 
@@ -38,6 +38,9 @@ def command(
 def _sections(found: dict[str, Any], top: int) -> Iterator[str]:
     yield table(["run", ""], ([name, fact] for name, fact in _facts(found).items() if fact))
     yield score_table(found["scores"])
+    yield from challenger_table(found)
+    for column, words in found.get("words", {}).items():
+        yield table([f"word in {column}", "weight"], words.items())
     if leads := found["leads"]:
         yield table(
             ["model", "led by", "share"], ([name, it["leader"], it["share"]] for name, it in leads.items())

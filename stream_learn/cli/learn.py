@@ -10,7 +10,7 @@ from stream_learn.base.errors import InputError
 from stream_learn.cli.flags import Json, with_flags
 from stream_learn.cli.progress import showing_progress
 from stream_learn.cli.startup import importing_quickly
-from stream_learn.cli.terminal import say, say_json, score_table
+from stream_learn.cli.terminal import challenger_table, say, say_json, score_table
 from stream_learn.pipeline.settings import GROUPS, Options, key_of
 from stream_learn.pipeline.signals import stop_on_signals
 
@@ -44,7 +44,12 @@ def command(
         positive = f" The positive class is {summary['positive']}." if "positive" in summary else ""
         say(counts(summary) + positive)
         if summary["position"] or summary["rows"]:
-            say("", score_table(summary["scores"]), "", f"Run: {summary['run']}")
+            say(
+                "",
+                "\n\n".join(
+                    [score_table(summary["scores"]), *challenger_table(summary), f"Run: {summary['run']}"]
+                ),
+            )
 
 
 def counts(summary: dict[str, Any]) -> str:

@@ -81,6 +81,12 @@ def _cell(value: str | float | None) -> str:
     )
 
 
+def challenger_table(summary: Mapping[str, Any]) -> list[str]:
+    found = summary.get("challengers", {})
+    header = ["challenger", *next(iter(found.values()), ())]
+    return [table(header, ([name, *figures.values()] for name, figures in found.items()))] if found else []
+
+
 def score_table(scores: Mapping[str, Mapping[str, float | None]]) -> str:
     measures = list(dict.fromkeys(measure for figures in scores.values() for measure in figures))
     return table(

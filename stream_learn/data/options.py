@@ -31,6 +31,7 @@ class ColumnOptions(Struct, frozen=True, kw_only=True):
     time: Annotated[str | None, about("The column of event times.", "COL")] = None
     by: Annotated[str | None, about("Give each key its own weights and lags.", "COL|@key")] = None
     numeric: Annotated[tuple[str, ...], about("Read these columns as numbers.", "A,B")] = ()
+    text: Annotated[tuple[str, ...], about("Read these columns as words.", "A,B")] = ()
     decimal: Annotated[Literal[".", ","] | None, about("The decimal mark, which settles 1,234.")] = None
     dates: Annotated[Literal["dmy", "mdy"] | None, about("The order that settles 01/02/2024.")] = None
     timezone: Annotated[str | None, about("The zone whose hours and weekdays count.", "NAME")] = None
@@ -57,5 +58,5 @@ class FileReading(FileOptions, frozen=True, kw_only=True):
     @classmethod
     def of(cls, files: FileOptions, columns: ColumnOptions) -> "FileReading":
         classes = columns.target if columns.task == "classification" else None
-        words = (*columns.categorical, *filter(None, (columns.id, columns.by, classes)))
+        words = (*columns.categorical, *columns.text, *filter(None, (columns.id, columns.by, classes)))
         return cls(**structs.asdict(files), decimal=columns.decimal, words=words)

@@ -39,6 +39,26 @@ class Levels:
 
 
 @dataclass(frozen=True)
+class Bags:
+    """Each row's distinct words: those from `bounds[row]` up to `bounds[row + 1]`."""
+
+    bounds: Ints
+    words: Levels
+
+    def __getitem__(self, rows: slice | Ints) -> "Bags":
+        starts, sizes = self.bounds[:-1][rows], np.diff(self.bounds)[rows]
+        bounds = np.concatenate([[0], np.cumsum(sizes)])
+        return Bags(bounds, self.words[np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(sizes)])
+
+    def beside(self, other: "Bags") -> "Bags":
+        """Each row's words here, and then there."""
+        words = Levels.of(pa.concat_arrays([self.words.text(), other.words.text()]))
+        both = Bags(np.concatenate([self.bounds, self.bounds[-1] + other.bounds[1:]]), words)
+        paired = both[np.arange(len(both.bounds) - 1).reshape(2, -1).T.ravel()]
+        return Bags(paired.bounds[::2], paired.words)
+
+
+@dataclass(frozen=True)
 class Rows:
     """Normalised rows, one for each record of a batch. A column that is not here is missing in every row."""
 
@@ -50,6 +70,8 @@ class Rows:
     time: Floats | None = None  # `--time`, in seconds since 1970
     keys: Levels | None = None  # `--by`
     label_time: Floats | None = None  # `--label-time`, likewise
+    bags: dict[str, Bags] = field(default_factory=dict)
+    groups: dict[str, Levels] = field(default_factory=dict)  # the keys of windows
     seats: Levels | None = None  # where the keys' own weights are: see `encoding/keys.py`
     tenures: Ints | None = None
     offered: Floats | None = None  # the weights as they were sent, also of rows that have no label yet
@@ -60,7 +82,7 @@ class Rows:
         return len(self.weight)
 
     def __getitem__(self, rows: slice | Ints) -> "Rows":
-        """Some of the rows. The fields after `label_time` stay behind."""
+        """Some of the rows. The fields after `groups` stay behind."""
         return Rows(
             self.y[rows],
             self.weight[rows],
@@ -70,6 +92,8 @@ class Rows:
             None if self.time is None else self.time[rows],
             None if self.keys is None else self.keys[rows],
             None if self.label_time is None else self.label_time[rows],
+            {name: column[rows] for name, column in self.bags.items()},
+            {name: column[rows] for name, column in self.groups.items()},
         )
 
     def insist(self, outcome: str = "") -> None:

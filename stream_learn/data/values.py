@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_learn.data import times
 
-Kind: TypeAlias = Literal["number", "category", "time"]
+Kind: TypeAlias = Literal["number", "category", "time", "text"]
 Mark: TypeAlias = Literal[".", ","]
 
 SHEET_ERRORS = (

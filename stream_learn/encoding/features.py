@@ -1,4 +1,4 @@
-"""Derived columns: expressions, crosses of categories, and lags."""
+"""Derived columns: expressions, crosses of categories, lags and windows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_learn.base.arrays import Arrays
+from stream_learn.base.arrays import Arrays, nested, section
 from stream_learn.base.errors import InputError
-from stream_learn.data.expression import Column, Expression, Lag, parse_many
+from stream_learn.data.expression import Column, Expression, Lag, Window, parse_many
 from stream_learn.data.rows import Levels, Rows
-from stream_learn.data.schema import Schema
+from stream_learn.data.schema import Schema, names
 from stream_learn.encoding.keys import Keys, Seated
 from stream_learn.encoding.lags import Lags
+from stream_learn.encoding.windows.windows import Told, Windows
 
 
 class Features:
@@ -39,8 +40,14 @@ class Features:
         most_keys = max_keys if schema.options.by else 1
         self.lags = Lags(lags, schema.target, self._categories, delay, most_keys) if lags else None
         self._categories |= {str(lag) for lag in lags if lag.column in self._categories}
+        windows = list(dict.fromkeys(it for expression in self.expressions for it in expression.windows))
+        self.windows = Windows(windows, schema, delay) if windows else None
+        self.pasts = [past for past in (self.lags, self.windows) if past]
+        self.of_the_past = list(
+            map(str, [*lags, *windows])
+        )  # a row that is asked about may bring these itself
 
-    def derive(self, rows: Rows, *, advance: bool = True) -> Rows:
+    def derive(self, rows: Rows, *, advance: bool = True, told: Told | None = None) -> Rows:
         """Without `advance`, each row is taken as the next one, and nothing is remembered."""
         seated = Seated(np.zeros(len(rows), np.int64), np.zeros(0, np.int64), np.zeros(len(rows), np.bool_))
         if rows.keys is not None:
@@ -51,6 +58,8 @@ class Features:
         rows = replace(rows, numbers=dict(rows.numbers), categories=dict(rows.categories))
         if self.lags:
             self.lags.add_columns(rows, seated, advance)
+        if self.windows:
+            self.windows.add_columns(rows, advance, told)
         for expression in self.expressions:
             factors = [_column_name(factor) for factor in expression.factors()]
             if not self._categories.issuperset(factors):
@@ -58,7 +67,7 @@ class Features:
             elif len(factors) > 1 and rows.categories.keys() >= set(factors):
                 texts = (rows.categories[name].text() for name in factors)
                 rows.categories[str(expression)] = Levels.of(pc.binary_join_element_wise(*texts, "*"))
-        for name in {*self._hidden, *map(str, self.lags.lags if self.lags else ())} - set(self.names):
+        for name in {*self._hidden, *self.of_the_past} - set(self.names):
             rows.numbers.pop(name, None)
             rows.categories.pop(name, None)
         return rows
@@ -82,12 +91,19 @@ class Features:
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         levels, arrays = self.lags.dump() if self.lags else ({}, {})
-        return self.keys.dump() | {"levels": levels}, arrays
+        names = self.keys.dump() | {"levels": levels, "lagged": self.lags and self.lags.columns}
+        if self.windows:
+            names["windows"], own = self.windows.dump()
+            arrays = arrays | nested(windows=own)
+        return names, arrays
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
+        """Take up a `dump`, which may be of other expressions."""
         self.keys.restore(names)
-        if self.lags:
-            self.lags.restore(names["levels"], arrays)
+        if self.lags and "rings" in arrays:
+            self.lags.restore(names["levels"], arrays, names.get("lagged") or self.lags.columns)
+        if self.windows and "windows" in names:
+            self.windows.restore(names["windows"], section(arrays, "windows"))
 
 
 def checked(texts: Sequence[str], schema: Schema) -> list[str]:
@@ -99,13 +115,34 @@ def checked(texts: Sequence[str], schema: Schema) -> list[str]:
             if isinstance(node.by, str) and schema.options.time is None:
                 raise InputError(f"{node} needs each row's time. Name its column with --time.")
             return Lag(resolve(node.column), node.by)
+        if isinstance(node, Window):
+            return window(node)
         if isinstance(node, Column) and resolve(node.name) == schema.target:
-            raise InputError(f"A feature cannot use the target {schema.target!r}. Use a lag of it instead.")
+            raise InputError(f"A feature cannot use the target {schema.target!r}. Use a lag or window of it.")
         return Column(resolve(node.name)) if isinstance(node, Column) else node
+
+    def window(node: Window) -> Window:
+        if not isinstance(node.span, int) and schema.options.time is None:
+            raise InputError(f"{node} needs each row's time. Name its column with --time.")
+        of, by = (
+            node.argument,
+            node.by and (names.find(node.by, {*categories, *schema.keyed}) or resolve(node.by)),
+        )
+        if isinstance(of, Column) and resolve(of.name) == schema.target:
+            of = Column(schema.target)
+        elif of and (mixed := sorted((of := of.substitute(respell)).columns & categories)):
+            raise InputError(
+                f'In {node}, {mixed[0]!r} is a category. Count one level: {mixed[0]} == "LEVEL".'
+            )
+        if by == schema.target:
+            raise InputError(f"{node} is by the target, which would leak it.")
+        return Window(node.function, of, node.span, by)
 
     def resolve(name: str) -> str:
         known = name in categories or name in done or "=" in name  # the last is one level's indicator
         name = name if known else schema.resolve(name)
+        if name in schema.columns and schema.columns[name].kind == "text":
+            raise InputError(f"{name!r} holds text, which no feature can use. --categorical reads it whole.")
         if name in schema.columns and schema.columns[name].kind == "time":
             raise InputError(f'{name!r} holds times. In a feature, use a part such as col["{name}.hour"].')
         return name
@@ -113,8 +150,9 @@ def checked(texts: Sequence[str], schema: Schema) -> list[str]:
     for text in texts:
         for expression in parse_many(text):
             expression = expression.substitute(respell)
+            own = {_source(node) for node in expression.nodes() if isinstance(node, Column | Lag)}
             crossed = all(_source(factor) in categories for factor in expression.factors())
-            if not crossed and (mixed := sorted(expression.columns & categories)):
+            if not crossed and (mixed := sorted(own & categories)):
                 raise InputError(
                     f"In the feature {text!r}, {mixed[0]!r} is a category, which can only be crossed with "
                     f'another. Use one level, as col["{mixed[0]}=LEVEL"], or give each its weights with --by.'

@@ -19,7 +19,7 @@ MAX_CELLS = 1 << 27
 """Values kept over all keys. Lags that need more are refused."""
 
 DISORDERED = (
-    "The column of --time runs far backwards, which spoils late labels and lags by duration. "
+    "The column of --time runs far backwards, which spoils late labels, windows and lags by duration. "
     "Sort the rows by time, and look for a mistyped date."
 )
 
@@ -40,22 +40,22 @@ class Lags:
         self, lags: Sequence[Lag], target: str, categories: set[str], delay: int | float, max_keys: int
     ) -> None:
         self.lags, self._target = list(lags), target
-        self._columns = sorted({lag.column for lag in lags})
-        self.levels = {name: Vocabulary(_MAX_LEVELS) for name in self._columns if name in categories}
+        self.columns = sorted({lag.column for lag in lags})
+        self.levels = {name: Vocabulary(_MAX_LEVELS) for name in self.columns if name in categories}
         held = (delay, 0.0) if isinstance(delay, int) else (0, delay)
         self._taps = np.zeros(len(lags), _TAP)
         self.too_short: list[Lag] = []  # those that reach for a label which is still held back
         for i, lag in enumerate(lags):
             reach = (lag.by, 0.0) if isinstance(lag.by, int) else (0, seconds(lag.by))
             self._taps[i] = (
-                self._columns.index(lag.column),
+                self.columns.index(lag.column),
                 *reach,
                 *(held if lag.column == target else (0, 0)),
             )
             if 0 < reach[0] < self._taps[i]["held_rows"] or 0 < reach[1] < self._taps[i]["held_seconds"]:
                 self.too_short.append(lag)
         depth = int(self._taps["rows"].max(initial=1))
-        if depth * capacity(max_keys) * (_VALUES + len(self._columns)) > MAX_CELLS:
+        if depth * capacity(max_keys) * (_VALUES + len(self.columns)) > MAX_CELLS:
             raise InputError(
                 f"A lag of {depth:,} rows needs too much memory. Shorten it, or lower --max-keys."
             )
@@ -69,7 +69,7 @@ class Lags:
         return bool((self._behind > reaches[reaches > 0]).any())
 
     def clear(self) -> None:
-        self.rings = np.zeros((1, int(self._taps["rows"].max(initial=1)), _VALUES + len(self._columns)))
+        self.rings = np.zeros((1, int(self._taps["rows"].max(initial=1)), _VALUES + len(self.columns)))
         self.counts = np.zeros(1, np.int64)
         self.seen = np.zeros(1, np.int64)
 
@@ -84,7 +84,7 @@ class Lags:
         Without `advance`, a row may bring a lag's value itself, in a column of that name.
         """
         keys, _, takes_over = seated
-        values = np.array([self._values(rows, name, advance) for name in self._columns])
+        values = np.array([self._values(rows, name, advance) for name in self.columns])
         times = np.full(len(rows), np.nan) if rows.time is None else rows.time
         found = np.full((len(self.lags), len(rows)), np.nan)
         seats, done = capacity(max(int(keys.max(initial=0)) + 1, len(self.rings))), 0
@@ -122,9 +122,30 @@ class Lags:
         names = {name: vocabulary.names for name, vocabulary in self.levels.items()}
         return names, {"rings": self.rings, "counts": self.counts, "seen": self.seen}
 
-    def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
-        self.levels = {name: Vocabulary(_MAX_LEVELS, levels) for name, levels in names.items()}
-        self.rings, self.counts, self.seen = arrays["rings"], arrays["counts"], arrays["seen"]
+    def restore(self, names: dict[str, Any], arrays: Arrays, columns: list[str]) -> None:
+        """The dump is of these `columns`. What it lacks, of columns or of depth, is missing."""
+        self.levels |= {
+            name: Vocabulary(_MAX_LEVELS, names[name]) for name in names.keys() & self.levels.keys()
+        }
+        rings, depth, self.counts, self.seen = (
+            arrays["rings"],
+            self.rings.shape[1],
+            arrays["counts"],
+            arrays["seen"],
+        )
+        if columns != self.columns or rings.shape[1] < depth:
+            old, kept = rings, rings.shape[1]
+            rings = np.full((len(old), max(depth, kept), self.rings.shape[2]), np.nan)
+            rings[:, :, _TIME], keys = -np.inf, np.arange(len(old))[:, None]
+            numbers = self.counts[:, None] - np.arange(1, kept + 1)
+            fields = [
+                (_VALUES + self.columns.index(it), _VALUES + columns.index(it))
+                for it in self.columns
+                if it in columns
+            ]
+            for to, source in [(_TIME, _TIME), (_INDEX, _INDEX), *fields]:
+                rings[keys, numbers % rings.shape[1], to] = old[keys, numbers % kept, source]
+        self.rings = rings
 
 
 @inlined

@@ -22,22 +22,25 @@ _NONE = -1
 
 
 class _Cells(NamedTuple):
-    """A batch's values, with its features numbered: numeric columns first, then every column's levels."""
+    """A batch's values, with its features numbered: numeric columns first, then levels and words."""
 
     numbers: Floats  # [column, row]
     codes: Ints  # [column, row]: the level's feature, or negative
     columns: Floats  # [column]: its code
     keys: Ints  # [row]: the `--by` key's feature, or negative
+    bounds: Ints  # [bag, row]: where its words begin
+    words: Ints  # their features
+    bags: Floats  # [bag]: its code
     hashes: Ints  # [feature]
     known: Ints  # [feature], scratch: its slot, once that has been looked up
     present: Ints  # scratch: the feature behind each entry of a row
 
 
 class Slots:
-    """A number has one slot, and a category one for each level.
+    """A number has one slot, and a category one for each level, and a text one for each word.
 
     A slot is added at the first learnt row that has it: numbers, then categories, each in name order.
-    With `by`, every entry of a row gets a twin, whose slot belongs to the row's key alone.
+    With `by`, every entry but the words gets a twin, whose slot belongs to the row's key alone.
     """
 
     def __init__(self, cap: int, by: str | None) -> None:
@@ -65,7 +68,7 @@ class Slots:
         """Lay the rows out as entries. Those marked in `grows` may add slots."""
         cells, levels = self._gather(rows)
         width = (1 + len(cells.numbers) + len(cells.codes)) * (2 if self.by else 1)
-        encoded = Encoded(np.zeros(len(rows), ROW), np.empty(len(rows) * width, ENTRY))
+        encoded = Encoded(np.zeros(len(rows), ROW), np.empty(len(rows) * width + len(cells.words), ENTRY))
         encoded.rows["y"], encoded.rows["given"] = labels, rows.weight
         if rows.tenures is not None:
             encoded.rows["tenure"] = rows.tenures
@@ -84,9 +87,10 @@ class Slots:
             self.names.append("*".join(name(feature) for feature in features if feature != _NONE))
             if len(self.names) == self.cap:
                 self.taken = np.zeros(len(self) - self.cap, np.bool_)
-                log.warning(
+                log.log(
+                    logging.INFO if rows.bags else logging.WARNING,  # words always outgrow it
                     f"{self.cap:,} features have slots of their own, which is the cap (--max-features). "
-                    f"Further ones share {self.cap * (SPREAD - 1):,} slots by hashing."
+                    f"Further ones share {self.cap * (SPREAD - 1):,} slots by hashing.",
                 )
         encoded = Encoded(encoded.rows, encoded.entries[: encoded.rows["stop"][-1] if len(rows) else 0])
         if len(self.names) == self.cap:
@@ -106,11 +110,22 @@ class Slots:
             np.add(column.codes, first, out=features, where=column.codes >= 0)
             levels.append((first, f"{name}=", column.names))
             hashes.append(hashing.hash_names(column.names, f"{name}="))
+        bounds, words = np.zeros((len(rows.bags), len(rows) + 1), np.int64), [np.zeros(0, np.int32)]
+        for (name, bags), own_bounds in zip(sorted(rows.bags.items()), bounds, strict=True):
+            first, column = levels[-1][0] + len(hashes[-1]), _in_use(bags.words)
+            own_bounds[:] = bags.bounds + sum(map(len, words))
+            words.append((column.codes + first).astype(np.int32))
+            levels.append((first, f"{name}=", column.names))
+            hashes.append(hashing.hash_names(column.names, f"{name}="))
         numbers = np.array([rows.numbers[name] for name in numeric]).reshape(len(numeric), len(rows))
         features = np.concatenate(hashes)
         scratch = np.full(len(features), _NONE), np.full(len(numbers) + len(codes), _NONE)
-        own = np.array([column_code(name) for name in sorted(rows.categories)], np.float64)
-        return _Cells(numbers, codes[:-1], own, codes[-1], features, *scratch), levels
+        own, bag_codes = (
+            np.array(list(map(column_code, sorted(it))), np.float64) for it in (rows.categories, rows.bags)
+        )
+        return _Cells(
+            numbers, codes[:-1], own, codes[-1], bounds, np.concatenate(words), bag_codes, features, *scratch
+        ), levels
 
     def _reserve(self, slots: int) -> None:
         room = capacity(slots)
@@ -202,7 +217,7 @@ def _assign(
     rows: RecArray,
     entries: RecArray,
 ) -> int:
-    numbers, codes, columns, keys, features, known, present = cells
+    numbers, codes, columns, keys, bounds, words, bags, features, known, present = cells
     first, end = used, 0
     for i in range(len(rows)):
         start, key = end, np.int64(keys[i])
@@ -240,5 +255,13 @@ def _assign(
             if slot != _NONE:
                 shared = entries[start + j]
                 end = _put(entries, end, slot, shared.level, shared.raw, end - start - j)
+        for bag in range(len(bags)):
+            for word in words[bounds[bag, i] : bounds[bag, i + 1]]:
+                if known[word] == _NONE:
+                    used = _look_up(
+                        word, grows[i], features, known, table, hashes, used, cap, added[used - first :]
+                    )
+                if known[word] != _NONE:
+                    end = _put(entries, end, known[word], True, bags[bag], 0)
         rows[i].start, rows[i].stop = start, end
     return used

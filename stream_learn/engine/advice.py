@@ -24,7 +24,7 @@ def after(step: Step, recipe: Recipe, features: Features, encoder: Encoder, sing
         yield "--max-keys is reached. The longest unused key now gives way, and loses its weights and lags."
     if encoder.clipped >= _MANY_CLIPPED:
         yield "Many rows hold a value far beyond all others, which is clipped. Is it a code for --missing?"
-    if features.lags and features.lags.disordered:
+    if any(past.disordered for past in features.pasts):
         yield DISORDERED
     if (times := step.prepared.rows.time) is not None and (times >= FAR).any():
         yield "--time is read in a coarser unit than some rows have. Give all rows one, and start a new run."

@@ -22,10 +22,11 @@ from stream_learn.data.rows import Levels, Rows
 from stream_learn.data.schema.labels import Refusals, is_late
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.encoder import MAX_CLASSES, Encoder
+from stream_learn.encoding.windows.windows import Told
 from stream_learn.engine import advice
 from stream_learn.engine.insight import Insight
 from stream_learn.engine.mix import Recall
-from stream_learn.engine.models import Models
+from stream_learn.engine.models import Models, shadows_first
 from stream_learn.engine.recipe import Recipe
 from stream_learn.engine.scoring import baselines, verdicts
 from stream_learn.engine.scoring.board import Drift, Scoreboard
@@ -48,12 +49,13 @@ class Counts(Struct):
 
 class Engine:
     def __init__(self, recipe: Recipe, learners: Mapping[str, Learner]) -> None:
-        self.recipe, self.schema, self.learners = recipe, recipe.inputs.schema, dict(learners)
+        self.recipe, self.schema, self.learners = recipe, recipe.inputs.schema, shadows_first(learners)
+        self.shadows = [name for name, learner in self.learners.items() if learner.shadow]
         self.classify = self.schema.task == "classification"
         self.features = recipe.inputs.features()
         self._encoder = Encoder(self.schema, recipe.max_features)
         self._waiting = self._way_of_waiting()
-        self._models = Models(self._encoder, learners)
+        self._models = Models(self._encoder, self.learners)
         self._baselines = baselines.init()
         self.names, self.late, self.insight = self._models.names, self._waiting.late, Insight(self._models)
         self.board = Scoreboard(self.names + baselines.names(self.classify), self.classify, recipe.threshold)
@@ -84,7 +86,6 @@ class Engine:
         wanted = ~is_late(batch)
         wanted[list(rejects)] = False
         kept = np.flatnonzero(wanted)
-        rows = self.features.derive(read if len(kept) == len(batch) else read[kept])
         tickets = np.arange(self.counts.arrived, self.counts.arrived + len(kept))
         if two and len(self.classes) > 2:
             first = np.argmax((labels == 2) & (read.weight > 0))
@@ -93,7 +94,17 @@ class Engine:
         self.counts.rejected += len(rejects)
         if read.strays:
             self.counts.strays = dict(Counter(self.counts.strays) + Counter(read.strays))
-        return Prepared(batch, read, labels, rejects, kept, rows, tickets)
+        prepared = Prepared(
+            batch, read, labels, rejects, kept, read if len(kept) == len(batch) else read[kept], tickets
+        )
+        return prepared._replace(rows=self.features.derive(prepared.rows, told=self._told(prepared)))
+
+    def _told(self, prepared: Prepared) -> Told | None:
+        if (met := self._waiting.meet(prepared)) is None:
+            return None
+        tickets, y, before = met
+        y = np.where(np.isnan(y), y, y == self.positive) if self.classify else y
+        return Told(self.counts.arrived - len(prepared.kept), tickets, y, before)
 
     def flush(self) -> Predicted | None:
         """Learn the labels that are known but held back, because the source has ended."""
@@ -107,6 +118,10 @@ class Engine:
         A `fresh` answer is for the very next row. Any other is that of the stored mix.
         """
         return self._models.predict(self.features.seated(rows), fresh=fresh)
+
+    def expect_features(self) -> None:
+        """From now on, a new feature changes no prediction until it has been learnt."""
+        self._models.expect_features()
 
     def warm_up(self) -> None:
         """Load the kernels, which would otherwise delay the first rows."""
@@ -198,7 +213,9 @@ class Engine:
         dumps = {name: part.dump() for name, part in parts.items()}  # type: ignore[attr-defined]
         names = {name: dump[0] for name, dump in dumps.items()} | {"counts": self.counts}
         arrays = nested(model=self._models.dump(), **{name: dump[1] for name, dump in dumps.items()})
-        return names | {"learners": list(self.learners)}, arrays | {"baselines": self._baselines}
+        return names | {"learners": list(self.learners), "shadows": self.shadows}, arrays | {
+            "baselines": self._baselines
+        }
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         """Take up a `dump`. Learners, scores or waiting rows that are not in it start cold."""
@@ -207,9 +224,11 @@ class Engine:
         if "scores" in names:
             self.board.restore(names["scores"], section(arrays, "scores"))
         if "late" in names:
-            same = names["learners"] == list(self.learners)
+            same = (names["learners"], names.get("shadows", [])) == (list(self.learners), self.shadows)
             self._waiting.restore(names["late"], section(arrays, "late"), same_models=same)
-        self._models.restore(names["learners"], section(arrays, "model"))
+        if "late" not in names and self.features.windows and self.recipe.late.labels:
+            self.features.windows.forget_waiting()
+        self._models.restore(names["learners"], section(arrays, "model"), names.get("shadows", ()))
         self._baselines, self.counts = arrays["baselines"], convert(names["counts"], Counts)
 
     def _play(self, encoded: Encoded, recall: Recall | None) -> Floats:

@@ -50,7 +50,7 @@ class Insight:
         models = self._models.by_name
         mixes = {name: (it.learner.describe_lanes(it.dims), it.mix.shares()) for name, it in models.items()}
         if self._models.blend:
-            mixes[BLEND] = [*models, "the baselines"], self._models.blend.shares()
+            mixes[BLEND] = [*self._models.mixed, "the baselines"], self._models.blend.shares()
         return {
             name: {"leader": members[shares.argmax()], "share": float(shares.max())}
             for name, (members, shares) in mixes.items()
@@ -59,7 +59,9 @@ class Insight:
 
     def features(self) -> dict[str, tuple[float, float] | None]:
         """Each feature with a slot of its own, in order, and a number's mean and deviation."""
-        scales = self._encoder.scales[["count", "average", "variance"]].tolist()
+        scales = self._encoder.scales[: len(self._encoder.slots.names)][
+            ["count", "average", "variance"]
+        ].tolist()
         named = zip(self._encoder.slots.names[1:], scales[1:], strict=False)
         return {name: (mean, variance**0.5) if count else None for name, (count, mean, variance) in named}
 

@@ -37,6 +37,10 @@ class Model:
         self.state, self.dims = self.learner.grow(self.state, dims), dims
         self._bind(self._copy and self.learner.grow(self._copy, dims))
 
+    def expect_features(self, used: int) -> None:
+        self.state = self.learner.silenced(self.state, used)
+        self._bind(self._copy and self.learner.silenced(self._copy, used))
+
     def freeze(self) -> None:
         """Take a new stale copy."""
         self.mix.freeze()

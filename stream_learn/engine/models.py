@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -47,7 +47,9 @@ class Models:
                     f"{name} is for {other}, not {task}. Choose another model, or --task {other}."
                 )
         self.encoder, self._learners, self._storable = encoder, dict(learners), storable
-        self.names = [*learners, BLEND] if len(learners) > 1 else [*learners]
+        self.mixed = [name for name, learner in learners.items() if not learner.shadow]
+        self._blended = slice(len(learners) - len(self.mixed), None)  # of the members: shadows come first
+        self.names = [*learners, BLEND] if len(self.mixed) > 1 else [*learners]
         self.restore([], {})
 
     @property
@@ -77,7 +79,7 @@ class Models:
                 for model, predictions in zip(self._members, out, strict=False):
                     model.run(scaled.taken_by(model), predictions, recall, part)
                 if self.blend:
-                    forecasts = _side_by_side(out[: len(self._members), part])
+                    forecasts = _side_by_side(out[: len(self._members), part][self._blended])
                     self.blend.run(rows[part], forecasts, out[len(self.by_name), part], recall, part)
         for model, predictions in zip(self.by_name.values(), out, strict=False):
             if model.learner.raw:
@@ -94,7 +96,7 @@ class Models:
         for model, predictions in zip(self._members, out, strict=True):
             model.answer(scaled.taken_by(model), predictions, fresh=fresh)
         if self.blend:
-            self.blend.answer(encoded.rows, _side_by_side(out), out[-1], fresh=fresh)
+            self.blend.answer(encoded.rows, _side_by_side(out[self._blended]), out[-1], fresh=fresh)
         classes = tuple(self.encoder.classes) if self.encoder.classify else None
         clipped = encoded.rows["clipped"] & (not all(learner.raw for learner in self._learners.values()))
         margins = {
@@ -104,6 +106,10 @@ class Models:
             name: Prediction.around(values, margins.get(name), classes, clipped)
             for name, values in zip(self.names, out, strict=True)
         }
+
+    def expect_features(self) -> None:
+        for model in self._members:
+            model.expect_features(len(self.encoder.slots))
 
     def worse_than_constant(self) -> list[str]:
         """The models whose stale copies have lastingly lost to the mean or the majority."""
@@ -120,18 +126,22 @@ class Models:
             **models, blend=self.blend.dump() if self.blend else {}, staleness=self._staleness.dump()
         )
 
-    def restore(self, names: list[str], stored: Arrays) -> None:
+    def restore(self, names: list[str], stored: Arrays, shadows: Collection[str] = ()) -> None:
         """Once the encoder is restored, take up the `dump` of these models. Others start cold."""
         self._dims, same = _dimensions_of(self.encoder), names == list(self._learners)
-        learners = self._learners | ({_BASELINE: Baseline()} if len(self._learners) > 1 else {})
+        learners = self._learners | ({_BASELINE: Baseline()} if len(self.mixed) > 1 else {})
         own = {name: section(stored, f"learner{i}") for i, name in enumerate([*names, _BASELINE])}
         self._members = [
             Model(name, learner, self._dims, own.get(name)) for name, learner in learners.items()
         ]
         self.by_name = dict(zip(self._learners, self._members, strict=False))
-        self._start_mixing(section(stored, BLEND) if same else {})
+        self._start_mixing(
+            section(stored, BLEND) if [name for name in names if name not in shadows] == self.mixed else {}
+        )
         if schedule := section(stored, "staleness"):
-            self._staleness.restore(schedule, same_models=same)
+            self._staleness.restore(
+                schedule, same_models=same and len(schedule["losses"]) == len(self.names) + 1
+            )
             for model in self._members:
                 if not own.get(model.name):
                     model.freeze()
@@ -144,7 +154,7 @@ class Models:
             arrays | (more or {}),
             *(model.learnt() for model in self._members if not model.learner.pickled),
         ]
-        if self.blend and len(parts) > len(self._members):
+        if self.blend and not any(self._learners[name].pickled for name in self.mixed):
             parts.append(self.blend.fresh.state)
         digest = hashlib.sha256(json.dumps(names).encode())
         for part in parts:
@@ -161,7 +171,7 @@ class Models:
 
     def _start_mixing(self, stored: Arrays) -> None:
         """The blend's forecasters are the models and the baseline, whose answers lie where its own will."""
-        size, classify = len(self._members), self.encoder.classify
+        size, classify = len(self._members[self._blended]), self.encoder.classify
         self.blend = Mix(BLEND, size, classify, False, stored) if size > 1 else None
         self._staleness = Staleness(len(self.names))
 
@@ -193,8 +203,17 @@ class Models:
                 rows, Encoded(blinded(own[chosen]) if model.learner.raw else blind, entries), predictions
             )
         if self.blend:
-            self.blend.judge(rows, blind, _side_by_side(out), out[-1])
+            self.blend.judge(rows, blind, _side_by_side(out[self._blended]), out[-1])
         self._staleness.score(rows, out, self.encoder.classify)
+
+
+def shadows_first(learners: Mapping[str, Learner]) -> dict[str, Learner]:
+    """So that the last name is always the one that answers."""
+    if learners and all(learner.shadow for learner in learners.values()):
+        raise InputError(
+            "Every model has shadow=true, so none would answer. Name the others with --model too."
+        )
+    return dict(sorted(learners.items(), key=lambda item: not item[1].shadow))
 
 
 def _side_by_side(predictions: Floats) -> Floats:

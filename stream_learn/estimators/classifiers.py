@@ -74,9 +74,10 @@ class Perceptron(_Classifier):
         l2: float = 0.0,
         raw: bool = False,
         categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
-        super().__init__(categorical, max_features, rate=rate, l2=l2, raw=raw)
+        super().__init__(categorical, max_features, text, rate=rate, l2=l2, raw=raw)
 
 
 class LogisticRegression(_Classifier):
@@ -92,9 +93,10 @@ class LogisticRegression(_Classifier):
         l2: float = 0.0,
         raw: bool = False,
         categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
-        super().__init__(categorical, max_features, rate=rate, loss=loss, l2=l2, raw=raw)
+        super().__init__(categorical, max_features, text, rate=rate, loss=loss, l2=l2, raw=raw)
 
 
 class SVM(_Classifier):
@@ -109,9 +111,10 @@ class SVM(_Classifier):
         l2: float = 0.0,
         raw: bool = False,
         categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
-        super().__init__(categorical, max_features, rate=rate, l2=l2, raw=raw)
+        super().__init__(categorical, max_features, text, rate=rate, l2=l2, raw=raw)
 
 
 class MLPClassifier(Network, _Classifier):

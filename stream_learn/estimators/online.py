@@ -42,11 +42,19 @@ class Online(base.Estimator):
     _kind: ClassVar[str]
     _task: ClassVar[Task]
 
-    def __init__(self, categorical: Sequence[str] | None, max_features: int, **options: Any) -> None:
-        names = (categorical,) if isinstance(categorical, str) else tuple(categorical or ())
-        vars(self).update(options, categorical=categorical or None, max_features=max_features)
+    def __init__(
+        self,
+        categorical: Sequence[str] | None,
+        max_features: int,
+        text: Sequence[str] | None = None,
+        **options: Any,
+    ) -> None:
+        names, words = ((it,) if isinstance(it, str) else tuple(it or ()) for it in (categorical, text))
+        vars(self).update(
+            options, categorical=categorical or None, text=text or None, max_features=max_features
+        )
         self._learner: Learner = convert_options(_as_spec(options), LEARNERS[self._kind], type(self).__name__)
-        columns = ColumnOptions(categorical=names)
+        columns = ColumnOptions(categorical=names, text=words)
         self._begin(Schema(options=columns, task=self._task, positives=POSITIVE, verbatim=True), max_features)
         self._classes: list[Any] = []  # as the user wrote them
 
@@ -183,11 +191,13 @@ class Network(Online):
         raw: bool = False,
         seed: int | None = 0,
         categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
         super().__init__(
             categorical,
             max_features,
+            text,
             hidden=hidden,
             rate=rate,
             activation=activation,
@@ -212,9 +222,10 @@ class Boosted(Online):
         depth: int = 8,
         seed: int | None = 0,
         categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
-        super().__init__(categorical, max_features, trees=trees, leaves=leaves, depth=depth, seed=seed)
+        super().__init__(categorical, max_features, text, trees=trees, leaves=leaves, depth=depth, seed=seed)
 
     @property
     def importance(self) -> dict[str, float]:

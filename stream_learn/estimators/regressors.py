@@ -44,9 +44,10 @@ class LMS(_Regressor):
         l2: float = 0.0,
         raw: bool = False,
         categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
-        super().__init__(categorical, max_features, rate=rate, l2=l2, raw=raw)
+        super().__init__(categorical, max_features, text, rate=rate, l2=l2, raw=raw)
 
 
 class RLS(_Regressor):
@@ -61,9 +62,10 @@ class RLS(_Regressor):
         l2: float = 0.0,
         raw: bool = False,
         categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         max_features: int = MAX_FEATURES,
     ) -> None:
-        super().__init__(categorical, max_features, forgetting=forgetting, l2=l2, raw=raw)
+        super().__init__(categorical, max_features, text, forgetting=forgetting, l2=l2, raw=raw)
 
 
 class MLPRegressor(Network, _Regressor):

@@ -83,6 +83,16 @@ class Mlp(Descent, frozen=True, kw_only=True):
         moving = ("first", "deep", "top", "jumps") if self.momentum else ()
         return state | {f"{name}_before": state[name].copy() for name in moving}
 
+    def silenced(self, state: Arrays, used: int) -> Arrays:
+        """Random first weights only serve to set the units apart, which by now they are."""
+        first = state["first"].copy()
+        first[used:] = 0.0
+        return state | {"first": first, "silent": np.ones(1)} if state["top"].any() else state
+
+    def grow(self, state: Arrays, dims: Dimensions) -> Arrays:
+        larger = super().grow({name: array for name, array in state.items() if name != "silent"}, dims)
+        return self.silenced(larger, len(state["first"])) if "silent" in state else larger
+
     def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
         def layer(name: str, gains: str) -> list[Packed]:
             return [

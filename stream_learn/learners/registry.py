@@ -7,7 +7,7 @@ import msgspec
 
 from stream_learn.base.errors import InputError
 from stream_learn.data.options import Task
-from stream_learn.data.spec import BATCH_JOBS, Spec
+from stream_learn.data.spec import BATCH_JOBS, Spec, convert_options
 from stream_learn.encoding.encoder import MAX_FEATURES
 from stream_learn.learners import river_model
 from stream_learn.learners.lms import Lms
@@ -72,7 +72,9 @@ def _one(model: Any) -> tuple[str, Learner]:
         return spec.name, spec.build(LEARNERS)
     spec = Spec.parse(":".join(model.removeprefix(f"{RIVER}:").replace(":", ",", 1).split(",", 1)))
     name = spec.kind.rpartition(".")[2] if spec.name == spec.kind else spec.name
-    return name, river_model.RiverModel.of(river_model.named(spec.kind, spec.options))
+    shadow = convert_options({"shadow": spec.options.pop("shadow", False)}, Learner, name).shadow
+    learner = river_model.RiverModel.of(river_model.named(spec.kind, spec.options))
+    return name, msgspec.structs.replace(learner, shadow=shadow)
 
 
 def settings_of(models: Iterable[Any]) -> dict[str, Any]:
@@ -80,10 +82,13 @@ def settings_of(models: Iterable[Any]) -> dict[str, Any]:
     ours = [
         it for model in models if hasattr(it := model[1] if isinstance(model, tuple) else model, "_learner")
     ]
-    categorical = [name for it in ours for name in it._schema.options.categorical]
+    kinds = {
+        kind: [name for it in ours for name in getattr(it._schema.options, kind)]
+        for kind in ("categorical", "text")
+    }
     if len(caps := {it.max_features for it in ours} - {MAX_FEATURES}) > 1:
         raise InputError("The models of a run share their features, so give them all the same max_features.")
-    return ({"categorical": categorical} if categorical else {}) | (
+    return {kind: names for kind, names in kinds.items() if names} | (
         {"max_features": caps.pop()} if caps else {}
     )
 
@@ -91,7 +96,9 @@ def settings_of(models: Iterable[Any]) -> dict[str, Any]:
 def describe(learner: Learner) -> dict[str, Any]:
     """The learner's kind and every option, as JSON. Storing defaults too lets them change later."""
     if isinstance(learner, river_model.RiverModel):
-        return {"kind": RIVER} | ({"settings": learner.settings} if learner.settings else {})
+        return {"kind": RIVER, "shadow": learner.shadow} | (
+            {"settings": learner.settings} if learner.settings else {}
+        )
     kind = next(name for name, kind in LEARNERS.items() if type(learner) is kind)
     return {"kind": kind, **msgspec.to_builtins(learner)}
 
@@ -99,8 +106,4 @@ def describe(learner: Learner) -> dict[str, Any]:
 def revive(description: Mapping[str, Any]) -> Learner:
     """The inverse of `describe`."""
     kind = description["kind"]
-    return (
-        river_model.RiverModel(settings=description.get("settings", ""))
-        if kind == RIVER
-        else msgspec.convert(description, LEARNERS[kind])
-    )
+    return msgspec.convert(description, river_model.RiverModel if kind == RIVER else LEARNERS[kind])

@@ -69,6 +69,8 @@ def begin_job(
     start: Mapping[str, float] | str | None,
 ) -> Job:
     schema = inputs.schema
+    if texts := [name for name, kind in schema.kinds().items() if kind == "text"]:
+        log.warning(f"{spec.name} is a batch job, and so leaves out the words of {names.listed(texts)}.")
     return registry.start(
         spec,
         schema.task,

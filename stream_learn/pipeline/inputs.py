@@ -19,15 +19,21 @@ from stream_learn.runs import files
 log = logging.getLogger(__name__)
 
 
-def settle(head: Batch, options: Options, *, classifier: bool = False) -> Inputs:
-    """Infer what the options leave open from a source's first records, and say what was settled."""
+def settle(
+    head: Batch, options: Options, *, classifier: bool = False, parent: Schema | None = None
+) -> Inputs:
+    """Infer what the options leave open from a source's first records, and say what was settled.
+
+    What a `parent` has settled stays so, unless a flag now declares a column otherwise.
+    """
 
     def inferred(columns: ColumnOptions) -> Schema:
         schema, typed = infer(head, columns, classifier=classifier), options.late.label_time
-        return with_label_time(schema, typed, head) if typed and len(head) else schema
+        schema = with_label_time(schema, typed, head) if typed and len(head) else schema
+        return schema if parent is None else _after(parent, schema)
 
     schema = inferred(options.columns)
-    if len(head):
+    if len(head) and parent is None:
         log.info(schema.describe())
         for advice in advise(head, schema):
             log.warning(advice)
@@ -39,6 +45,16 @@ def settle(head: Batch, options: Options, *, classifier: bool = False) -> Inputs
         chosen = schema.options.columns and (*schema.options.columns, *hidden)
         ignored = tuple(name for name in schema.options.ignore if name not in hidden)
         schema = inferred(structs.replace(schema.options, columns=chosen, ignore=ignored))
+    keys = {
+        window.by for text in texts for found in parse_many(text) for window in found.windows if window.by
+    }
+    known = {
+        *head.columns,
+        *schema.columns,
+        *(parent.keyed if parent else ()),
+        *filter(None, [schema.options.by]),
+    }
+    schema.keyed = tuple(sorted(filter(None, {names.find(key, known) for key in keys})))
     return Inputs(
         schema=schema,
         files=options.files,
@@ -46,6 +62,24 @@ def settle(head: Batch, options: Options, *, classifier: bool = False) -> Inputs
         hidden=hidden,
         max_keys=options.features.max_keys,
         identified=bool(schema.options.id) or "id" in head.envelope,
+    )
+
+
+def _after(parent: Schema, fresh: Schema) -> Schema:
+    before, now = parent.options, fresh.options
+    redeclared = {before.time} ^ {now.time}
+    for kind in ("categorical", "numeric", "text"):
+        redeclared |= set(getattr(before, kind)) ^ set(getattr(now, kind))
+    kept = {name: it for name, it in parent.columns.items() if name not in redeclared & fresh.columns.keys()}
+    label_time = fresh.label_time or parent.label_time
+    columns = {
+        name: it
+        for name, it in sorted((fresh.columns | kept).items())
+        if not label_time or name != label_time[0]
+    }
+    options = structs.replace(now, task=before.task)
+    return structs.replace(
+        parent, options=options, columns=columns, marks=fresh.marks | parent.marks, label_time=label_time
     )
 
 

@@ -22,10 +22,11 @@ log = logging.getLogger(__name__)
 
 
 def tables(model: Stored, address: str, options: Options) -> Iterator[dict[str, pa.Array]]:
-    """Columns of predictions, with a row for every record. Lags are read from the source too."""
+    """Columns of predictions, with a row for every record. Lags and windows are read from the source too."""
     schema, own = model.schema, model.schema.options
     words = [
         *(name for name, kind in schema.kinds().items() if kind == "category"),
+        *schema.keyed,
         *filter(None, (own.id, own.by)),
     ]
     reading = replace(options, columns=structs.replace(options.columns, categorical=tuple(words)))
@@ -37,9 +38,9 @@ def tables(model: Stored, address: str, options: Options) -> Iterator[dict[str, 
             yield _table(model, head, first, past)
             return
         _check_columns(model, first, source.address)
-        for lags in filter(None, (features.lags for features in past)):
-            if source.address == model.source or lags.overlaps(first):
-                lags.clear()
+        for kept in (it for features in past for it in features.pasts):
+            if source.address == model.source or kept.overlaps(first):
+                kept.clear()
         records = rejected = 0
         for batch in filter(len, batches):
             rows = model.read(respelling.as_told(batch, options.columns))
@@ -69,7 +70,7 @@ def _table(model: Stored, batch: Batch, rows: Rows, past: Sequence[Features]) ->
 
 
 def _check_columns(model: Stored, rows: Rows, address: str) -> None:
-    wanted, present = model.schema.kinds(), {*rows.numbers, *rows.categories}
+    wanted, present = model.schema.kinds(), {*rows.numbers, *rows.categories, *rows.bags}
     parts = {name: [f"{name}.{part}" for part in model.schema.columns[name].parts] for name in wanted}
     absent = [name for name in wanted if present.isdisjoint([name, *parts[name]])]
     if absent and len(absent) == len(wanted) and not model.lags:

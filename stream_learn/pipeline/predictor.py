@@ -48,7 +48,7 @@ def load(
 
 
 class Predictor:
-    """A model that no longer learns. With lags, each row is taken as the next after the model's last.
+    """A model that no longer learns. For lags and windows, each row is the next after the model's last.
 
     Threads may share one, and it can be pickled.
     """
@@ -68,7 +68,7 @@ class Predictor:
         self.inputs, self.schema, options = model.inputs, model.schema, model.schema.options
         self._unspaced_lags = {lag.replace(" ", ""): lag for lag in self.lags}
         parts = (options.target, options.id, options.weight, options.variance, options.time, options.by)
-        known = (*self.schema.columns, *self.lags, *options.ignore, *filter(None, parts))
+        known = (*self.schema.columns, *self.schema.keyed, *self.lags, *options.ignore, *filter(None, parts))
         self._known = set(map(names.fold, known))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -157,7 +157,8 @@ class Predictor:
         return self._unknown(batch.columns)
 
     def _unknown(self, given: Iterable[str]) -> list[str]:
-        new = (name for name in given if name not in self.schema.columns)
+        bags = tuple(f"{name}." for name in self.schema.bags())
+        new = (name for name in given if name not in self.schema.columns and not name.startswith(bags))
         unmet = [name for name in new if names.fold(self._respaced(name)) not in self._known]
         return [name for name in unmet if self.schema.is_feature(name)]
 

@@ -105,7 +105,7 @@ GROUPS: dict[str, type[Struct]] = {
 }
 
 _ALIASES = {"from": "from_", "models": "model", "features": "feature", "kafka_options": "kafka_option"}
-_COMMA_LISTS = ("columns", "ignore", "categorical", "numeric")
+_COMMA_LISTS = ("columns", "ignore", "categorical", "numeric", "text")
 
 
 @dataclass(frozen=True)

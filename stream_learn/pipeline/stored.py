@@ -59,8 +59,7 @@ class Stored:
             log.warning(warning)
         self.schema, self._threshold = self.inputs.schema, threshold or self._own_threshold
         self._turn, self._warned = threading.Lock(), set[str]()
-        options, lags = self.schema.options, self.features[0].lags
-        self.lags = [str(lag) for lag in lags.lags] if lags else []  # a row may bring these itself
+        options, self.lags = self.schema.options, self.features[0].of_the_past
         if options.columns:
             self.schema.options = structs.replace(options, columns=(*options.columns, *self.lags))
 

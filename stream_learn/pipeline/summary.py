@@ -17,6 +17,8 @@ from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
 
+_WORDS = 10
+
 
 def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
     """With a `--by` key, the weights are that key's."""
@@ -52,6 +54,10 @@ def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
     }
     if first.classify:
         summary |= {"classes": classes} | ({"positive": classes[positive]} if singled and classes[1:] else {})
+    if challengers := _challengers(engines):
+        summary["challengers"] = challengers
+    if words := _strongest_words(ensemble.engines[0], summary["weights"]):
+        summary["words"] = words
     if first.late:
         summary["labels"] = _added(engine.waiting for engine in engines)
     if gaps := [gap for run in runs for gap in run.cursor.gaps]:
@@ -113,6 +119,36 @@ def _added(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     for each in counts:
         total.update(each)
     return dict(total)
+
+
+def _challengers(engines: Sequence[Engine]) -> dict[str, Any]:
+    """Each shadow, and each model that was added later, beside the one that answers, on the same rows."""
+    first, found = engines[0], {}
+    champion, measure = first.names[-1], "error_rate" if first.classify else "rmse"
+    for name in first.learners:
+        if name != champion and (name in first.shadows or name in first.board.joined):
+            rows, losses = np.sum([engine.board.beside(name, champion) for engine in engines], axis=0).T
+            own, theirs = (losses / np.where(rows, rows, np.nan)) ** (1.0 if first.classify else 0.5)
+            found[name] = {
+                "rows": int(rows[0]),
+                measure: own,
+                "champion": champion,
+                f"champion_{measure}": theirs,
+            }
+    return found
+
+
+def _strongest_words(engine: Engine, weights: Any) -> dict[str, dict[str, float]]:
+    """For each text, the words that the first linear model weighs most, either way."""
+    linear = [weights[name] for name in ("logistic", "lms", *weights) if name in weights][:1]
+    units = [unit for it in linear for unit in it.get("per_class", {"": it}).values()]
+    found = {}
+    for column in engine.schema.bags() if units else ():
+        own = [it for unit in units for it in unit["coefficients"].items() if it[0].startswith(f"{column}=")]
+        own = sorted(own, key=lambda it: -it[1])
+        ends = own[:_WORDS] + own[_WORDS:][-_WORDS:] * (len(units) == 1)
+        found[column] = {name[len(column) + 1 :]: weight for name, weight in ends}
+    return found
 
 
 def _disagrees(engine: Engine, positive: str | None) -> bool:

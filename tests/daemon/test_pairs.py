@@ -91,7 +91,7 @@ def test_each_pair_learns_the_law_and_compare_predict_and_serve_agree(pair, brok
     errors = [abs(one - row["y"]) for one, row in zip(said, later, strict=True) if row["w"] == 1]
     assert max(errors[8:]) < 0.1
 
-    result = compare(run)
+    result = compare(run, model="gmdh:rounds=1")
     floor = 5 * 0.1**0.5 * ("weight" in pair)  # scores ignore weights
     assert result["replay_exact"]
     assert [result["scores"][name]["rmse"] for name in ("rls", "rls_frozen")] == pytest.approx(

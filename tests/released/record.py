@@ -27,7 +27,8 @@ RUNS = {
     ],
     "forecast": ["--ignore", "kind", "--model", "lms", "--delay", "3", "--by", "city", *LAGS],
     "trees": [
-        *("--ignore", "kind", "--time", "at", "--label-time", "known"),
+        *("--ignore", "kind", "--time", "at", "--label-time", "known", "--text", "city"),
+        *("--feature", 'mean(y, "9h", by=city)', "--feature", "std(a, 5)", "--model", "rls:shadow=true"),
         *("--model", "trees:trees=3,leaves=8", "--model", "lms"),
     ],
     "classes": [
@@ -64,7 +65,10 @@ def learn(run, rows, *flags):
 
 def figures(summary):
     counts = {name: summary.get(name) for name in ("rows", "unlabelled", "rejected", "labels")}
-    return counts | {"scores": summary["scores"]}
+    scores = {
+        name: {key: it for key, it in own.items() if key != "rows"} for name, own in summary["scores"].items()
+    }
+    return counts | {"scores": scores}
 
 
 def _hour(i):

@@ -19,6 +19,7 @@ from stream_learn.data.expression.tree import (
     Lag,
     Negative,
     Number,
+    Window,
     read_column,
 )
 
@@ -31,6 +32,7 @@ __all__ = [
     "Lag",
     "Negative",
     "Number",
+    "Window",
     "derivative",
     "parse",
     "parse_many",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from stream_learn.data.expression.tree import Binary, Call, Column, Expression, Negative, Number
+from stream_learn.data.expression.tree import OPERATORS, Binary, Call, Column, Expression, Negative, Number
 
 ZERO, ONE, TWO = Number(0), Number(1), Number(2)
 
@@ -32,7 +32,7 @@ def derivative(expression: Expression, name: str) -> Expression:
             return _minus(ZERO, derivative(u, name))
         case Call(function, u):
             return _times(_SLOPES[function](u), derivative(u, name))
-        case Binary(operator, u, v):
+        case Binary(operator, u, v) if operator in OPERATORS:
             return _of_binary(operator, u, v, derivative(u, name), derivative(v, name))
     return ZERO
 

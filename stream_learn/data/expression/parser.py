@@ -1,6 +1,7 @@
 """From text to a tree. Python's parser reads the text, and only arithmetic is let through: nothing is run."""
 
 import ast
+import contextlib
 import math
 import re
 import sys
@@ -10,6 +11,7 @@ from stream_learn.base.errors import InputError
 from stream_learn.data.durations import seconds
 from stream_learn.data.expression.tree import (
     FUNCTIONS,
+    WINDOWS,
     Binary,
     Call,
     Column,
@@ -17,17 +19,30 @@ from stream_learn.data.expression.tree import (
     Lag,
     Negative,
     Number,
+    Window,
 )
+from stream_learn.data.values import level
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 100
 MAX_EXPANSION = 1000
 
 _OPERATORS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_COMPARISONS: dict[type, str] = {
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+}
 _QUOTED_OR_RANGE = re.compile(
     r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | ,\s*([0-9]{1,9})\s*\.\.\s*([0-9]{1,9})\s*\) """, re.VERBOSE
 )
-_LANGUAGE = f'Use + - * / **, numbers, pi, {", ".join(FUNCTIONS)}, and col["..."] for an awkward name'
+_LANGUAGE = (
+    f"Use + - * / **, one comparison, numbers, pi, {', '.join([*FUNCTIONS, 'lag', *WINDOWS])}, "
+    'and col["..."] for an awkward name'
+)
 
 
 def parse(text: str) -> Expression:
@@ -37,8 +52,13 @@ def parse(text: str) -> Expression:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text, mode="eval")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise InputError(f"The expression {text!r} cannot be read. {_LANGUAGE}.") from None
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        place = (
+            f" at character {error.offset or len(text)} ({error.msg})"
+            if isinstance(error, SyntaxError)
+            else ""
+        )
+        raise InputError(f"The expression {text!r} cannot be read{place}. {_LANGUAGE}.") from None
     return _Reader(text).read(tree.body, MAX_DEPTH)
 
 
@@ -99,6 +119,13 @@ class _Reader:
                 return Call(function, self.read(argument, room - 1))
             case ast.Call(ast.Name("lag")):
                 return self._lag(node, room)
+            case ast.Call(ast.Name(function)) if function in WINDOWS:
+                return self._window(function, node, room)
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(str(text))]):
+                if isinstance(column := self.read(left, room - 1), Column) and (wanted := level(text)):
+                    return Binary(_COMPARISONS[type(test)], Column(f"{column.name}={wanted}"), Number(1))
+            case ast.Compare(left, [test], [right]) if type(test) in _COMPARISONS:
+                return Binary(_COMPARISONS[type(test)], self.read(left, room - 1), self.read(right, room - 1))
         raise self._refusal(node, _LANGUAGE)
 
     def _lag(self, node: ast.Call, room: int) -> Lag:
@@ -110,8 +137,37 @@ class _Reader:
                     return Lag(column.name, by)
         raise self._refusal(node, 'Lag a column by rows from 1, lag(x, 24), or by a duration, lag(x, "24h")')
 
+    def _window(self, function: str, node: ast.Call, room: int) -> Window:
+        wanted = {"since": [], "count": ['"10m"']}.get(function, ["amount", '"10m"'])
+        usage = f"Write it as {function}({', '.join([*wanted, 'by=card'])}), where by is optional"
+        keys = [self.read(it.value, room - 1) for it in node.keywords if it.arg == "by"]
+        if len(node.args) != len(wanted) or len(keys) != len(node.keywords):
+            raise self._refusal(node, usage)
+        if keys and not isinstance(keys[0], Column):
+            raise self._refusal(node.keywords[0].value, "by takes one column")
+        argument = self.read(node.args[0], room - 1) if len(wanted) == 2 else None
+        if argument and (argument.lags or argument.windows):
+            raise self._refusal(
+                node.args[0], "A window is of each row's own values, and not of lags or windows"
+            )
+        by = next((key.name for key in keys if isinstance(key, Column)), None)
+        return Window(function, argument, self._span(node.args[-1]) if wanted else None, by)
+
+    def _span(self, node: ast.expr) -> int | str:
+        match node:
+            case ast.Constant(int() | str() as span) if not isinstance(span, bool):
+                with contextlib.suppress(InputError):
+                    if 0 < (seconds(span) if isinstance(span, str) else span) < 2**53:
+                        return span
+        raise self._refusal(
+            node, 'A window spans rows from 1, such as 20, or a duration, such as "10m" or "7d"'
+        )
+
     def _source(self, node: ast.expr) -> str:
         return ast.get_source_segment(self.text, node) or self.text
 
     def _refusal(self, node: ast.expr, fix: str) -> InputError:
-        return InputError(f"An expression cannot hold {self._source(node)!r}. {fix}.")
+        return InputError(
+            f"An expression cannot hold {self._source(node)!r}, at character {node.col_offset + 1} "
+            f"of {self.text!r:.200}. {fix}."
+        )

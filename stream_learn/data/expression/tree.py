@@ -25,12 +25,22 @@ OPERATORS: dict[str, np.ufunc] = {
     "/": np.divide,
     "**": np.power,
 }
+COMPARISONS: dict[str, np.ufunc] = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
+WINDOWS = ("count", "since", "sum", "mean", "std", "min", "max")
 RESERVED = frozenset({*FUNCTIONS, "pi", "col", "lag", "__debug__", *keyword.kwlist})
 MISSING = "missing"
 """`col["temp=missing"]` is 1 where `temp` has no value, and 0 elsewhere."""
 
-_SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(5)
+_COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(6)
 _BINDING = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "**": _POWER}
+_BINDING |= dict.fromkeys(COMPARISONS, _COMPARISON)
 
 
 class Expression:
@@ -45,9 +55,14 @@ class Expression:
 
     @property
     def columns(self) -> frozenset[str]:
-        """The names of the columns that it reads, lagged or not."""
+        """The names of the columns that it reads, of this row or of earlier ones."""
         plain = {node.name for node in self.nodes() if isinstance(node, Column)}
-        return frozenset(plain | {lag.column for lag in self.lags})
+        windowed = [it.argument.columns for it in self.windows if it.argument]
+        return frozenset(plain | {lag.column for lag in self.lags}).union(*windowed)
+
+    @property
+    def windows(self) -> list["Window"]:
+        return list(dict.fromkeys(node for node in self.nodes() if isinstance(node, Window)))
 
     @property
     def lags(self) -> list["Lag"]:
@@ -136,6 +151,29 @@ class Lag(Expression):
 
 
 @dataclass(frozen=True)
+class Window(Expression):
+    """A summary of earlier rows. Like a lag it is a leaf, and evaluates as the column of its own name."""
+
+    function: str
+    argument: Expression | None
+    span: int | str | None  # rows or a duration
+    by: str | None
+
+    def __str__(self) -> str:
+        parts = self.argument, self.span and json.dumps(self.span), self.by and f"by={Column(self.by)}"
+        return f"{self.function}({', '.join(str(part) for part in parts if part)})"
+
+    def nodes(self) -> Iterator[Expression]:
+        yield self
+
+    def substitute(self, change: Callable[[Expression], Expression]) -> Expression:
+        return change(self)
+
+    def _value(self, read: Callable[[str], Floats]) -> Floats:
+        return read(str(self))
+
+
+@dataclass(frozen=True)
 class Call(Expression):
     function: str
     argument: Expression
@@ -170,11 +208,15 @@ class Binary(Expression):
     def __str__(self) -> str:
         binding = self._binding()
         left, right = (_ATOM, _SIGN) if binding == _POWER else (binding, binding + 1)
-        sign = f" {self.operator} " if binding == _SUM else self.operator
+        left += binding == _COMPARISON
+        sign = f" {self.operator} " if binding <= _SUM else self.operator
         return f"{self.left._within(left)}{sign}{self.right._within(right)}"
 
     def _value(self, read: Callable[[str], Floats]) -> Floats:
-        return OPERATORS[self.operator](self.left._value(read), self.right._value(read))
+        left, right = self.left._value(read), self.right._value(read)
+        if self.operator in OPERATORS:
+            return OPERATORS[self.operator](left, right)
+        return np.where(np.isnan(left) | np.isnan(right), np.nan, COMPARISONS[self.operator](left, right))
 
     def _binding(self) -> int:
         return _BINDING[self.operator]

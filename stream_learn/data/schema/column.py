@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from stream_learn.base.arrays import Floats, Ints
-from stream_learn.data import normalise, styles, times, values
+from stream_learn.data import normalise, styles, times, values, words
 from stream_learn.data.cells import plain, present
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.times import DAY, Order, Part
@@ -70,12 +70,16 @@ def column_of(name: str, kind: Kind | None, cells: pa.Array, options: ColumnOpti
     """The column that the flags declare, or else one of this kind, spelt as these few cells are."""
     if name in options.categorical:
         return Column("category")
+    if name in options.text:
+        return Column("text")
     if name == options.time and kind == "number":
         return clock_of(cells, options)
     if name in options.numeric:
         return Column("number")
     if kind == "number" and any(isinstance(it, str) and _CODE.fullmatch(it) for it in cells.to_pylist()):
         return Column("category")
+    if kind == "category" and words.is_prose(cells, words.SENTENCE * (1 if len(cells) > 10 else 2)):
+        return Column("text")
     return _times_of(cells, options) if kind == "time" else kind and Column(kind)
 
 

@@ -27,6 +27,7 @@ class Description(Struct, kw_only=True):
     positives: tuple[str, ...] = ("1", "true", "yes")  # see `positive_of`
     verbatim: bool = False  # whether 3.10 and 3.1 are two levels. Format 1 had them as one
     width: int = 0  # of the arrays that were learnt
+    keyed: tuple[str, ...] = ()  # the columns that windows are by
 
     @property
     def target(self) -> str:
@@ -45,6 +46,10 @@ class Description(Struct, kw_only=True):
         if name == options.target and name != names.DEFAULT_TARGET:
             return False
         return name in options.columns if options.columns else name not in names.INDEXES
+
+    def bags(self) -> list[str]:
+        """The columns of words, any of which may come as a list or a map."""
+        return sorted({*self.options.text, *(name for name, it in self.columns.items() if it.kind == "text")})
 
     def mark(self, name: str) -> Mark | None:
         """The decimal mark of a column."""
@@ -73,7 +78,12 @@ class Description(Struct, kw_only=True):
         """One line that says what was settled."""
         kinds = self.kinds()
         groups = []
-        for kind, plural in (("number", "numbers"), ("category", "categories"), ("time", "times")):
+        for kind, plural in (
+            ("number", "numbers"),
+            ("category", "categories"),
+            ("time", "times"),
+            ("text", "texts"),
+        ):
             if found := [name for name in kinds if kinds[name] == kind]:
                 groups.append(f"{len(found):,} {plural if len(found) > 1 else kind} ({names.listed(found)})")
         features = ", ".join(groups) or "no features yet"

@@ -8,7 +8,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from stream_learn.base.errors import InputError
-from stream_learn.data import limits, normalise, styles, times, values
+from stream_learn.data import limits, normalise, styles, times, values, words
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import only
 from stream_learn.data.hints import Hints, hints_of
@@ -32,6 +32,16 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
         _check_usable(head)
     schema = Schema(options=_resolved(head, options, labelled=labelled), task="regression", verbatim=True)
     options, hints = schema.options, hints_of(head)
+    for whole in names.wholes(head.columns):
+        parts = names.parts_of(whole, head.columns)
+        inner = any(whole.startswith(f"{bag}.") for bag in schema.bags())
+        chosen = {*options.columns, *options.categorical, *options.numeric}.isdisjoint(
+            f"{whole}.{it}" for it in parts
+        )
+        if whole in options.text or (
+            not inner and chosen and len(head) > 10 and not hints.delimiter and words.is_bag(parts)
+        ):
+            schema.columns[whole] = Column("text")
     features = {
         name: only(cells, ~labels.is_late(head)) for name, cells in schema.feature_cells(head).items()
     }
@@ -50,6 +60,7 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
     _settle_marks(schema, numeric, hints)
     schema.task, schema.guessed = _task(schema, label, hints, classifier=classifier)
     schema.positives, schema.width = positives_in(schema, label), names.width(head.columns)
+    schema.columns = dict(sorted(schema.columns.items()))
     if len(head) == HEAD:
         rejects = schema.trial().read(head).rejects
         _check_usable(Batch(head.places, rejects=rejects))
@@ -92,6 +103,8 @@ def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnO
     def resolve(name: str, flag: str, *, optional: bool = False) -> str:
         # A pair's columns are not numbered as those of the file that it came from.
         found = names.find(name, columns, numbered=not paired)
+        if found is None and flag in ("--text", "--ignore", "--columns"):
+            found = names.find(name, names.wholes(columns))
         if found is None and not optional and (paired or flat.any()):
             raise names.unknown(name, columns, flag)
         return found or name
@@ -103,7 +116,7 @@ def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnO
         optional = not labelled or late.any() or "y" in head.envelope or (paired and not flat.any())
         target = resolve(target, "--target", optional=bool(optional))
     changes: dict[str, object] = {"target": target}
-    for field in ("columns", "ignore", "categorical", "numeric"):
+    for field in ("columns", "ignore", "categorical", "numeric", "text"):
         typed = getattr(options, field)
         changes[field] = tuple(resolve(n, f"--{field}", optional=paired and field == "ignore") for n in typed)
     sent_as = {"id": "id", "weight": "weight", "variance": "weight", "time": None, "by": None}
@@ -123,7 +136,7 @@ def _column(
 ) -> Column | None:
     kind = "category" if name in hints.categorical else kind_in(cells, options.missing)
     column = column_of(name, kind, cells, options)
-    if name == options.time and column and column.kind == "category":
+    if name == options.time and column and column.kind in ("category", "text"):
         raise InputError(
             f"{name!r} holds no times for {flag}. Write them like 2024-01-31 18:00, or as seconds."
         )

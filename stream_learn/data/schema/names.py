@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 from stream_learn.base.errors import InputError
+
+T = TypeVar("T")
 
 DEFAULT_TARGET = "y"
 KAFKA_KEY = "@key"
@@ -46,3 +49,14 @@ def width(columns: Collection[str]) -> int:
     """How many columns an array needs to have these, or 0 if any is named otherwise than x1, x2, ..."""
     numbered = all(re.fullmatch("x[0-9]{1,9}", name) for name in columns)
     return max((int(name[1:]) for name in columns), default=0) if numbered else 0
+
+
+def parts_of(name: str, columns: Mapping[str, T]) -> dict[str, T]:
+    """The columns that a list or a map of this name was flattened into, by the rest of their names."""
+    return {full[len(name) + 1 :]: cells for full, cells in columns.items() if full.startswith(f"{name}.")}
+
+
+def wholes(columns: Collection[str]) -> list[str]:
+    """What these columns may be parts of, the shortest name first."""
+    found = {name[: dot.start()] for name in columns for dot in re.finditer(r"(?<=.)\.", name)}
+    return sorted(found, key=lambda name: (len(name), name))

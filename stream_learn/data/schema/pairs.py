@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from stream_learn.base.arrays import Floats
 from stream_learn.data.batch import Batch
-from stream_learn.data.cells import either
+from stream_learn.data.cells import either, plain
 from stream_learn.data.hints import hints_of
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.rows import Levels, Rows
@@ -29,11 +29,13 @@ def pairs_of(
         log.warning(
             "Messages declare no kinds, so pass these to --categorical in learn: %s.", listed(declared)
         )
-    columns = {}
+    columns, bags = {}, tuple(f"{name}." for name in rows.bags)
     for name in batch.columns:
         if name in moments:
             counted = known[name].kind == "number"
             columns[name] = _cells(moments[name]) if counted else _iso(moments[name], known[name], options)
+        elif name in rows.bags or name.startswith(bags):
+            columns[name] = plain(batch.columns[name])
         elif name == options.by and rows.keys is not None and name != KAFKA_KEY:
             columns[name] = rows.keys.text()
         elif (cells := either(_cells(rows.numbers.get(name)), _cells(rows.categories.get(name)))) is not None:

@@ -35,7 +35,7 @@ class _Tally:
     def add(self, cells: pa.Array, name: str, schema: Schema) -> None:
         if self.column is None:
             return
-        if self.column.kind == "category":
+        if self.column.kind in ("category", "text"):
             found = normalise.shortened(schema.levels(cells))
             self.count += int(np.count_nonzero(found.codes >= 0))
             if len(self.levels) < MOST_LEVELS:
@@ -70,7 +70,8 @@ def preview(batches: Iterable[Batch], options: ColumnOptions) -> dict[str, Any]:
         raise names.unknown(options.target, head.columns, "--target")
     warnings = advise(head, schema if has_target else _without_task(schema))
     schema.guessed = False
-    tallies = {name: _Tally() for name in head.columns if schema.is_feature(name) or name == schema.target}
+    shown: Any = schema.feature_cells(head).keys() & filter(schema.is_feature, head.columns)
+    tallies = {name: _Tally() for name in head.columns if name in shown or name == schema.target}
     target = _target_column(schema, label)
     rows = rejected = 0
     for batch in itertools.chain([start], rest):

@@ -63,13 +63,19 @@ def check_width(schema: Description, width: int | None) -> None:
 def respelt(schema: Description, batch: Batch) -> Batch:
     """The batch with its columns under the names that the schema knows them by."""
     options = schema.options
-    known = {*schema.columns, schema.target, *filter(None, (options.id, options.by, options.time))}
+    known = {
+        *schema.columns,
+        *schema.keyed,
+        schema.target,
+        *filter(None, (options.id, options.by, options.time)),
+    }
     if batch.columns.keys() <= known:
         return batch
     folded = {names.fold(name): name for name in sorted(known)}
     columns = {name: cells for name, cells in batch.columns.items() if name in known}
+    bags = tuple(f"{name}." for name in schema.bags())
     for name in sorted(batch.columns.keys() - known):
-        real = name if name in options.ignore else folded.get(names.fold(name), name)
+        real = name if name in options.ignore or name.startswith(bags) else folded.get(names.fold(name), name)
         columns[real] = either(columns.get(real), batch.columns[name])
     return replace(batch, columns=columns)
 

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from stream_learn.base.arrays import Floats
-from stream_learn.data import limits, normalise, times
+from stream_learn.data import limits, normalise, times, words
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import only, plain
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import labels, names
-from stream_learn.data.schema.column import column_of, first_value
+from stream_learn.data.schema.column import Column, column_of, first_value
 from stream_learn.data.schema.description import Description
 from stream_learn.data.schema.pairs import pairs_of
 from stream_learn.data.schema.respelling import respelt, restyled
@@ -48,8 +48,8 @@ class Schema(Description, kw_only=True):
         features = self.feature_cells(batch)
         label, ids = labels.label_cells(batch, self.target), labels.id_cells(batch, options)
         keys = self._key_cells(batch)
-        parts = (self.target, label), (options.id or "id", ids), (options.by or "key", keys)
-        for name, cells in (*sorted(features.items()), *parts):
+        beside = (self.target, label), (options.id or "id", ids), (options.by or "key", keys)
+        for name, cells in (*sorted(features.items()), *beside):
             if cells is not None:
                 refusals.add_long_text(name, cells)
         ids = None if ids is None else normalise.names(ids)
@@ -60,26 +60,51 @@ class Schema(Description, kw_only=True):
             features = {name: only(cells, kept) for name, cells in features.items()}
         if learning:
             self._grow(features)
+            self.columns |= dict.fromkeys(sorted(set(options.text) - self.columns.keys()), Column("text"))
         by = None if keys is None else self.levels(only(keys, kept))
         time = np.full(len(batch), np.nan) if options.time else None
         rejects = dict(sorted(refusals.rejects.items()))
-        known = self._label_times(batch) if learning else None
+        known = (
+            self._label_times(batch)
+            if learning or (self.label_time and self.label_time[0] in batch.columns)
+            else None
+        )
         rows = Rows(
             y, weight, ids=ids, time=time, keys=by, label_time=known, offered=offered, rejects=rejects
         )
         moments: dict[str, Floats] = {}
         for name in sorted(features):
             self._fill(rows, moments, name, features[name])
+        for name in filter(self.is_feature, self.bags()):
+            if parts := names.parts_of(name, batch.columns):
+                own = words.of_parts(
+                    {key: only(plain(cells), kept) for key, cells in parts.items()}, len(batch)
+                )
+                rows.bags[name] = rows.bags[name].beside(own) if name in rows.bags else own
+        for name in self.keyed:
+            if (cells := keys if name == options.by else batch.columns.get(name)) is not None:
+                rows.groups[name] = (
+                    self.levels(cells) if name not in rows.categories else rows.categories[name]
+                )
         if time is not None and options.time in moments:
             time[:] = times.in_seconds(moments[options.time], self.columns[options.time].unit)
         return rows, moments
 
     def feature_cells(self, batch: Batch) -> dict[str, pa.Array]:
-        """The raw cells of the features, and of `--time`."""
+        """The raw cells of the features, but for the parts of a bag, and of `--time`."""
+        bags = tuple(f"{name}." for name in self.bags())
+        left_out = (
+            *bags,
+            *(
+                f"{name}."
+                for name in self.options.ignore
+                if name not in batch.columns and name not in self.columns
+            ),
+        )
         found = {
             name: plain(cells)
             for name, cells in batch.columns.items()
-            if self.is_feature(name) or name == self.options.time
+            if (self.is_feature(name) and not name.startswith(left_out)) or name == self.options.time
         }
         if self.target == names.DEFAULT_TARGET and self.target in found:
             cells = found.pop(self.target)
@@ -127,6 +152,8 @@ class Schema(Description, kw_only=True):
             self._fill_unknown(rows, name, cells)
         elif column.kind == "category":
             rows.categories[name] = self.levels(cells)
+        elif column.kind == "text":
+            rows.bags[name] = words.of_text(cells, self.options.missing)
         else:
             found, strays = column.measure(cells, self.mark(name), self.options)
             if len(strays):

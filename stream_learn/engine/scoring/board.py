@@ -25,6 +25,9 @@ class Scoreboard:
         self.series, self.classify, self.threshold = list(series), classify, threshold
         self.events: list[Drift] = []
         self.alarms = dict.fromkeys((name for name in series if not name.startswith("baseline_")), 0)
+        self.joined: dict[
+            str, dict[str, list[float]]
+        ] = {}  # for a later series, the others' rows and loss then
         self.learnt = np.zeros(1, np.int64)
         self.tally = Tally(
             np.zeros(len(series), tally.SUMS),
@@ -63,7 +66,17 @@ class Scoreboard:
 
     def scores(self, positive: int | None) -> dict[str, dict[str, float | None]]:
         """Each series' figures, with those of a `positive` class. One that does not exist yet is None."""
-        return {name: self._figures(i, positive) for i, name in enumerate(self.series)}
+        return {
+            name: self._figures(i, positive) | {"rows": int(self.tally.sums["rows"][i])}
+            for i, name in enumerate(self.series)
+        }
+
+    def beside(self, challenger: str, champion: str) -> Floats:
+        """`[(challenger, champion), (rows, loss)]`, summed over the rows that both have been scored on."""
+        now = dict(zip(self.series, self.tally.sums[["rows", "loss"]].tolist(), strict=True))
+        marks = [self.joined.get(name, {}) for name in (challenger, champion)]
+        since = marks[0] if champion in marks[0] else marks[1]
+        return np.array([np.subtract(now[name], since.get(name, 0.0)) for name in (challenger, champion)])
 
     def _figures(self, series: int, positive: int | None) -> dict[str, float | None]:
         rows, loss, second, _ = self.tally.sums[series].tolist()
@@ -109,7 +122,7 @@ class Scoreboard:
         }
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
-        names = {"series": self.series, "events": self.events, "alarms": self.alarms}
+        names = {"series": self.series, "events": self.events, "alarms": self.alarms, "joined": self.joined}
         return names, self.tally._asdict() | {"learnt": self.learnt}
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
@@ -118,6 +131,13 @@ class Scoreboard:
         self.learnt[:] = arrays["learnt"]
         self.events = [event for event in names["events"] if event["model"] in self.alarms]
         self.alarms = {name: names["alarms"].get(name, 0) for name in self.alarms}
+        then = dict(zip(names["series"], map(list, arrays["sums"][["rows", "loss"]].tolist()), strict=True))
+        stored = {
+            name: {other: it[other] for other in it.keys() & set(self.series)}
+            for name, it in names.get("joined", {}).items()
+        }
+        self.joined = {name: stored.get(name, {}) if name in then else then for name in self.series}
+        self.joined = {name: dict(sorted(marks.items())) for name, marks in self.joined.items() if marks}
         for old, name in enumerate(names["series"]):
             for field, array in self.tally._asdict().items() if name in self.series else ():
                 array[self.series.index(name)] = arrays[field][old]

@@ -7,10 +7,10 @@ import numpy as np
 
 from stream_learn.base.arrays import Arrays, RecArray
 from stream_learn.data.batch import Batch
+from stream_learn.encoding import clock
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.lags import DISORDERED
 from stream_learn.engine.step import Predicted, Prepared
-from stream_learn.engine.waiting import clock
 from stream_learn.engine.waiting.join import Join
 from stream_learn.engine.waiting.matching import ARRIVAL, LABEL
 from stream_learn.engine.waiting.protocol import Play
@@ -26,6 +26,9 @@ class Backtest(Join):
 
     def check(self, batch: Batch) -> None:
         """Record timestamps play no part."""
+
+    def meet(self, prepared: Prepared) -> None:
+        """Each label is in its row."""
 
     def admit(self, prepared: Prepared, encoded: Encoded, play: Play) -> tuple[Predicted, Predicted]:
         rows, offered = prepared.rows, prepared.read.offered
@@ -48,7 +51,7 @@ class Backtest(Join):
         labels = self._labels_before(self._clock["clock"][0])
         before = np.searchsorted(now, labels["time"], "right")
         order = np.argsort(np.concatenate([before, np.arange(len(rows))]), kind="stable")
-        return self._match(np.concatenate([labels, arrivals], dtype=ARRIVAL)[order], play)
+        return self._play(self._match(np.concatenate([labels, arrivals], dtype=ARRIVAL)[order]), play)
 
     @property
     def holds_labels(self) -> bool:

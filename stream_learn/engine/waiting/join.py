@@ -9,15 +9,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, RecArray, nested, section
+from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, section
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import present
 from stream_learn.data.schema.labels import is_late
+from stream_learn.encoding import clock
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.hashing import hash_names
 from stream_learn.engine.step import Predicted, Prepared
-from stream_learn.engine.waiting import clock, queue
+from stream_learn.engine.waiting import queue
 from stream_learn.engine.waiting.held import Events, Held
 from stream_learn.engine.waiting.matching import ARRIVAL, END, EVENT, LABEL, OUTCOMES, STATE, Rules, match
 from stream_learn.engine.waiting.protocol import Play, Waiting
@@ -54,18 +55,23 @@ class Join(Waiting):
                 "producer set them, or give the topic message.timestamp.type=LogAppendTime."
             )
 
+    def meet(self, prepared: Prepared) -> tuple[Ints, Floats, Ints] | None:
+        self._met = events = self._match(_arrivals(prepared))
+        telling = ~(events.arrives | events.leaves)
+        return events.tickets[telling], events.y[telling], np.cumsum(events.arrives, dtype=np.int64)[telling]
+
     def admit(self, prepared: Prepared, encoded: Encoded, play: Play) -> tuple[Predicted, Predicted]:
         offered = prepared.read.offered
         encoded.rows["given"] = 1.0 if offered is None else offered[prepared.kept]
         self.held.add(encoded, prepared.tickets)
-        return self._match(_arrivals(prepared), play)
+        return self._play(self._met, play)
 
-    def _match(self, arrivals: RecArray, play: Play) -> tuple[Predicted, Predicted]:
+    def _match(self, arrivals: RecArray) -> Events:
         new, evicted = int((arrivals["ticket"] >= 0).sum()), self._state["evicted"][0]
         self._rows = queue.with_room(self._rows, new)
         self._labels = queue.with_room(self._labels, len(arrivals) - new)
         found, tickets = (
-            np.empty(len(self.held) + new, EVENT),
+            np.empty(2 * int(self._rows.ends[SIZE]) + 3 * new, EVENT),
             self._rows.items["ticket"][: self._rows.ends[TAIL]],
         )
         self._state["passed"] = bisect_left(tickets, self._state["turn"][0])
@@ -74,6 +80,10 @@ class Join(Waiting):
             log.warning(f"Over {self._rules.most:,} rows wait, so the oldest go early. Raise --max-waiting.")
         events = Events(*(found[field][: self._state["events"][0]].copy() for field in EVENT.names or ()))
         self._state["events"] = self._state["passed"] = 0
+        return events
+
+    def _play(self, events: Events, play: Play) -> tuple[Predicted, Predicted]:
+        events = Events._make(field[events.arrives | events.leaves] for field in events)
         events.weight[~events.arrives] *= self.held["given"][self.held.lines(events.tickets[~events.arrives])]
         played = self.held.play(events, play)
         return played.only(events.arrives), played
@@ -90,7 +100,7 @@ class Join(Waiting):
         """Take these labels, after which no row need wait for its turn."""
         end = np.zeros(int(math.isnan(self._rules.default)), ARRIVAL)
         end["ticket"], end["time"] = END, -math.inf
-        return self._match(np.concatenate([labels, end], dtype=ARRIVAL), play)[1]
+        return self._play(self._match(np.concatenate([labels, end], dtype=ARRIVAL)), play)[1]
 
     def first_undecided(self) -> int | None:
         rows = self._rows

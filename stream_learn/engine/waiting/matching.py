@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_learn.base.arrays import Rec, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined, kernel
-from stream_learn.engine.waiting import clock
+from stream_learn.encoding import clock
 from stream_learn.engine.waiting.queue import (
     GONE,
     HEAD,
@@ -30,6 +30,8 @@ ARRIVAL = rec_dtype(id="u8", named="?", ticket="i8", y="f8", weight="f8", time="
 
 LABEL, END = -1, -2  # the tickets of a label, and of the source's end
 EVENT = rec_dtype(ticket="i8", y="f8", weight="f8", arrives="?", leaves="?")
+"""One that neither arrives nor leaves only tells that a row's label is known."""
+
 OUTCOMES = ("joined", "expired", "evicted", "unmatched")
 STATE = rec_dtype(
     hold="f8",  # the age up to which a row waits for its turn
@@ -64,6 +66,8 @@ def _emit(
 @kernel
 def _let_go(rows: Queue, at: int, y: float, state: Rec, events: RecArray) -> None:
     """Learn the row, unless `y` is NaN."""
+    if rows.items[at].state != LABELLED:
+        _emit(state, events, rows.items[at].ticket, y, 0.0, False, False)
     _emit(state, events, rows.items[at].ticket, y, 0.0 if np.isnan(y) else 1.0, False, True)
     remove(rows, at)
 
@@ -119,6 +123,7 @@ def _meet(rows: Queue, at: int, y: float, rules: Rules, state: Rec, events: RecA
         _measure(state, max(state.clock - rows.items[at].since, 0.0), min(max(y, -1e100), 1e100))
     if rows.items[at].ticket >= state.turn:
         rows.items[at].y, rows.items[at].state = y, LABELLED
+        _emit(state, events, rows.items[at].ticket, y, 0.0, False, False)
     else:
         state.joined += 1
         _let_go(rows, at, y, state, events)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from stream_learn.base.arrays import Arrays, Floats
+from stream_learn.base.arrays import Arrays, Floats, Ints
 from stream_learn.data.batch import Batch
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.engine.mix import Recall
@@ -25,6 +25,11 @@ class Waiting:
 
     def check(self, batch: Batch) -> None:
         """Raise if these records cannot be used in this way, before anything has changed."""
+
+    def meet(self, prepared: Prepared) -> tuple[Ints, Floats, Ints] | None:
+        """Before rows have their derived features: the tickets and labels that another topic brings, and
+        the new row before which each comes."""
+        return None
 
     def admit(self, prepared: Prepared, encoded: Encoded, play: Play) -> tuple[Predicted, Predicted]:
         """Play the new rows and whatever falls due among them. Return those rows, and all played."""

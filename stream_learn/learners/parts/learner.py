@@ -41,6 +41,7 @@ class Learner(Struct, frozen=True, kw_only=True):
     training_only: ClassVar[tuple[str, ...]] = ()  # arrays that predicting never reads
 
     raw: bool = False
+    shadow: bool = False  # learns and is scored, but stays out of the blend
     l2: Annotated[float, Meta(ge=0, le=1e100)] = 0.0
 
     def describe_lanes(self, dims: Dimensions) -> list[str]:
@@ -61,6 +62,10 @@ class Learner(Struct, frozen=True, kw_only=True):
         for name, array in state.items():
             larger[name][tuple(map(slice, array.shape))] = array
         return larger
+
+    def silenced(self, state: Arrays, used: int) -> Arrays:
+        """The state, such that slots from `used` on have no effect until they are learnt."""
+        return state
 
     def weights(self, state: Arrays) -> Floats | None:
         """For a linear model, the weights as `[slot, unit, lane]`."""

@@ -44,9 +44,11 @@ def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
 
 
 def on_levels(replay: Replay) -> Iterator[str]:
+    if texts := replay.frozen.schema.bags():
+        yield f"Unlike the learners, the batch jobs leave out the words of {listed(texts)}."
     slots = replay.frozen.insight.features()
     levels = Counter(name.partition("=")[0] for name in slots if "=" in name and "*" not in name)
-    if crowded := [name for name, count in levels.items() if count > MAX_LEVELS]:
+    if crowded := [name for name, count in levels.items() if count > MAX_LEVELS and name not in texts]:
         yield f"Unlike the learners, the batch jobs tell apart only {MAX_LEVELS} levels of {listed(crowded)}."
 
 

@@ -57,7 +57,7 @@ class Labelled:
             if classes is None
             else Levels(self.y[here].astype(np.int32), Levels.of(classes).names)
         )
-        return Rows(y, self.weight[here], rows.numbers, rows.categories, keys=rows.keys)
+        return Rows(y, self.weight[here], rows.numbers, rows.categories, keys=rows.keys, bags=rows.bags)
 
 
 @dataclass

@@ -40,8 +40,9 @@ def learn(
     if own := registry.settings_of(asked.models.model):
         if own.get("max_features") not in (None, asked.given.get("max_features", own.get("max_features"))):
             raise InputError("The run and one of its models differ in max_features. Give it once.")
-        columns = dict.fromkeys([*asked.columns.categorical, *own.pop("categorical", ())])
-        asked = Options.of(options | own | {"categorical": list(columns) or None})
+        for kind in own.keys() & {"categorical", "text"}:
+            own[kind] = list(dict.fromkeys([*getattr(asked.columns, kind), *own[kind]]))
+        asked = Options.of(options | own)
     with ExitStack() as stack:
         return run_daemon(address_of(source), asked, stop or stack.enter_context(stop_on_signals()))
 

@@ -68,6 +68,7 @@ class _Gauges:
         for name, column in list(engine.schema.columns.items())[:_MOST_COLUMNS]:
             levels = read.categories.get(f"{name}.{column.parts[0]}" if column.parts else name)
             absent = levels.codes < 0 if levels is not None else np.isnan(read.numbers.get(name, np.nan))
+            absent = np.diff(read.bags[name].bounds) == 0 if name in read.bags else absent
             missing[name] = np.broadcast_to(absent, len(read))[kept].mean()
         predicted = step.arrivals.predictions[:, :, engine.positive if engine.classify else 0]
         known = predicted[:, ~np.isnan(predicted).any(axis=0)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS
-from stream_learn.data.schema import HEAD
+from stream_learn.data.schema import HEAD, names
 from stream_learn.engine.step import Step
 from stream_learn.pipeline.reading import check_rejects
 from stream_learn.runs.run import Run
@@ -15,18 +15,29 @@ log = logging.getLogger(__name__)
 
 _ENOUGH_ROWS = 200
 _SETTLED_ROWS = 10_000  # from which scores are judged before the run ends
-_MOST_NOTICES = 50
+_MOST_NOTICES, _MOST_COLUMNS = 50, 10
 
 
 class Notices:
     """Logs each drift event, and each warning once."""
 
-    def __init__(self) -> None:
+    def __init__(self, run: Run) -> None:
+        self._columns, self._new = set(run.engine.schema.columns), 0
         self._said: set[str] = set()
         self._reasons = Counter[str]()
         self._first = self._last = -2  # the numbers of the records that bound the latest streak of rejects
 
     def after(self, step: Step, run: Run) -> None:
+        if len(columns := run.engine.schema.columns) > len(self._columns) and self._new < _MOST_COLUMNS:
+            self._columns, new, self._new = (
+                set(columns),
+                sorted(columns.keys() - self._columns),
+                self._new + 1,
+            )
+            log.warning(
+                f"New and now learnt from: {names.listed(new)}. If a column is not known at prediction "
+                "time, it leaks the label: go on --from an earlier snapshot, with --ignore."
+            )
         for drift in step.drifts:
             log.info(f"Drift at row {drift['row']:,}: the error of {drift['model']} has risen.")
         self._reasons.update(reject.reason for reject in list(step.prepared.rejects.values())[:HEAD])

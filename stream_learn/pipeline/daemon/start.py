@@ -80,7 +80,7 @@ def begin(
         grouped=grouped,
     )
     if options.start.from_:
-        run = _warm(options.start.from_, store, source, options, cursor)
+        run, batches = _warm(options.start.from_, store, source, options, cursor, stop)
     else:
         cursor.start = cursor.position = _first_position(store, source, options)
         batches = skipping(source.batches(cursor.start), cursor.skips, options.columns)
@@ -98,7 +98,9 @@ def begin(
     return run, batches
 
 
-def _warm(named: str, store: Store, source: Source, options: Options, cursor: Cursor) -> Run:
+def _warm(
+    named: str, store: Store, source: Source, options: Options, cursor: Cursor, stop: threading.Event
+) -> tuple[Run, Iterator[Batch] | None]:
     path, snapshot = parents.starting_point(named)
     parent = cursor_in(snapshot)
     same = _is_same(source, parent)
@@ -111,10 +113,22 @@ def _warm(named: str, store: Store, source: Source, options: Options, cursor: Cu
     cursor.position = cursor.start
     if same:
         cursor.skips = tuple(dict.fromkeys(parent.skips + cursor.skips))
-    run = create.warm(path, snapshot, options, cursor, same_source=same)
+    begun: list[Iterator[Batch]] = []
+
+    def head() -> Batch:
+        """A topic's latest records, since those have the columns that it has now."""
+        first, ends = source.locate("earliest"), source.locate("latest")
+        start = {number: max(first[number], (end - HEAD, 0)) for number, (end, _) in ends.items()}
+        found, batches = with_head(
+            source.batches(start if source.repeatable else cursor.start, ends or None), stop=stop
+        )
+        begun.extend([] if source.repeatable else [skipping(batches, cursor.skips, options.columns)])
+        return found
+
+    run = create.warm(path, snapshot, options, cursor, head, same_source=same)
     if same and run.engine.recipe.late.labels == recipe_in(snapshot).late.labels:
         cursor.identity = parent.identity
-    return run
+    return run, next(iter(begun), None)
 
 
 def _is_same(source: Source, parent: Cursor) -> bool:

@@ -52,7 +52,7 @@ class Worker:
 
     def work(self, batches: Iterable[Batch], stop: threading.Event, observers: Sequence[Observer]) -> None:
         """Learn until the source ends, the row limit is reached, or `stop` is set."""
-        run, notices = self.run, Notices()
+        run, notices = self.run, Notices(self.run)
         with ExitStack() as stack:
             self.working = True
             stack.callback(setattr, self, "working", False)

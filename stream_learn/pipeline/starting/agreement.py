@@ -27,7 +27,7 @@ def differences(manifest: Mapping[str, Any], options: Options, free: Collection[
     ]
     if options.models.model and "model" not in free:
         asked = described(options, typed)
-        if list(asked) != list(manifest["models"]):
+        if sorted(asked, key=lambda name: not asked[name]["shadow"]) != list(manifest["models"]):
             found.append(f"the models were {', '.join(manifest['models'])}")
         found += changed_models(manifest["models"], asked)
     return found
@@ -38,13 +38,15 @@ def described(options: Options, typed: Mapping[str, Any]) -> dict[str, Any]:
     return _as_json({name: registry.describe(learner) for name, learner in learners.items()})
 
 
-def changed_models(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
+def changed_models(
+    stored: Mapping[str, Any], asked: Mapping[str, Any], free: Collection[str] = ()
+) -> list[str]:
     """How the models that are in both differ."""
     return [
         f"{name} had {key}={value!s:.300}"
         for name, own in stored.items()
-        for key, value in own.items()
-        if asked.get(name, {}).get(key, value) != value
+        for key, value in ({"shadow": False} | own).items()
+        if asked.get(name, {}).get(key, value) != value and key not in free
     ]
 
 

@@ -1,6 +1,8 @@
 """A new run: cold, from a source's first records, or warm, from another run's state."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -25,6 +27,17 @@ from stream_learn.runs.run import Cursor, Run
 log = logging.getLogger(__name__)
 
 _SPELLING = ("id", "missing", "weight", "variance")  # the column flags that may differ on another source
+_FEATURES = (
+    "feature",
+    "features_from",
+    "columns",
+    "ignore",
+    "categorical",
+    "numeric",
+    "text",
+    "time",
+    "label_time",
+)
 
 
 def cold(head: Batch, options: Options, cursor: Cursor, *, classes: bool = False) -> Run:
@@ -40,17 +53,27 @@ def cold(head: Batch, options: Options, cursor: Cursor, *, classes: bool = False
     )
     defaults = [name for name in registry.DEFAULTS[inputs.schema.task] if not (asked.raw and name == "trees")]
     learners = learners or registry.build(defaults, asked.raw)
-    return Run(_engine(recipe, learners), cursor, agreement.lasting(options))
+    return Run(_engine(recipe, learners, cursor), cursor, agreement.lasting(options))
 
 
-def warm(path: Path, snapshot: Snapshot, options: Options, cursor: Cursor, *, same_source: bool) -> Run:
-    """The columns and features stay the parent's. The models, the source and how labels come may change."""
+def warm(
+    path: Path,
+    snapshot: Snapshot,
+    options: Options,
+    cursor: Cursor,
+    head: Callable[[], Batch],
+    *,
+    same_source: bool,
+) -> Run:
+    """All that was learnt is kept. Models, features, columns, the source and how labels come may change."""
     parent = Run.restore(path, snapshot, allow_pickle=options.run.allow_pickle)
-    spelling = (*_SPELLING, *(() if parent.engine.features.lags else ("target",)))
+    spelling = (*_SPELLING, *(() if parent.engine.features.pasts else ("target",)))
     renewed = [*_keys("start"), *_keys("late"), *(() if same_source else _keys("files"))]
-    found = agreement.differences(snapshot.manifest, options, [*renewed, *spelling, "model", "threshold"])
+    found = agreement.differences(
+        snapshot.manifest, options, [*renewed, *spelling, *_FEATURES, "model", "threshold"]
+    )
     found += agreement.changed_models(
-        snapshot.manifest["models"], agreement.described(options, parent.options)
+        snapshot.manifest["models"], agreement.described(options, parent.options), ["shadow"]
     )
     if found:
         raise InputError(
@@ -58,6 +81,10 @@ def warm(path: Path, snapshot: Snapshot, options: Options, cursor: Cursor, *, sa
             "Leave these flags out; a model with other options needs a name= of its own."
         )
     recipe = _inherited(parent.engine.recipe, options, spelling, same_source)
+    others = options.given.keys() - {*_FEATURES}
+    if changed := agreement.differences(snapshot.manifest, options, others):
+        recipe = structs.replace(recipe, inputs=_resettled(recipe, options, head()))
+    recipe = structs.replace(recipe, inputs=_delayed(recipe.inputs, recipe.late))
     learners = (
         registry.build(options.models.model, parent.options.get("raw", False)) or parent.engine.learners
     )
@@ -67,10 +94,13 @@ def warm(path: Path, snapshot: Snapshot, options: Options, cursor: Cursor, *, sa
     state, arrays = parent.engine.dump()
     if not goes_on_waiting:
         state.pop("late", None)
-    engine, rows = _engine(recipe, learners), parent.engine.rows
+    engine, rows = _engine(recipe, learners, cursor), parent.engine.rows
     engine.restore(
         {name: part for name, part in state.items() if name != "scores" or not cursor.grouped}, arrays
     )
+    if changed:
+        engine.expect_features()
+        _tell_changes(parent.engine, engine)
     if cursor.grouped:  # every partition starts from here, and their figures are added up
         engine.counts = Counts(arrived=rows)
     cursor.parent, cursor.head_start = str(path.resolve()), rows
@@ -80,8 +110,14 @@ def warm(path: Path, snapshot: Snapshot, options: Options, cursor: Cursor, *, sa
     return Run(engine, cursor, inherited | agreement.lasting(options))
 
 
-def _engine(recipe: Recipe, learners: dict[str, Learner]) -> Engine:
+def _engine(recipe: Recipe, learners: dict[str, Learner], cursor: Cursor) -> Engine:
     engine = Engine(recipe, learners)
+    for window in engine.features.windows.windows if engine.features.windows and cursor.grouped else ():
+        if window.by is None or window.by != engine.schema.options.by:
+            raise InputError(
+                f"With --group, {window} would see only one partition's rows. Key the topic by one column, "
+                "and name that both in --by and in each window."
+            )
     for lag in engine.features.lags.too_short if engine.features.lags else ():
         log.warning(f"{lag} is shorter than --delay, so it is missing while that label is held back.")
     return engine
@@ -99,24 +135,38 @@ def _inherited(parent: Recipe, options: Options, spelling: tuple[str, ...], same
         identified=inputs.identified or bool(columns.id),
     )
     threshold = given.get("threshold", parent.threshold)
-    return structs.replace(parent, inputs=_delayed(inputs, late), late=late, threshold=threshold)
+    return structs.replace(parent, inputs=inputs, late=late, threshold=threshold)
+
+
+def _resettled(recipe: Recipe, options: Options, head: Batch) -> Inputs:
+    """A flag that is given takes the place of the parent's, and one that is left out stays."""
+    old, given = recipe.inputs, options.given
+    own = old.schema.options
+    if own.columns:  # as they were before the hidden ones were let in
+        own = structs.replace(own, columns=tuple(name for name in own.columns if name not in old.hidden))
+    own = structs.replace(own, ignore=(*own.ignore, *old.hidden), task=old.schema.task)
+    changes = {key: given[key] for key in _FEATURES if key in given and key in _keys("columns")}
+    if "columns" in changes:
+        changes.setdefault("ignore", ())
+    texts = options.features.feature if given.keys() & {"feature", "features_from"} else old.expressions
+    features = structs.replace(options.features, feature=tuple(filter(None, texts)), max_keys=old.max_keys)
+    asked = replace(options, columns=structs.replace(own, **changes), features=features, late=recipe.late)
+    return structs.replace(settle(head, asked, parent=old.schema), files=old.files, identified=old.identified)
+
+
+def _tell_changes(before: Engine, after: Engine) -> None:
+    old, new = (
+        {*it.schema.kinds(), *it.features.names} - set(it.recipe.inputs.hidden) for it in (before, after)
+    )
+    for verb, changed in (("Added", new - old), ("Dropped", old - new)):
+        if changed:
+            log.info(f"{verb}: {names.listed(sorted(changed))}.")
 
 
 def _delayed(inputs: Inputs, late: LabelOptions) -> Inputs:
     delay = rows_or_seconds(late.delay or "0")
     if isinstance(delay, float) and inputs.schema.options.time is None:
         raise InputError(f"--delay {late.delay} needs each row's time. Name its column with --time.")
-    if (
-        late.label_time
-        and inputs.schema.columns
-        and not (
-            (inputs.schema.label_time and names.find(late.label_time, inputs.schema.label_time[:1]))
-            or late.label_time.isdigit()
-        )
-    ):
-        raise InputError(
-            "--from cannot add --label-time, which sets a column apart. Start a run with it instead."
-        )
     lags = [lag for text in inputs.expressions for found in parse_many(text) for lag in found.lags]
     if (late.label_time or late.labels) and (own := [it for it in lags if it.column == inputs.schema.target]):
         fault = (

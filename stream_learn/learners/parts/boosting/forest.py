@@ -2,7 +2,8 @@
 
 A split compares one *cell* of a row with a threshold. A number's cell holds its value, and a level's holds 1;
 either is NaN where the row lacks it. A category also has a cell for each output, with the running mean of
-that output at the row's level, which puts a million levels in an order that one split can cut.
+that output at the row's level, which puts a million levels in an order that one split can cut. For a text,
+that cell holds the sum over its words.
 """
 
 from typing import Any, NamedTuple
@@ -101,7 +102,12 @@ def spread_out(forest: Forest, x: RecArray, units: int, grows: bool, present: bo
         category = category_of(forest.codes, entry.raw, grows) if entry.level else -1
         for unit in range(units if category >= 0 else 0):
             mean = forest.means[entry.slot, 1 + unit] / (forest.means[entry.slot, 0] + SMOOTHING)
-            forest.cells[unit * CATEGORIES + category] = mean if known else np.nan
+            others = (
+                forest.cells[unit * CATEGORIES + category]
+                if x[at - 1].raw == entry.raw and x[at - 1].level
+                else 0.0
+            )
+            forest.cells[unit * CATEGORIES + category] = others + mean if known else np.nan
 
 
 @inlined

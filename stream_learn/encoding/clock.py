@@ -1,5 +1,6 @@
-"""The time by which labels fall due. It never runs backwards, and no single record can move it far.
+"""The time by which labels fall due and windows move.
 
+It never runs backwards, and no single record can move it far.
 A record that leaps far ahead is doubted: the clock stands still until the next record bears the leap out.
 """
 

@@ -1,0 +1,1 @@
+"""Counts, sums and the like over a key's earlier rows."""
