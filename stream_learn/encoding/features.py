@@ -15,7 +15,7 @@ from stream_learn.data.rows import Levels, Rows
 from stream_learn.data.schema import Schema, names
 from stream_learn.encoding.keys import Keys, Seated
 from stream_learn.encoding.lags import Lags
-from stream_learn.encoding.windows.windows import Told, Windows
+from stream_learn.encoding.windows.windows import Backtest, Told, Windows
 
 
 class Features:
@@ -31,6 +31,7 @@ class Features:
         hidden: Sequence[str] = (),
         delay: int | float = 0,
         max_keys: int = 1,
+        backtest: Backtest | None = None,
     ) -> None:
         self.expressions = [expression for text in expressions for expression in parse_many(text)]
         self.keys = Keys(max_keys)
@@ -41,7 +42,7 @@ class Features:
         self.lags = Lags(lags, schema.target, self._categories, delay, most_keys) if lags else None
         self._categories |= {str(lag) for lag in lags if lag.column in self._categories}
         windows = list(dict.fromkeys(it for expression in self.expressions for it in expression.windows))
-        self.windows = Windows(windows, schema, delay) if windows else None
+        self.windows = Windows(windows, schema, delay, backtest) if windows else None
         self.pasts = [past for past in (self.lags, self.windows) if past]
         self.of_the_past = list(
             map(str, [*lags, *windows])

@@ -5,6 +5,7 @@ from msgspec import Struct
 from stream_learn.data.options import FileOptions
 from stream_learn.data.schema import Schema
 from stream_learn.encoding.features import Features
+from stream_learn.encoding.windows.windows import Backtest
 from stream_learn.engine.waiting.options import LabelOptions
 
 
@@ -18,9 +19,10 @@ class Inputs(Struct, kw_only=True):
     max_keys: int
     identified: bool  # whether rows have ids
     delay: int | float = 0  # rows or seconds
+    backtest: Backtest | None = None
 
     def features(self) -> Features:
-        return Features(self.schema, self.expressions, self.hidden, self.delay, self.max_keys)
+        return Features(self.schema, self.expressions, self.hidden, self.delay, self.max_keys, self.backtest)
 
 
 class Recipe(Struct, kw_only=True):

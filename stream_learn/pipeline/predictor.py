@@ -157,7 +157,7 @@ class Predictor:
         return self._unknown(batch.columns)
 
     def _unknown(self, given: Iterable[str]) -> list[str]:
-        bags = tuple(f"{name}." for name in self.schema.bags())
+        bags = self.schema.nests()
         new = (name for name in given if name not in self.schema.columns and not name.startswith(bags))
         unmet = [name for name in new if names.fold(self._respaced(name)) not in self._known]
         return [name for name in unmet if self.schema.is_feature(name)]

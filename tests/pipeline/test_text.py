@@ -106,6 +106,16 @@ def test_other_columns_are_not_taken_for_text(cell):
     assert not new_run([{"c": cell(i), "y": i / 7} for i in range(100)]).engine.schema.bags()
 
 
+@pytest.mark.parametrize("flags", [{}, {"text": "w"}])
+def test_a_column_named_like_a_part_of_a_text_stays_its_own(flags):
+    rows = [
+        {"w": row["x"]["w"], "w.length": i % 9, "y": 0.5} for i, row in enumerate(messages("sentence", 100))
+    ]
+    read = new_run(rows, **flags).engine.schema.read(from_records(rows))
+    assert (list(read.numbers), list(read.bags)) == (["w.length"], ["w"])
+    assert "length" not in read.bags["w"].words.names.to_pylist()
+
+
 def test_real_reviews(public_data, tmp_path):
     learn(
         public_data / "jobs" / "reviews.csv.gz",

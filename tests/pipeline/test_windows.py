@@ -172,6 +172,15 @@ def test_labels_from_a_topic_count_from_when_they_come(default):
         np.testing.assert_allclose(found, by_pandas(frame, "mean", 600.0, "y", known=KNOWN["label time"][1]))
 
 
+def test_a_backtest_gives_a_window_the_default_label_once_the_wait_is_over():
+    frame = payments(300).assign(y=lambda it: np.where(it["y"] > 0, 1, None))
+    flags = {"label_time": "known", "label_wait": "200s", "default_label": 0, "task": "classification"}
+    came = frame["y"].notna() & (frame["known"] <= frame["t"] + 200)
+    settled = frame.assign(y=came * 1, known=frame["known"].where(came, frame["t"] + 200))
+    found = derived(frame, ['mean(y, "10m", by=card)'], 7, **flags)[1][0]
+    np.testing.assert_allclose(found, by_pandas(settled, "mean", 600.0, "y", known=KNOWN["label time"][1]))
+
+
 def test_fit_and_compare_compute_what_learn_does(tmp_path):
     frame = payments(500)
     frame["y"] = 3 * by_pandas(frame, "count", 600.0) + 0.5

@@ -28,6 +28,7 @@ class Column(Struct, frozen=True, omit_defaults=True):
     dates: Order | None = None
     parts: tuple[Part, ...] = ()  # of a time
     unit: int = 1  # of numbers that are times: how many make a second
+    nested: bool = False  # of words: whether they may come as a list or a map
 
     def measure(self, cells: pa.Array, decimal: Mark | None, options: ColumnOptions) -> tuple[Floats, Ints]:
         """The numbers, or the seconds of a time, and the rows that hold strays."""

@@ -48,8 +48,14 @@ class Description(Struct, kw_only=True):
         return name in options.columns if options.columns else name not in names.INDEXES
 
     def bags(self) -> list[str]:
-        """The columns of words, any of which may come as a list or a map."""
+        """The columns of words."""
         return sorted({*self.options.text, *(name for name, it in self.columns.items() if it.kind == "text")})
+
+    def nests(self) -> tuple[str, ...]:
+        """How the names of the parts of lists and maps of words begin."""
+        return tuple(
+            f"{name}." for name in self.bags() if name not in self.columns or self.columns[name].nested
+        )
 
     def mark(self, name: str) -> Mark | None:
         """The decimal mark of a column."""

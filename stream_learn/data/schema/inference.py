@@ -21,6 +21,8 @@ from stream_learn.data.schema.schema import Schema
 HEAD = 100
 """How many records the schema is settled from, whatever the batch size."""
 
+_FEW = 10  # records, which cannot show a bag
+
 log = logging.getLogger(__name__)
 
 
@@ -32,22 +34,15 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
         _check_usable(head)
     schema = Schema(options=_resolved(head, options, labelled=labelled), task="regression", verbatim=True)
     options, hints = schema.options, hints_of(head)
-    for whole in names.wholes(head.columns):
-        parts = names.parts_of(whole, head.columns)
-        inner = any(whole.startswith(f"{bag}.") for bag in schema.bags())
-        chosen = {*options.columns, *options.categorical, *options.numeric}.isdisjoint(
-            f"{whole}.{it}" for it in parts
-        )
-        if whole in options.text or (
-            not inner and chosen and len(head) > 10 and not hints.delimiter and words.is_bag(parts)
-        ):
-            schema.columns[whole] = Column("text")
+    schema.columns = _bags(head, options, hints)
     features = {
         name: only(cells, ~labels.is_late(head)) for name, cells in schema.feature_cells(head).items()
     }
     for name in sorted(features):
-        if len(schema.columns) < limits.REMEMBERED_COLUMNS and (
-            column := _column(name, features[name], options, hints)
+        if (
+            name not in schema.columns
+            and len(schema.columns) < limits.REMEMBERED_COLUMNS
+            and (column := _column(name, features[name], options, hints))
         ):
             schema.columns[name] = column
     label = labels.label_cells(head, schema.target)
@@ -84,6 +79,19 @@ def with_label_time(schema: Schema, typed: str, head: Batch) -> Schema:
         )
     others = {other: it for other, it in schema.columns.items() if other != name}
     return structs.replace(schema, columns=others, label_time=(name, column))
+
+
+def _bags(head: Batch, options: ColumnOptions, hints: Hints) -> dict[str, Column]:
+    """The columns of words that are declared, and the lists and maps that plainly are such."""
+    filled = {name for name, cells in head.columns.items() if cells.null_count < len(cells)}
+    found = {name: Column("text", nested=name not in filled) for name in options.text}
+    chosen = {*options.columns, *options.categorical, *options.numeric}
+    for whole in names.wholes(head.columns) if len(head) > _FEW and not hints.delimiter else ():
+        parts = names.parts_of(whole, head.columns)
+        taken = whole in filled or any(f"{whole}.".startswith(f"{bag}.") for bag in found)
+        if not taken and chosen.isdisjoint(f"{whole}.{it}" for it in parts) and words.is_bag(parts):
+            found[whole] = Column("text", nested=True)
+    return found
 
 
 def _check_usable(head: Batch) -> None:

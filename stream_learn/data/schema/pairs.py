@@ -29,7 +29,7 @@ def pairs_of(
         log.warning(
             "Messages declare no kinds, so pass these to --categorical in learn: %s.", listed(declared)
         )
-    columns, bags = {}, tuple(f"{name}." for name in rows.bags)
+    columns, bags = {}, tuple(f"{name}." for name in rows.bags if known[name].nested)
     for name in batch.columns:
         if name in moments:
             counted = known[name].kind == "number"

@@ -73,7 +73,7 @@ def respelt(schema: Description, batch: Batch) -> Batch:
         return batch
     folded = {names.fold(name): name for name in sorted(known)}
     columns = {name: cells for name, cells in batch.columns.items() if name in known}
-    bags = tuple(f"{name}." for name in schema.bags())
+    bags = schema.nests()
     for name in sorted(batch.columns.keys() - known):
         real = name if name in options.ignore or name.startswith(bags) else folded.get(names.fold(name), name)
         columns[real] = either(columns.get(real), batch.columns[name])

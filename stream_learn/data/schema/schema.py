@@ -45,6 +45,8 @@ class Schema(Description, kw_only=True):
         """The rows, and the seconds of each time column."""
         options, late = self.options, labels.is_late(batch)
         refusals = labels.Refusals(batch)
+        for name in sorted(set(options.text) - self.columns.keys()) if learning else ():
+            self.columns[name] = Column("text", nested=True)
         features = self.feature_cells(batch)
         label, ids = labels.label_cells(batch, self.target), labels.id_cells(batch, options)
         keys = self._key_cells(batch)
@@ -60,51 +62,38 @@ class Schema(Description, kw_only=True):
             features = {name: only(cells, kept) for name, cells in features.items()}
         if learning:
             self._grow(features)
-            self.columns |= dict.fromkeys(sorted(set(options.text) - self.columns.keys()), Column("text"))
         by = None if keys is None else self.levels(only(keys, kept))
         time = np.full(len(batch), np.nan) if options.time else None
         rejects = dict(sorted(refusals.rejects.items()))
-        known = (
-            self._label_times(batch)
-            if learning or (self.label_time and self.label_time[0] in batch.columns)
-            else None
-        )
+        known = self._label_times(batch)
         rows = Rows(
             y, weight, ids=ids, time=time, keys=by, label_time=known, offered=offered, rejects=rejects
         )
         moments: dict[str, Floats] = {}
         for name in sorted(features):
             self._fill(rows, moments, name, features[name])
-        for name in filter(self.is_feature, self.bags()):
+        for name in filter(self.is_feature, (prefix[:-1] for prefix in self.nests())):
             if parts := names.parts_of(name, batch.columns):
-                own = words.of_parts(
-                    {key: only(plain(cells), kept) for key, cells in parts.items()}, len(batch)
-                )
+                own = words.of_parts({key: only(plain(it), kept) for key, it in parts.items()}, len(batch))
                 rows.bags[name] = rows.bags[name].beside(own) if name in rows.bags else own
         for name in self.keyed:
-            if (cells := keys if name == options.by else batch.columns.get(name)) is not None:
-                rows.groups[name] = (
-                    self.levels(cells) if name not in rows.categories else rows.categories[name]
-                )
+            if (
+                name not in rows.categories
+                and (cells := keys if name == options.by else batch.columns.get(name)) is not None
+            ):
+                rows.groups[name] = self.levels(cells)
         if time is not None and options.time in moments:
             time[:] = times.in_seconds(moments[options.time], self.columns[options.time].unit)
         return rows, moments
 
     def feature_cells(self, batch: Batch) -> dict[str, pa.Array]:
         """The raw cells of the features, but for the parts of a bag, and of `--time`."""
-        bags = tuple(f"{name}." for name in self.bags())
-        left_out = (
-            *bags,
-            *(
-                f"{name}."
-                for name in self.options.ignore
-                if name not in batch.columns and name not in self.columns
-            ),
-        )
+        parts = (*self.nests(), *(f"{name}." for name in self.options.ignore if name not in batch.columns))
         found = {
             name: plain(cells)
             for name, cells in batch.columns.items()
-            if (self.is_feature(name) and not name.startswith(left_out)) or name == self.options.time
+            if (self.is_feature(name) and (name in self.columns or not name.startswith(parts)))
+            or name == self.options.time
         }
         if self.target == names.DEFAULT_TARGET and self.target in found:
             cells = found.pop(self.target)

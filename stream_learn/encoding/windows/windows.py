@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, rec_dtype, section
+from stream_learn.data import values
+from stream_learn.data.cells import present
 from stream_learn.data.durations import seconds
 from stream_learn.data.expression import Column, Window
 from stream_learn.data.expression.tree import WINDOWS
@@ -32,9 +34,18 @@ class Told(NamedTuple):
     before: Ints  # the new row before which each is known
 
 
+class Backtest(NamedTuple):
+    """Under `--label-time`: the seconds that a row waits for its label, and what it gets if none comes."""
+
+    wait: float | None
+    default: str | None
+
+
 class Windows:
-    def __init__(self, windows: Sequence[Window], schema: Schema, delay: int | float) -> None:
-        self.windows, self._schema, self._delay = list(windows), schema, delay
+    def __init__(
+        self, windows: Sequence[Window], schema: Schema, delay: int | float, backtest: Backtest | None
+    ) -> None:
+        self.windows, self._schema, self._delay, self._backtest = list(windows), schema, delay, backtest
         self._shapes = {str(window): _shape_of(window) for window in windows}
         self._late = np.zeros(1, np.bool_)  # whether this process has met such a row
         self._horizon = max(
@@ -85,9 +96,15 @@ class Windows:
     def _due(self, rows: Rows, new: RecArray, now: Floats, told: Told | None) -> tuple[Any, Any]:
         """When each new row's label is known, and what that is measured against at each."""
         if told:
-            return np.where(rows.weight > 0, -np.inf, np.inf), np.zeros(len(rows))
-        if rows.label_time is not None:
-            return np.nextafter(rows.label_time, np.inf), now
+            named = rows.ids is not None and present(rows.ids)
+            return np.where(rows.weight > 0, -np.inf, np.where(named, np.inf, np.nan)), np.zeros(len(rows))
+        if self._backtest and rows.label_time is not None:
+            known, (wait, default) = rows.label_time, self._backtest
+            if wait is not None:
+                last = np.fmax(new["position"], now) + wait
+                missed = np.isnan(new["value"]) | ~(known <= last)
+                new["value"][missed], known = self._value_of(default), np.where(missed, last, known)
+            return np.nextafter(known, np.inf), now
         if isinstance(self._delay, float):
             return np.fmax(new["position"], now) + self._delay, now
         return new["ticket"] + self._delay, new["ticket"]
@@ -117,7 +134,7 @@ class Windows:
 
     def _ask(self, name: str, new: RecArray, now: Floats) -> Floats:
         waiting = self._waiting[name]
-        by_time = self._schema.label_time or isinstance(self._delay, float)
+        by_time = self._backtest or isinstance(self._delay, float)
         waiting = waiting[waiting["due"] <= now.max(initial=-np.inf)] if by_time else waiting[:0]
         work = self._work(np.concatenate([waiting, new], dtype=_WAITING), now, *np.zeros((2, 0), np.int64))
         buckets.run(self._tables[name], self._shapes[name], work, False)
@@ -144,10 +161,14 @@ class Windows:
             return rows.y
         names, labelled = rows.y.names.to_pylist(), rows.y.codes[rows.y.codes >= 0]
         if advance and not self._classes:
-            self._classes = [names[code] for code in labelled[:1]]
-        return np.array([*(float(self._is_positive(name)) for name in names), np.nan])[rows.y.codes]
+            default = self._backtest and values.level(self._backtest.default)
+            self._classes = [default] if default else [names[code] for code in labelled[:1]]
+        return np.array([*map(self._value_of, names), np.nan])[rows.y.codes]
 
-    def _is_positive(self, name: str) -> bool:
+    def _value_of(self, label: str | None) -> float:
+        """A class is worth 1 if it is the positive one."""
+        if self._schema.task == "regression" or (name := values.level(label)) is None:
+            return values.number(label)
         if self._schema.positive:
             return name == self._schema.positive
         return (name in self._classes) == (self._schema.positive_of(self._classes) == 0)
@@ -171,8 +192,11 @@ class Windows:
                     own["waiting"].view(_WAITING),
                 )
 
-    def forget_waiting(self) -> None:
-        self._waiting = dict.fromkeys(self._shapes, np.zeros(0, _WAITING))
+    def end_waiting(self) -> None:
+        """Labels that are held back count from the next row on, and no others will come."""
+        for name, waiting in self._waiting.items():
+            self._waiting[name] = known = waiting[~np.isnan(waiting["value"])]
+            known["ticket"], known["due"] = -1, -np.inf
 
 
 def _shape_of(window: Window) -> Shape:

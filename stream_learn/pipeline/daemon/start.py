@@ -13,7 +13,7 @@ from stream_learn.data.times import instant
 from stream_learn.pipeline.foresight import looking_ahead
 from stream_learn.pipeline.reading import Skip, skipping, with_head
 from stream_learn.pipeline.settings import Options
-from stream_learn.pipeline.starting import agreement, create, parents
+from stream_learn.pipeline.starting import agreement, create, inherit, parents
 from stream_learn.pipeline.starting.task import are_classes, has_classifier
 from stream_learn.runs.run import Cursor, Run, cursor_in, recipe_in
 from stream_learn.runs.store import Store
@@ -125,7 +125,7 @@ def _warm(
         begun.extend([] if source.repeatable else [skipping(batches, cursor.skips, options.columns)])
         return found
 
-    run = create.warm(path, snapshot, options, cursor, head, same_source=same)
+    run = inherit.warm(path, snapshot, options, cursor, head, same_source=same)
     if same and run.engine.recipe.late.labels == recipe_in(snapshot).late.labels:
         cursor.identity = parent.identity
     return run, next(iter(begun), None)

@@ -1,43 +1,26 @@
-"""A new run: cold, from a source's first records, or warm, from another run's state."""
+"""A new run, from a source's first records."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
 
 from msgspec import structs
 
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
-from stream_learn.data.durations import rows_or_seconds
+from stream_learn.data.durations import rows_or_seconds, seconds
 from stream_learn.data.expression import parse_many
-from stream_learn.data.schema import names
-from stream_learn.engine.engine import Counts, Engine
+from stream_learn.encoding.windows.windows import Backtest
+from stream_learn.engine.engine import Engine
 from stream_learn.engine.recipe import Inputs, Recipe
 from stream_learn.engine.waiting.options import LabelOptions
 from stream_learn.learners import registry
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.pipeline.inputs import settle
-from stream_learn.pipeline.settings import GROUPS, Options
+from stream_learn.pipeline.settings import Options
 from stream_learn.pipeline.starting import agreement
 from stream_learn.pipeline.starting.task import has_classifier
-from stream_learn.runs.format import Snapshot
 from stream_learn.runs.run import Cursor, Run
 
 log = logging.getLogger(__name__)
-
-_SPELLING = ("id", "missing", "weight", "variance")  # the column flags that may differ on another source
-_FEATURES = (
-    "feature",
-    "features_from",
-    "columns",
-    "ignore",
-    "categorical",
-    "numeric",
-    "text",
-    "time",
-    "label_time",
-)
 
 
 def cold(head: Batch, options: Options, cursor: Cursor, *, classes: bool = False) -> Run:
@@ -46,71 +29,17 @@ def cold(head: Batch, options: Options, cursor: Cursor, *, classes: bool = False
     learners = registry.build(asked.model, asked.raw)
     inputs = settle(head, options, classifier=classes or has_classifier(options))
     recipe = Recipe(
-        inputs=_delayed(inputs, options.late),
+        inputs=delayed(inputs, options.late),
         late=options.late,
         max_features=asked.max_features,
         threshold=asked.threshold,
     )
     defaults = [name for name in registry.DEFAULTS[inputs.schema.task] if not (asked.raw and name == "trees")]
     learners = learners or registry.build(defaults, asked.raw)
-    return Run(_engine(recipe, learners, cursor), cursor, agreement.lasting(options))
+    return Run(engine_for(recipe, learners, cursor), cursor, agreement.lasting(options))
 
 
-def warm(
-    path: Path,
-    snapshot: Snapshot,
-    options: Options,
-    cursor: Cursor,
-    head: Callable[[], Batch],
-    *,
-    same_source: bool,
-) -> Run:
-    """All that was learnt is kept. Models, features, columns, the source and how labels come may change."""
-    parent = Run.restore(path, snapshot, allow_pickle=options.run.allow_pickle)
-    spelling = (*_SPELLING, *(() if parent.engine.features.pasts else ("target",)))
-    renewed = [*_keys("start"), *_keys("late"), *(() if same_source else _keys("files"))]
-    found = agreement.differences(
-        snapshot.manifest, options, [*renewed, *spelling, *_FEATURES, "model", "threshold"]
-    )
-    found += agreement.changed_models(
-        snapshot.manifest["models"], agreement.described(options, parent.options), ["shadow"]
-    )
-    if found:
-        raise InputError(
-            f"--from cannot change what {path} was learnt with: {'; '.join(found)}. "
-            "Leave these flags out; a model with other options needs a name= of its own."
-        )
-    recipe = _inherited(parent.engine.recipe, options, spelling, same_source)
-    others = options.given.keys() - {*_FEATURES}
-    if changed := agreement.differences(snapshot.manifest, options, others):
-        recipe = structs.replace(recipe, inputs=_resettled(recipe, options, head()))
-    recipe = structs.replace(recipe, inputs=_delayed(recipe.inputs, recipe.late))
-    learners = (
-        registry.build(options.models.model, parent.options.get("raw", False)) or parent.engine.learners
-    )
-    goes_on_waiting = same_source and recipe.late == parent.engine.recipe.late and not cursor.grouped
-    if not goes_on_waiting:
-        parent.engine.flush()
-    state, arrays = parent.engine.dump()
-    if not goes_on_waiting:
-        state.pop("late", None)
-    engine, rows = _engine(recipe, learners, cursor), parent.engine.rows
-    engine.restore(
-        {name: part for name, part in state.items() if name != "scores" or not cursor.grouped}, arrays
-    )
-    if changed:
-        engine.expect_features()
-        _tell_changes(parent.engine, engine)
-    if cursor.grouped:  # every partition starts from here, and their figures are added up
-        engine.counts = Counts(arrived=rows)
-    cursor.parent, cursor.head_start = str(path.resolve()), rows
-    cursor.rejected_before = engine.counts.rejected
-    log.info(f"Starting from {path}, after {rows:,} rows. {engine.schema.describe()}")
-    inherited = {key: value for key, value in parent.options.items() if key not in renewed}
-    return Run(engine, cursor, inherited | agreement.lasting(options))
-
-
-def _engine(recipe: Recipe, learners: dict[str, Learner], cursor: Cursor) -> Engine:
+def engine_for(recipe: Recipe, learners: dict[str, Learner], cursor: Cursor) -> Engine:
     engine = Engine(recipe, learners)
     for window in engine.features.windows.windows if engine.features.windows and cursor.grouped else ():
         if window.by is None or window.by != engine.schema.options.by:
@@ -123,47 +52,7 @@ def _engine(recipe: Recipe, learners: dict[str, Learner], cursor: Cursor) -> Eng
     return engine
 
 
-def _inherited(parent: Recipe, options: Options, spelling: tuple[str, ...], same_source: bool) -> Recipe:
-    given, inputs = options.given, parent.inputs
-    late = parent.late if same_source else LabelOptions(delay=parent.late.delay)
-    late = options.late if given.keys() & _keys("late") else late
-    columns = structs.replace(inputs.schema.options, **{key: given[key] for key in spelling if key in given})
-    inputs = structs.replace(
-        inputs,
-        schema=structs.replace(inputs.schema, options=columns),
-        files=inputs.files if same_source else options.files,
-        identified=inputs.identified or bool(columns.id),
-    )
-    threshold = given.get("threshold", parent.threshold)
-    return structs.replace(parent, inputs=inputs, late=late, threshold=threshold)
-
-
-def _resettled(recipe: Recipe, options: Options, head: Batch) -> Inputs:
-    """A flag that is given takes the place of the parent's, and one that is left out stays."""
-    old, given = recipe.inputs, options.given
-    own = old.schema.options
-    if own.columns:  # as they were before the hidden ones were let in
-        own = structs.replace(own, columns=tuple(name for name in own.columns if name not in old.hidden))
-    own = structs.replace(own, ignore=(*own.ignore, *old.hidden), task=old.schema.task)
-    changes = {key: given[key] for key in _FEATURES if key in given and key in _keys("columns")}
-    if "columns" in changes:
-        changes.setdefault("ignore", ())
-    texts = options.features.feature if given.keys() & {"feature", "features_from"} else old.expressions
-    features = structs.replace(options.features, feature=tuple(filter(None, texts)), max_keys=old.max_keys)
-    asked = replace(options, columns=structs.replace(own, **changes), features=features, late=recipe.late)
-    return structs.replace(settle(head, asked, parent=old.schema), files=old.files, identified=old.identified)
-
-
-def _tell_changes(before: Engine, after: Engine) -> None:
-    old, new = (
-        {*it.schema.kinds(), *it.features.names} - set(it.recipe.inputs.hidden) for it in (before, after)
-    )
-    for verb, changed in (("Added", new - old), ("Dropped", old - new)):
-        if changed:
-            log.info(f"{verb}: {names.listed(sorted(changed))}.")
-
-
-def _delayed(inputs: Inputs, late: LabelOptions) -> Inputs:
+def delayed(inputs: Inputs, late: LabelOptions) -> Inputs:
     delay = rows_or_seconds(late.delay or "0")
     if isinstance(delay, float) and inputs.schema.options.time is None:
         raise InputError(f"--delay {late.delay} needs each row's time. Name its column with --time.")
@@ -175,8 +64,7 @@ def _delayed(inputs: Inputs, late: LabelOptions) -> Inputs:
             else "could show a label before its --label-time"
         )
         raise InputError(f"{own[0]} {fault}. Leave it out, or use --delay.")
-    return structs.replace(inputs, delay=delay)
-
-
-def _keys(group: str) -> tuple[str, ...]:
-    return GROUPS[group].__struct_fields__
+    wait = seconds(late.label_wait) if late.label_wait else None
+    return structs.replace(
+        inputs, delay=delay, backtest=Backtest(wait, late.default_label) if late.label_time else None
+    )
