@@ -43,6 +43,8 @@ class Features:
         self._categories |= {str(lag) for lag in lags if lag.column in self._categories}
         windows = list(dict.fromkeys(it for expression in self.expressions for it in expression.windows))
         self.windows = Windows(windows, schema, delay, backtest) if windows else None
+        reaches = [*(lag.by for lag in lags), *(window.span for window in windows)]
+        self.timed = not all(isinstance(reach, int) for reach in reaches)
         self.pasts = [past for past in (self.lags, self.windows) if past]
         self.of_the_past = list(
             map(str, [*lags, *windows])

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from stream_learn.data.schema import Schema, names
-from stream_learn.data.times import FAR
 from stream_learn.encoding.encoder import Encoder
 from stream_learn.encoding.features import Features
 from stream_learn.encoding.lags import DISORDERED
@@ -26,8 +25,7 @@ def after(step: Step, recipe: Recipe, features: Features, encoder: Encoder, sing
         yield "Many rows hold a value far beyond all others, which is clipped. Is it a code for --missing?"
     if any(past.disordered for past in features.pasts):
         yield DISORDERED
-    if (times := step.prepared.rows.time) is not None and (times >= FAR).any():
-        yield "--time is read in a coarser unit than some rows have. Give all rows one, and start a new run."
+    yield from filter(None, [schema.other_unit(step.prepared.rows.time)])
     yield from _about_classes(encoder, schema, singled)
     yield from _about_features(step, features, encoder)
 

@@ -57,7 +57,11 @@ class Engine:
         self._waiting = self._way_of_waiting()
         self._models = Models(self._encoder, self.learners)
         self._baselines = baselines.init()
-        self.names, self.late, self.insight = self._models.names, self._waiting.late, Insight(self._models)
+        self.names, self.late, self.insight = (
+            self._models.names,
+            self._waiting.late,
+            Insight(self._models, recipe.inputs.dropped),
+        )
         self.board = Scoreboard(self.names + baselines.names(self.classify), self.classify, recipe.threshold)
         self.counts = Counts()
 

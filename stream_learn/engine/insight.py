@@ -1,6 +1,7 @@
 """What the models have learnt, in the data's own names and units."""
 
 from collections import defaultdict
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,19 @@ from stream_learn.learners.registry import BLEND
 class Insight:
     """Reads the state, and changes nothing."""
 
-    def __init__(self, models: Models) -> None:
-        self._models, self._encoder = models, models.encoder
+    def __init__(self, models: Models, dropped: Collection[str] = ()) -> None:
+        self._models, self._encoder, self._dropped = models, models.encoder, set(dropped)
+
+    def _counts(self, name: str) -> bool:
+        """A dropped feature keeps its slot, but is in no row."""
+        return name not in self._dropped and name[: name.find("=") + 1] not in self._dropped
 
     def weights(self, seat: str | None = None) -> dict[str, dict[str, Any]]:
         """Those of each linear model."""
-        found = {name: _weights(model, self._encoder, seat) for name, model in self._models.by_name.items()}
+        found = {
+            name: _weights(model, self._encoder, seat, self._counts)
+            for name, model in self._models.by_name.items()
+        }
         return {name: weights for name, weights in found.items() if weights}
 
     def importance(self) -> dict[str, dict[str, float]]:
@@ -30,7 +38,7 @@ class Insight:
         for slot, (name, scale) in enumerate(self.features().items(), 1):
             column, own = name if scale else name.partition("=")[0], by and name.startswith(f"{by}=")
             key = -slot if scale else (0 if "*" in name else 1) if own else column_code(column)
-            names[float(key)] = column
+            names |= {float(key): column} if self._counts(name) else {}
             columns.append(key)
             deviations.append(scale[1] if scale else 1.0)
         found = {}
@@ -79,7 +87,9 @@ class Insight:
         }
 
 
-def _weights(model: Model, encoder: Encoder, seat: str | None) -> dict[str, Any] | None:
+def _weights(
+    model: Model, encoder: Encoder, seat: str | None, counts: Callable[[str], bool]
+) -> dict[str, Any] | None:
     """`intercept` and `coefficients`: of the positive class for two, and under `per_class` for more.
 
     With a key's `seat`, its own weights are added to the shared ones. Hashed slots have no name to show.
@@ -90,7 +100,7 @@ def _weights(model: Model, encoder: Encoder, seat: str | None) -> dict[str, Any]
     weights = np.nan_to_num(lanes[: len(encoder.slots.names)], posinf=0, neginf=0) @ model.mix.shares()
     slots = {name: slot for slot, name in enumerate(encoder.slots.names[: len(weights)]) if slot}
     by = encoder.slots.by
-    names = [name for name in slots if by is None or not name.startswith(f"{by}=")]
+    names = [name for name in slots if counts(name) and (by is None or not name.startswith(f"{by}="))]
     shared = [0, *(slots[name] for name in names)]
     twins = [f"{by}={seat}", *(f"{by}={seat}*{name}" for name in names)] if seat is not None else []
     total = weights[shared]

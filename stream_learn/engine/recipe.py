@@ -20,6 +20,7 @@ class Inputs(Struct, kw_only=True):
     identified: bool  # whether rows have ids
     delay: int | float = 0  # rows or seconds
     backtest: Backtest | None = None
+    dropped: tuple[str, ...] = ()  # features that `--from` has left behind. `city=` stands for its levels
 
     def features(self) -> Features:
         return Features(self.schema, self.expressions, self.hidden, self.delay, self.max_keys, self.backtest)

@@ -105,5 +105,8 @@ def describe(learner: Learner) -> dict[str, Any]:
 
 def revive(description: Mapping[str, Any]) -> Learner:
     """The inverse of `describe`."""
-    kind = description["kind"]
+    if (kind := description["kind"]) not in (RIVER, *LEARNERS):
+        raise InputError(
+            f"This run has a learner {kind!r}, which is not registered here. Open it where it is."
+        )
     return msgspec.convert(description, river_model.RiverModel if kind == RIVER else LEARNERS[kind])

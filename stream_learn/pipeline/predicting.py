@@ -73,6 +73,10 @@ def _check_columns(model: Stored, rows: Rows, address: str) -> None:
     wanted, present = model.schema.kinds(), {*rows.numbers, *rows.categories, *rows.bags}
     parts = {name: [f"{name}.{part}" for part in model.schema.columns[name].parts] for name in wanted}
     absent = [name for name in wanted if present.isdisjoint([name, *parts[name]])]
+    if lacking := model.lacking(rows):
+        raise InputError(
+            f"{address} has no {names.listed(lacking)}, which the model's lags or windows go by."
+        )
     if absent and len(absent) == len(wanted) and not model.lags:
         raise InputError(f"{address} has none of the model's columns: {names.listed(absent)}.")
     if absent:

@@ -15,6 +15,7 @@ from stream_learn.data.batch import Batch
 from stream_learn.data.frames import from_frame, judged, width_of
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.records import Record, batch_of
+from stream_learn.data.rows import Rows
 from stream_learn.data.schema import names, respelling
 from stream_learn.pipeline import predicting
 from stream_learn.pipeline.settings import Options
@@ -132,6 +133,7 @@ class Predictor:
                 raise InputError(f"The field {name!r} must be a {self.schema.columns[name].kind}, or null.")
         elif batch.columns and len(unknown := self.unknown(batch)) == len(batch.columns):
             self._model.warn(f"The model knows none of {names.listed(unknown)}. Check the names.")
+        self._check(rows, strict=strict)
         prediction = self._model.predict(rows)
         answers = self._worded(prediction)
         for row, column, level in self._model.unknown_levels(rows, warn=not strict):
@@ -139,6 +141,23 @@ class Predictor:
         for row in () if prediction.clipped is None else np.flatnonzero(prediction.clipped).tolist():
             answers[row]["clipped"] = True
         return answers
+
+    def _check(self, rows: Rows, *, strict: bool) -> None:
+        for name in rows.strays:
+            self._model.warn(
+                f"Some values of {name!r} are no {self.schema.columns[name].kind}, and count as missing."
+            )
+        if set(self.lags) <= rows.numbers.keys():
+            return
+        if strict and self.schema.verbatim and (fault := self.schema.other_unit(rows.time)):
+            raise InputError(fault)
+        if lacking := self._model.lacking(rows):
+            self._model.warn(f"Lags or windows go by {names.listed(lacking)}, which some rows lack.")
+        if len(rows) > 1 and not strict:
+            self._model.warn(
+                "Each row is taken as the next after the model's last, so lags and windows do not see the "
+                "other rows. The predict command reads them in turn."
+            )
 
     def _worded(self, prediction: Prediction) -> list[dict[str, Any]]:
         cells = {name: column.to_pylist() for name, column in self._model.columns(prediction).items()}

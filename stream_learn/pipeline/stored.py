@@ -97,12 +97,21 @@ class Stored:
 
     def predict(self, rows: Rows, past: Sequence[Features] | None = None) -> Prediction:
         """With a copy of the `features` as their `past`, rows follow each other. Else each is the next."""
+        if self.lags and (warning := self.schema.other_unit(rows.time)):
+            self.warn(warning)
         with self._turn:
             derived = [it.derive(rows, advance=past is not None) for it in past or self.features]
             prediction = self._predict(self._of_owners(derived))
         if prediction.clipped is not None and prediction.clipped.any():
             self.warn("Some numbers lie far outside all that was learnt, and are taken as nearer ones.")
         return prediction
+
+    def lacking(self, rows: Rows) -> list[str]:
+        """The columns that lags or windows go by, and that none of these rows has."""
+        needed = {name: rows.groups.get(name, rows.categories.get(name)) for name in self.schema.keyed}
+        found = [name for name, keys in needed.items() if keys is None or (keys.codes < 0).all()]
+        untimed = self.features[0].timed and rows.time is not None and np.isnan(rows.time).all()
+        return [*found, *[str(self.schema.options.time)] * bool(untimed)]
 
     def _of_owners(self, derived: list[Rows]) -> Rows:
         """Under `--group`, a key's lags are with the partition that has seen the key."""

@@ -56,8 +56,12 @@ def test_an_addition_leaves_the_next_prediction_as_it_was_and_is_then_learnt(par
 
 def test_what_is_dropped_no_longer_counts(parent, tmp_path, caplog):
     caplog.set_level("INFO", "stream_learn")
-    going_on(parent, tmp_path, feature="", ignore="t,shop,note,b", until_rows=1001)
+    summary, _ = going_on(parent, tmp_path, feature="", ignore="t,shop,note,b", until_rows=1001)
     model = load(tmp_path)
+    assert (list(summary["weights"]["lms"]["coefficients"]), list(summary["importance"]["trees"])) == (
+        ["a"],
+        ["a"],
+    )
     assert "Dropped: b, lag(a, 1)." in caplog.text
     assert model.predict_one({"a": 1, "b": 3}) == model.predict_one({"a": 1}) == pytest.approx(2, abs=0.5)
 
@@ -78,6 +82,15 @@ def test_a_shadow_is_scored_beside_the_champion_and_changes_no_answer(parent, tm
         parent / "rows.csv", from_=tmp_path / "new", out=tmp_path / "next", model=[*served, "rls"]
     )
     assert promoted["weights"]["rls"] == summary["weights"]["rls"] and "blend" in promoted["scores"]
+
+
+def test_a_column_takes_the_kind_that_is_now_declared(tmp_path):
+    source = write_csv(tmp_path / "rows.csv", line(2000))
+    learn(source, out=tmp_path / "levels", model="lms", categorical="a", until_rows=100)
+    summary = learn(source, out=tmp_path / "number", from_=tmp_path / "levels", numeric="a")
+    assert summary["weights"]["lms"]["coefficients"] == pytest.approx({"a": 2}, abs=0.05)
+    with pytest.raises(InputError, match="more than one of"):
+        learn(source, out=tmp_path / "both", numeric="a", text="a")
 
 
 def test_a_river_model_may_be_a_shadow_but_not_every_model(tmp_path):

@@ -71,6 +71,11 @@ def test_a_real_pause_is_believed(way):
     assert way == "delay" or later.tolist() == [rows[i]["y"] for i in (299, 300, 301, 302)]
 
 
+def test_dates_as_digits_are_not_taken_for_a_count():
+    with pytest.raises(InputError, match="dates as digits, such as 20231115043357"):
+        new_run([{"t": 20231115043357, "y": 0.5}], time="t")
+
+
 def two_topics(broker, stamps):
     settings = {"message.timestamp.after.max.ms": str(2**63 - 1)}
     rows, labels = (create_topic(fresh_url(broker), configs=settings) for _ in range(2))

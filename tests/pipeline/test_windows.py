@@ -11,6 +11,7 @@ from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.data.expression import parse
 from stream_learn.data.frames import from_records
 from stream_learn.encoding.windows import buckets
+from stream_learn.pipeline.settings import Options
 from tests.support import cli, feed, new_run, read_csv, state, write_csv
 
 FUNCTIONS = ["count", "sum", "mean", "std", "min", "max"]
@@ -179,6 +180,24 @@ def test_a_backtest_gives_a_window_the_default_label_once_the_wait_is_over():
     settled = frame.assign(y=came * 1, known=frame["known"].where(came, frame["t"] + 200))
     found = derived(frame, ['mean(y, "10m", by=card)'], 7, **flags)[1][0]
     np.testing.assert_allclose(found, by_pandas(settled, "mean", 600.0, "y", known=KNOWN["label time"][1]))
+
+
+def test_a_stored_model_says_when_it_cannot_compute_its_windows(tmp_path, caplog):
+    (frame := payments(200)).to_csv(source := tmp_path / "rows.csv", index=False)
+    learn(
+        source, out=tmp_path / "run", model="lms", time="t", columns="amount", feature='count("1h", by=card)'
+    )
+    model = load(tmp_path / "run")
+    for column in ("card", "t"):
+        frame.drop(columns=column).to_csv(source, index=False)
+        with pytest.raises(InputError, match=f"has no {column}, which"):
+            list(model.tables(str(source), Options.of({})))
+    with pytest.raises(InputError, match="'t' is read as seconds, but"):
+        model.answers(model.batch_of([{"t": 1.8e12, "card": 1}]), strict=True)
+    model.predict_one({"t": "noon"}), model.predict_many(frame)
+    assert all(
+        words in caplog.text for words in ("are no number", "go by card, t", "do not see the other rows")
+    )
 
 
 def test_fit_and_compare_compute_what_learn_does(tmp_path):

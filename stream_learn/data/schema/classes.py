@@ -12,7 +12,7 @@ POSITIVE = (
     *("1", "true", "yes", "y", "t", "positive", "pos"),
     *("fraud", "spam", "churn", "click", "anomaly", "attack", "default"),
 )
-NEGATIVE = ("0", "-1", "false", "no", "n", "f", "negative", "neg", "none", "normal", "ok", "ham", "legit")
+NEGATIVE = ("0", "-1", "false", "no", "negative", "neg", "none", "normal", "ok", "ham", "legit")
 
 
 def positives_in(schema: Description, labels: pa.Array) -> tuple[str, ...]:

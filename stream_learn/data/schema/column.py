@@ -10,6 +10,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from stream_learn.base.arrays import Floats, Ints
+from stream_learn.base.errors import InputError
 from stream_learn.data import normalise, styles, times, values, words
 from stream_learn.data.cells import plain, present
 from stream_learn.data.options import ColumnOptions
@@ -88,7 +89,10 @@ def clock_of(cells: pa.Array, options: ColumnOptions) -> Column:
     """Numbers that are times. Under `--timezone` they count from 1970, and so tell the calendar too."""
     counts = normalise.numbers(cells, options.decimal or ".", options.missing)[0]
     counts = np.sort(counts[~np.isnan(counts)])
-    unit = times.unit_of(counts[len(counts) // 2]) if len(counts) else 1
+    usual = counts[len(counts) // 2] if len(counts) else 0.0
+    if re.fullmatch(r"(19|20)\d\d(0\d|1[012])[0-3]\d[0-2]\d([0-5]\d){1,2}", digits := f"{usual:.0f}"):
+        raise InputError(f"--time holds dates as digits, such as {digits}. Write them like 2024-01-31 18:00.")
+    unit = times.unit_of(usual)
     return Column("number", parts=("hour", "month", "weekday") if options.timezone else (), unit=unit)
 
 

@@ -6,6 +6,7 @@ from typing import Self
 import pyarrow as pa
 from msgspec import Struct, structs
 
+from stream_learn.base.arrays import Floats
 from stream_learn.data import normalise, times, values
 from stream_learn.data.options import ColumnOptions, Task
 from stream_learn.data.rows import Levels
@@ -56,6 +57,15 @@ class Description(Struct, kw_only=True):
         return tuple(
             f"{name}." for name in self.bags() if name not in self.columns or self.columns[name].nested
         )
+
+    def other_unit(self, moments: Floats | None) -> str | None:
+        """A warning, if some of these seconds were read from a count in another unit than the column's."""
+        if moments is None or (clock := self.columns.get(self.options.time or "")) is None:
+            return None
+        if ((moments >= times.FAR) | ((moments < times.FAR / 1000) & (clock.unit > 1))).any():
+            unit = times.UNITS[clock.unit]
+            return f"{self.options.time!r} is read as {unit}, but some rows have another unit."
+        return None
 
     def mark(self, name: str) -> Mark | None:
         """The decimal mark of a column."""

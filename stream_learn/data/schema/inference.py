@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -123,10 +124,15 @@ def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnO
     if target != names.DEFAULT_TARGET or flat.any():
         optional = not labelled or late.any() or "y" in head.envelope or (paired and not flat.any())
         target = resolve(target, "--target", optional=bool(optional))
-    changes: dict[str, object] = {"target": target}
+    changes: dict[str, Any] = {"target": target}
     for field in ("columns", "ignore", "categorical", "numeric", "text"):
         typed = getattr(options, field)
         changes[field] = tuple(resolve(n, f"--{field}", optional=paired and field == "ignore") for n in typed)
+    kinds = Counter(name for field in ("categorical", "numeric", "text") for name in set(changes[field]))
+    if twice := [name for name, count in kinds.items() if count > 1]:
+        raise InputError(
+            f"{twice[0]!r} is in more than one of --categorical, --numeric and --text. Choose one."
+        )
     sent_as = {"id": "id", "weight": "weight", "variance": "weight", "time": None, "by": None}
     for field, envelope in sent_as.items():
         if (name := getattr(options, field)) not in (None, names.KAFKA_KEY):

@@ -6,7 +6,8 @@ from stream_learn.engine.scoring.board import Scoreboard
 
 ORDER = (
     "The last label alone does about as well as any model, so their lead comes from the rows' order, which "
-    "gives the label away. If the rows are sorted by it, shuffle them; if labels come later, use --delay."
+    "gives the label away. If the rows are sorted by it, shuffle them. "
+    "If labels come later than here, use --delay."
 )
 UNSCORED = (
     "There are no scores: every row that was learnt had arrived before any label, and so got no prediction. "

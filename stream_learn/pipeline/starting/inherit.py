@@ -10,7 +10,7 @@ from msgspec import structs
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.schema import names
-from stream_learn.engine.engine import Counts, Engine
+from stream_learn.engine.engine import Counts
 from stream_learn.engine.recipe import Inputs, Recipe
 from stream_learn.engine.waiting.options import LabelOptions
 from stream_learn.learners import registry
@@ -24,17 +24,8 @@ from stream_learn.runs.run import Cursor, Run
 log = logging.getLogger(__name__)
 
 _SPELLING = ("id", "missing", "weight", "variance")  # the column flags that may differ on another source
-_FEATURES = (
-    "feature",
-    "features_from",
-    "columns",
-    "ignore",
-    "categorical",
-    "numeric",
-    "text",
-    "time",
-    "label_time",
-)
+_KINDS = ("categorical", "numeric", "text")
+_FEATURES = ("feature", "features_from", "columns", "ignore", "time", "label_time", *_KINDS)
 
 
 def warm(
@@ -81,7 +72,6 @@ def warm(
     )
     if changed:
         engine.expect_features()
-        _tell_changes(parent.engine, engine)
     if cursor.grouped:  # every partition starts from here, and their figures are added up
         engine.counts = Counts(arrived=rows)
     cursor.parent, cursor.head_start = str(path.resolve()), rows
@@ -114,21 +104,31 @@ def _resettled(recipe: Recipe, options: Options, head: Batch) -> Inputs:
         own = structs.replace(own, columns=tuple(name for name in own.columns if name not in old.hidden))
     own = structs.replace(own, ignore=(*own.ignore, *old.hidden), task=old.schema.task)
     changes = {key: given[key] for key in _FEATURES if key in given and key in _keys("columns")}
+    declared = {name for kind in _KINDS for name in changes.get(kind, ())}
+    for kind in _KINDS:
+        changes.setdefault(kind, tuple(it for it in getattr(own, kind) if not names.find(it, declared)))
     if "columns" in changes:
         changes.setdefault("ignore", ())
     texts = options.features.feature if given.keys() & {"feature", "features_from"} else old.expressions
     features = structs.replace(options.features, feature=tuple(filter(None, texts)), max_keys=old.max_keys)
     asked = replace(options, columns=structs.replace(own, **changes), features=features, late=recipe.late)
-    return structs.replace(settle(head, asked, parent=old.schema), files=old.files, identified=old.identified)
-
-
-def _tell_changes(before: Engine, after: Engine) -> None:
-    old, new = (
-        {*it.schema.kinds(), *it.features.names} - set(it.recipe.inputs.hidden) for it in (before, after)
-    )
-    for verb, changed in (("Added", new - old), ("Dropped", old - new)):
+    new = settle(head, asked, parent=old.schema)
+    before, after = _in_use(old), _in_use(new)
+    for verb, changed in (("Added", after - before), ("Dropped", before - after)):
         if changed:
-            log.info(f"{verb}: {names.listed(sorted(changed))}.")
+            log.info(f"{verb}: {names.listed(sorted(name.removesuffix('=') for name in changed))}.")
+    dropped = tuple(sorted({*old.dropped, *before} - after))
+    return structs.replace(new, files=old.files, identified=old.identified, dropped=dropped)
+
+
+def _in_use(inputs: Inputs) -> set[str]:
+    """The names of numbers' slots, and how those of levels begin."""
+    used = set(inputs.expressions)
+    for name, kind in inputs.schema.kinds().items():
+        if name not in inputs.hidden:
+            used |= {f"{name}.{part}=" for part in inputs.schema.columns[name].parts}
+            used |= {"number": {name}, "time": set()}.get(kind, {f"{name}="})
+    return used
 
 
 def _keys(group: str) -> tuple[str, ...]:
