@@ -7,7 +7,7 @@ demo: .venv/base
 	@$(BIN)/stream-learn demo
 
 test: .venv/dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -37,6 +37,7 @@ def command(
 ) -> None:
     """Learn, snapshot and compare a real classification stream and a real regression stream."""
     logging.getLogger("stream_learn.pipeline.fitting").setLevel(logging.WARNING)  # no search is long here
+    logging.getLogger("stream_learn.offline").setLevel(logging.ERROR)  # the chicks outgrow the fitted rows
     results = {name: _demonstrate(name, out / name, kafka, flags) for name in STREAMS}
     if as_json:
         return say_json(results)

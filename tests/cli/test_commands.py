@@ -46,7 +46,7 @@ def test_the_json_of_learn_inspect_and_compare_has_the_promised_shape(run):
     for key in ("task", "rows", "unlabelled", "rejected", "digest", "scores", "weights"):
         assert learnt[key] == inspected[key]
     assert learnt["rows"] + learnt["unlabelled"] == 300
-    assert learnt["scores"]["baseline_last"].keys() == {"rmse", "mae"}
+    assert learnt["scores"]["baseline_last"].keys() == {"rmse", "mae", "rows"}
     assert "city=city0" in learnt["weights"]["lms"]["coefficients"]
     compared = run("compare", "runs/rows", "--model", QUICK_GMDH, "--json").json
     assert compared["train_rows"] + compared["test_rows"] == learnt["rows"]

@@ -51,7 +51,7 @@ def test_classes_are_scored_as_by_scikit_learn(tmp_path, classes):
         accuracy = metrics.accuracy_score(truth, [chosen[i] for i in held_out])
         assert result["scores"][label]["accuracy"] == pytest.approx(accuracy)
         assert accuracy > 0.6
-    assert ("roc_auc" in result["scores"]["ols"]) == (classes == 2)
+    assert "roc_auc" in result["scores"]["ols"]  # of three classes too, since a threshold singles one out
     for counts in result["figures"]["confusion"].values():
         assert np.sum(counts, axis=1).tolist() == [truth.count(it) for it in result["figures"]["classes"]]
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from stream_learn import InputError, learn
+from stream_learn import InputError, compare, learn
 from stream_learn.pipeline.daemon.learn import run_daemon
 from stream_learn.pipeline.settings import Options
 from tests.support import line, write_csv
@@ -34,16 +34,18 @@ def test_lines_that_come_during_a_run_are_left_to_the_next(tmp_path):
     assert learn(source, out=tmp_path / "run")["digest"] == learn(source, out=tmp_path / "whole")["digest"]
 
 
-def test_a_line_that_was_half_written_is_named(tmp_path):
+def test_a_line_that_was_half_written_is_not_compared_until_it_is_read_again(tmp_path):
     append(source := write_csv(tmp_path / "a.csv", line(300)), "0.9,2")
     learn_while(lambda: append(source, ".8\n"), source, tmp_path / "run")
     with pytest.raises(InputError, match="half written"):
-        learn(source, out=tmp_path / "run")
+        compare(tmp_path / "run")
+    assert learn(source, out=tmp_path / "run")["digest"] == learn(source, out=tmp_path / "whole")["digest"]
 
 
 def test_another_runs_predictions_are_left_whole(tmp_path):
     source, said = write_csv(tmp_path / "a.csv", line(1000)), tmp_path / "said.csv"
     learn(source, out=tmp_path / "first", predictions=said, until_rows=100)
+    said.unlink()
     learn(source, out=tmp_path / "second", predictions=said, model="rls")
     theirs = said.read_bytes()
     with pytest.raises(InputError, match="no longer holds this run's predictions"):

@@ -103,14 +103,16 @@ def test_a_record_gets_the_time_that_it_is_sent_with(format, topic, client):
         datetime(1970, 1, 4),
         datetime(1970, 1, 5, tzinfo=UTC),
         np.datetime64("1970-01-06"),
+        1.7e15,
     ]
     with Producer(topic, format=format) as producer:
         for time in times:
             producer.send({"a": 1}, 2, time=time)
-        for bad in (1.7e12, -1, "soon", float("nan")):
-            with pytest.raises(InputError, match="time= takes"):
+        for bad in (1e30, -1, "soon", float("nan")):
+            with pytest.raises(InputError, match=r"time= takes|is not a time"):
                 producer.send({"a": 1}, 2, time=bad)
     assert [it.timestamp for it in read_raw(topic)] == [
         86_400_250,
         *(86_400_000 * day for day in (2, 3, 4, 5)),
+        1.7e12,
     ]

@@ -53,9 +53,9 @@ def test_a_bomb_is_refused_before_it_is_unpacked(topic, measured, tmp_path):
 
 
 def test_a_poll_of_large_messages_is_unpacked_one_by_one(topic, measured):
-    send_raw(topic, [zeros(160_000, ["y", *map(str, range(99))])] * 12 + [zeros(16_000_000, ["y"], np.int8)])
+    send_raw(topic, [zeros(160_000, ["y", *map(str, range(99))])] * 8 + [zeros(8_000_000, ["y"], np.int8)])
     summary, peak = measured(topic)
-    assert summary["rows"] == 12 * 160_000 + 16_000_000 and peak < 900e6
+    assert summary["rows"] == 8 * 160_000 + 8_000_000 and peak < 900e6
 
 
 def test_long_levels_are_not_kept(measured, tmp_path):

@@ -50,8 +50,8 @@ def test_they_are_so_too_when_they_come_one_by_one(topic, tmp_path):
 
 
 def test_a_long_stretch_of_them_later_is_a_warning(topic, tmp_path, caplog):
-    send_raw(fill(topic, line(100)), [b"a,b,c"] * 250 + [GOOD])
-    assert drain(topic, tmp_path, batch_size=30)["rows"] == 101
+    send_raw(fill(topic, line(300)), [b"a,b,c"] * 250 + [GOOD])
+    assert drain(topic, tmp_path, batch_size=30)["rows"] == 301
     assert caplog.text.count("100 records in a row were rejected") == 1
 
 

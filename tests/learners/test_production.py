@@ -1,5 +1,7 @@
 """Late labels, row weights, extreme values and months of running, under default settings."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,6 +98,11 @@ def test_a_label_that_is_mostly_zero(seed, noise):
         assert said.mean() == pytest.approx(y.mean(), rel=0.3, abs=noisier), name
 
 
+@functools.cache
+def undisturbed(seed):
+    return played(plane(seed, 28_000))[1]
+
+
 def garbage(values):
     return np.random.default_rng(len(values)).normal(size=len(values)) * 1e6
 
@@ -124,7 +131,7 @@ def test_no_fault_does_lasting_harm(seed, column, fault):
     (rows, change, allowed), frame = FAULTS[fault], plane(seed, 28_000)
     spoilt = frame[column].to_numpy().copy()
     spoilt[rows] = change(spoilt[rows])
-    clean, (engine, said) = played(frame)[1], played(changed := frame.assign(**{column: spoilt}))
+    clean, (engine, said) = undisturbed(seed), played(changed := frame.assign(**{column: spoilt}))
     later, unit = (
         slice(end := (rows.stop or rows.start) + allowed, end + 2000),
         changed["y"].iloc[-1] / frame["y"].iloc[-1],

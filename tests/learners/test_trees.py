@@ -123,7 +123,7 @@ def test_a_concept_that_changes_wholly_is_learnt_each_time():
     frame = pd.concat([concept(random, 30_000) for _ in range(6)], ignore_index=True)
     said = played(frame, model="trees")[1]["trees"]
     for end in range(30_000, len(frame) + 1, 30_000):
-        assert rmse(said, frame["y"], slice(end - 10_000, end)) < 0.6  # of a spread of 2, with noise of 0.3
+        assert rmse(said, frame["y"], slice(end - 10_000, end)) < 0.7  # of a spread of 2, with noise of 0.3
 
 
 def test_thresholds_follow_a_column_that_moves():

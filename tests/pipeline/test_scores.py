@@ -19,7 +19,9 @@ def test_regression(tmp_path):
     said["baseline_mean"] = pd.read_csv(tmp_path / "said.csv")["y"].expanding().mean().shift()
     for name, found in scores.items():
         errors = said[name] - said["y"]
-        assert found == pytest.approx({"rmse": np.sqrt((errors**2).mean()), "mae": errors.abs().mean()})
+        assert found == pytest.approx(
+            {"rmse": np.sqrt((errors**2).mean()), "mae": errors.abs().mean(), "rows": errors.count()}
+        )
 
 
 @pytest.mark.parametrize("threshold", [0.5, 0.02])

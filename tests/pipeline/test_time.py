@@ -35,9 +35,9 @@ def walk(n=600, unit=1):
     ]
 
 
-def played(rows, way, size=10**9):
+def played(rows, way):
     run = new_run(rows, model="lms", time="t", columns="a", **WAYS[way])
-    return run, feed(run, rows, size)[0, :, 0]
+    return run, feed(run, rows)[0, :, 0]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -57,7 +57,9 @@ def test_one_row_from_the_future_does_not_move_the_clock(way, at, ahead):
     run, said = played(rows, way)
     assert run.engine.rows == clean.engine.rows
     assert np.abs(said - right)[-300:].mean() < 0.1
-    assert state(played(rows, way, size=1)[0]) == state(run)
+    cut = new_run(rows, model="lms", time="t", columns="a", **WAYS[way])
+    feed(cut, rows[: at + 1], max(at, 1)), feed(cut, rows[at + 1 : at + 4], 1), feed(cut, rows[at + 4 :])
+    assert state(cut) == state(run)
 
 
 @pytest.mark.parametrize("way", ["delay", "lag"])

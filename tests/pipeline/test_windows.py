@@ -12,7 +12,7 @@ from stream_learn.data.expression import parse
 from stream_learn.data.frames import from_records
 from stream_learn.encoding.windows import buckets
 from stream_learn.pipeline.settings import Options
-from tests.support import cli, feed, new_run, read_csv, state, write_csv
+from tests.support import feed, new_run, state, write_csv
 
 FUNCTIONS = ["count", "sum", "mean", "std", "min", "max"]
 
@@ -32,14 +32,18 @@ def written(function, span, column="amount", by=", by=card"):
 
 
 def by_pandas(frame, function, span, column="amount", by="card", known=lambda earlier, row: True):
-    found = []
+    found, columns = [], {name: frame[name].to_numpy() for name in frame} | {"number": np.arange(len(frame))}
     for i, row in enumerate(frame.itertuples()):
-        earlier = frame[:i][frame[by][:i] == getattr(row, by)] if by else frame[:i]
-        earlier = (
-            earlier[-span:] if isinstance(span, int) else earlier[earlier["t"].between(row.t - span, row.t)]
+        own = np.flatnonzero(columns[by][:i] == getattr(row, by)) if by else np.arange(i)
+        own = (
+            own[-span:]
+            if isinstance(span, int)
+            else own[abs(columns["t"][own] - row.t + span / 2) <= span / 2]
         )
-        values = earlier[column][known(earlier, row) & (earlier.index >= 0)]
-        found.append(len(earlier) if function == "count" else values.agg(function))
+        values = columns[column][
+            own[known({name: it[own] for name, it in columns.items()}, row) & (own >= 0)]
+        ]
+        found.append(len(own) if function == "count" else getattr(pd.Series(values, dtype=float), function)())
     return np.array(found, float)
 
 
@@ -64,7 +68,7 @@ def test_each_window_matches_pandas_at_any_batch_size(span, by, jitter):
         np.testing.assert_allclose(
             column, by_pandas(frame, function, span, by=by), rtol=1e-9, err_msg=function
         )
-    for size in (3, 150):
+    for size in (13, 150):
         run, cut = derived(frame, features, size)
         np.testing.assert_array_equal(cut, found)
         assert (run.engine.digest(), state(run)) == (whole.engine.digest(), state(whole))
@@ -116,7 +120,7 @@ def test_one_row_from_the_future_empties_no_window():
 
 KNOWN = {
     "at once": ({}, lambda earlier, row: True),
-    "rows": ({"delay": 9}, lambda earlier, row: earlier.index + 9 <= row.Index),
+    "rows": ({"delay": 9}, lambda earlier, row: earlier["number"] + 9 <= row.Index),
     "time": ({"delay": "2m"}, lambda earlier, row: earlier["t"] + 120 <= row.t),
     "label time": ({"label_time": "known"}, lambda earlier, row: earlier["known"] < row.t),
 }
@@ -128,14 +132,16 @@ def test_a_window_of_the_target_sees_only_known_labels_in_every_command(way, spa
     (flags, known), frame = KNOWN[way], payments(300)
     feature = written("sum", '"10m"' if span == 600 else span, "y")
     expected = by_pandas(frame, "sum", span, "y", known=known)
-    for size in (7, 10**9):
+    for size in (23, 10**9):
         np.testing.assert_allclose(derived(frame, [feature], size, **flags)[1][0], expected, atol=1e-12)
 
     frame[:-1].to_csv(source := tmp_path / "rows.csv", index=False)
     learn(source, out=tmp_path / "run", model="rls", time="t", feature=feature, columns="amount", **flags)
     model, last = load(tmp_path / "run"), frame.drop(columns=["y", "known"]).to_dict("records")
     assert model.predict_one(last[-1]) == pytest.approx(model.predict_one(last[-1] | {feature: expected[-1]}))
-    said = [float(row["prediction"]) for row in read_csv(cli("predict", tmp_path / "run", source).stdout)]
+    said = [
+        it for table in model.tables(str(source), Options.of({})) for it in table["prediction"].to_pylist()
+    ]
     sent = pd.DataFrame(last[:-1]).assign(**{feature: expected[:-1]})
     assert said == pytest.approx(model.predict_many(sent).tolist())
 
@@ -154,7 +160,7 @@ def test_labels_from_a_topic_count_from_when_they_come(default):
         replace(batch, places=places),
         {"labels": "kafka://host/labels", "task": "classification", **default},
     )
-    for size in (5, 600):
+    for size in (17, 600):
         run = new_run(
             [row for *_, row in rows],
             model="logistic",

@@ -25,7 +25,7 @@ def opened(page, run):
 
 @pytest.mark.parametrize("classes", SECTIONS)
 def test_the_report_has_every_part_and_names_stay_text(page, tmp_path, classes):
-    result = opened(page, learnt(tmp_path, hostile(classes)))
+    result = opened(page, learnt(tmp_path, hostile(classes), positive=CLASS if classes == 2 else None))
     assert page.locator("h1 + p").inner_text() == result["verdict"]["text"]
     assert page.locator("#scores tbody th").all_inner_texts() == list(result["scores"])
     assert page.locator("#costs tbody th").all_inner_texts() == list(result["costs"])

@@ -80,11 +80,12 @@ def test_bad_input_gets_a_4xx_that_names_the_field(serving, run):
         (b"[" + b'{"x": {}},' * MAX_ROWS + b'{"x": {}}]', 422, str(MAX_ROWS)),
         (b" " * (MAX_BYTES + 1), 413, "fewer"),
         (iter([b" " * MAX_BYTES] * 2), 413, "fewer"),
-        (b"[%s]" % b",".join(b'{"x": {"c%d": 1}}' % i for i in range(MAX_ROWS)), 413, "cells"),
     ]
     for body, status, words in refusals:
         response = client.post("/predict", content=body)
         assert (response.status_code, words in response.json()["detail"]) == (status, True), response.text
+    own_fields = client.post("/predict", json=[{"x": {f"c{i}": 1}} for i in range(MAX_ROWS)]).json()
+    assert (len(own_fields), len(own_fields[0]["unknown_fields"])) == (MAX_ROWS, 10)
     assert abs(ask(client, {"a": 1e300, "b": None, "city": "new"})["prediction"]) < 1e6
 
 

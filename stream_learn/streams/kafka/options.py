@@ -121,7 +121,7 @@ class ClientOptions:
 
     def within(self, limit: int) -> "ClientOptions":
         """These options, with messages and batches that fit a topic's limit on their bytes."""
-        options, most = copy(self), min(self._values["message.max.bytes"], limit)
+        options, most = copy(self), max(min(self._values["message.max.bytes"], limit), _LEAST_BYTES)
         fitted = {"message.max.bytes": most, "batch.size": min(self._values["batch.size"], most * 9 // 10)}
         options._values = self._values | fitted
         return options
