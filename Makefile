@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint kafka bench
+.PHONY: demo test test-lowest lint kafka bench
 
 demo: .venv/base
 	@$(BIN)/stream-learn demo
 
 test: .venv/dev
 	$(BIN)/pytest -n 3 --dist loadfile
+
+test-lowest:
+	$(PYTHON) -m venv .venv/lowest
+	.venv/lowest/bin/pip install --quiet uv
+	.venv/lowest/bin/uv pip install --quiet --native-tls --python .venv/lowest --resolution lowest-direct --editable ".[fast]"
+	.venv/lowest/bin/pip install --quiet --editable ".[dev]"
+	XDG_CACHE_HOME=$(CURDIR)/.venv/lowest/cache .venv/lowest/bin/pytest -n 3 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -26,7 +26,7 @@ from benchmarks.common import (
 from stream_learn import TreesRegressor
 
 UNSCORED = 1000
-FOREST_ROWS = 3000  # River's forest is scored on no more, since it would take hours
+FOREST_ROWS = 3000  # River's forest is scored on no more, since it is slow
 ORDERED = (
     "bike_hour beijing_pm25 california_housing elec2 noaa_weather covertype_15k "
     "flights hotel_rates movie_ratings"
