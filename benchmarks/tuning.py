@@ -38,7 +38,7 @@ def measure():
 def measured(file, name, value):
     """`[set, way]`. Kernels take constants as they are compiled, so each value gets a copy of the code."""
     with tempfile.TemporaryDirectory() as folder:
-        for package in ("stream_learn", "benchmarks"):
+        for package in ("stream_learn", "benchmarks", "tools"):
             shutil.copytree(ROOT / package, Path(folder, package))
         path = Path(folder, "stream_learn", file)
         text, changes = re.subn(
