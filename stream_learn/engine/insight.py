@@ -34,7 +34,7 @@ class Insight:
 
     def importance(self) -> dict[str, dict[str, float]]:
         """For each model that tells it, each column's share of all effects, the largest first."""
-        by, names, columns, deviations = self._encoder.slots.by, {}, [0.0], [0.0]
+        by, names, columns, deviations = self._encoder.slots.by, dict[float, str](), [0.0], [0.0]
         for slot, (name, scale) in enumerate(self.features().items(), 1):
             column, own = name if scale else name.partition("=")[0], by and name.startswith(f"{by}=")
             key = -slot if scale else (0 if "*" in name else 1) if own else column_code(column)
