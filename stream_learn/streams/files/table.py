@@ -84,8 +84,9 @@ def _dialect(lines: list[str], delimiter: str, quote: str | None) -> Dialect:
     quote = _NO_QUOTE if quote == "none" else quote
     if quote is not None and (len(quote) != 1 or not quote.isascii() or quote in delimiter + "\n\r\0"):
         raise InputError(f"--quote takes one character that is not the delimiter, or none, not {quote!r}.")
-    wrapped = lines[:1] and re.fullmatch(f"(?: *(?:'[^'\"]*')? *[{re.escape(delimiter)}\n])+", lines[0])
-    quotes, text = quote or ("'" if wrapped and "'" in lines[0] else "\"'"), "".join(lines)
+    header = [cell for line in lines[:1] for cell in map(str.strip, line.split(delimiter)) if cell]
+    wrapped = header and all(len(cell) > 1 and cell[0] == cell[-1] == "'" for cell in header)
+    quotes, text = quote or ("'" if wrapped else "\"'"), "".join(lines)
     first, *others = (
         Dialect(delimiter, mark, escape)
         for mark in quotes
