@@ -4,6 +4,8 @@ import logging
 import shutil
 import threading
 import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -36,9 +38,8 @@ def command(
     **flags: Any,
 ) -> None:
     """Learn, snapshot and compare a real classification stream and a real regression stream."""
-    logging.getLogger("stream_learn.pipeline.fitting").setLevel(logging.WARNING)  # no search is long here
-    logging.getLogger("stream_learn.offline").setLevel(logging.ERROR)  # the chicks outgrow the fitted rows
-    results = {name: _demonstrate(name, out / name, kafka, flags) for name in STREAMS}
+    with _batch_jobs_quiet():
+        results = {name: _demonstrate(name, out / name, kafka, flags) for name in STREAMS}
     if as_json:
         return say_json(results)
     for name, result in results.items():
@@ -51,6 +52,16 @@ def command(
         losses = ([model, loss] for model, loss in verdict["losses"].items() if not model.endswith("_frozen"))
         say(table(["model", verdict["measure"]], losses), "")
     return say(*(f"Report: {result['report']}" for result in results.values()))
+
+
+@contextmanager
+def _batch_jobs_quiet() -> Iterator[None]:
+    """No search is long here, and that the chicks outgrow the fitted rows needs no warning."""
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("stream_learn.pipeline.fitting", "stream_learn.offline")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        yield
 
 
 def _demonstrate(name: str, folder: Path, broker: str | None, flags: dict[str, Any]) -> dict[str, Any]:

@@ -33,6 +33,7 @@ CASES = {
         "--task regression",
     ),
     "classes in two spellings": (changed("y", lambda i, _: ["Yes", "yes", "no"][i % 3]), {}, "Yes, yes"),
+    "a curly apostrophe": (changed("k", lambda i, _: ["St John's", "St John’s"][i % 2]), {}, "almost alike"),
     "a feature without values": (SERIES, {"feature": "log(a - 50)"}, "log(a - 50) has been missing"),
     "a level that never comes": (BY_KEY * 2, {"feature": 'col["k=P"]*a'}, "missing or constant"),
 }

@@ -84,8 +84,8 @@ def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
 
 
 def _spelt_alike(levels: list[str]) -> list[str]:
-    """Words that differ only in case, spacing or a full stop. Short codes such as a and A may differ."""
-    words = {level: names.fold(level).rstrip(".") for level in levels if len(level) > 2}
+    """Words that differ only in case, spacing, an apostrophe or a full stop. Short codes, a and A, may."""
+    words = {level: names.fold(level).rstrip(".").replace("’", "'") for level in levels if len(level) > 2}
     counts = Counter(words.values())
     return [level for level, word in words.items() if counts[word] > 1]
 
