@@ -230,7 +230,7 @@ class Engine:
         if "late" in names:
             same = (names["learners"], names.get("shadows", [])) == (list(self.learners), self.shadows)
             self._waiting.restore(names["late"], section(arrays, "late"), same_models=same)
-        if "late" not in names and self.features.windows:
+        elif self.features.windows:
             self.features.windows.end_waiting()
         self._models.restore(names["learners"], section(arrays, "model"), names.get("shadows", ()))
         self._baselines, self.counts = arrays["baselines"], convert(names["counts"], Counts)

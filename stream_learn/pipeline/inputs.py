@@ -10,7 +10,7 @@ from stream_learn.data.batch import Batch
 from stream_learn.data.expression import parse_many
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.schema import Schema, advise, infer, names
-from stream_learn.data.schema.inference import with_label_time
+from stream_learn.data.schema.inference import KINDS, with_label_time
 from stream_learn.encoding.features import checked
 from stream_learn.engine.recipe import Inputs
 from stream_learn.pipeline.settings import Options
@@ -68,7 +68,7 @@ def settle(
 def _after(parent: Schema, fresh: Schema) -> Schema:
     before, now = parent.options, fresh.options
     redeclared = {before.time} ^ {now.time}
-    for kind in ("categorical", "numeric", "text"):
+    for kind in KINDS:
         redeclared |= set(getattr(before, kind)) ^ set(getattr(now, kind))
     kept = {name: it for name, it in parent.columns.items() if name not in redeclared & fresh.columns.keys()}
     label_time = fresh.label_time or parent.label_time

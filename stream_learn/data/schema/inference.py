@@ -25,6 +25,7 @@ HEAD = 100
 _FEW = 10  # records, which cannot show a bag
 
 log = logging.getLogger(__name__)
+KINDS = ("categorical", "numeric", "text")  # the options that say what a column holds
 
 
 def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labelled: bool = True) -> Schema:
@@ -125,10 +126,10 @@ def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnO
         optional = not labelled or late.any() or "y" in head.envelope or (paired and not flat.any())
         target = resolve(target, "--target", optional=bool(optional))
     changes: dict[str, Any] = {"target": target}
-    for field in ("columns", "ignore", "categorical", "numeric", "text"):
+    for field in ("columns", "ignore", *KINDS):
         typed = getattr(options, field)
         changes[field] = tuple(resolve(n, f"--{field}", optional=paired and field == "ignore") for n in typed)
-    kinds = Counter(name for field in ("categorical", "numeric", "text") for name in set(changes[field]))
+    kinds = Counter(name for field in KINDS for name in set(changes[field]))
     if twice := [name for name, count in kinds.items() if count > 1]:
         raise InputError(
             f"{twice[0]!r} is in more than one of --categorical, --numeric and --text. Choose one."

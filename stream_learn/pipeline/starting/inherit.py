@@ -10,6 +10,7 @@ from msgspec import structs
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.schema import names
+from stream_learn.data.schema.inference import KINDS
 from stream_learn.engine.engine import Counts
 from stream_learn.engine.recipe import Inputs, Recipe
 from stream_learn.engine.waiting.options import LabelOptions
@@ -24,8 +25,7 @@ from stream_learn.runs.run import Cursor, Run
 log = logging.getLogger(__name__)
 
 _SPELLING = ("id", "missing", "weight", "variance")  # the column flags that may differ on another source
-_KINDS = ("categorical", "numeric", "text")
-_FEATURES = ("feature", "features_from", "columns", "ignore", "time", "label_time", *_KINDS)
+_FEATURES = ("feature", "features_from", "columns", "ignore", "time", "label_time", *KINDS)
 
 
 def warm(
@@ -104,8 +104,8 @@ def _resettled(recipe: Recipe, options: Options, head: Batch) -> Inputs:
         own = structs.replace(own, columns=tuple(name for name in own.columns if name not in old.hidden))
     own = structs.replace(own, ignore=(*own.ignore, *old.hidden), task=old.schema.task)
     changes = {key: given[key] for key in _FEATURES if key in given and key in _keys("columns")}
-    declared = {name for kind in _KINDS for name in changes.get(kind, ())}
-    for kind in _KINDS:
+    declared = {name for kind in KINDS for name in changes.get(kind, ())}
+    for kind in KINDS:
         changes.setdefault(kind, tuple(it for it in getattr(own, kind) if not names.find(it, declared)))
     if "columns" in changes:
         changes.setdefault("ignore", ())
