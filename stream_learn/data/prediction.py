@@ -1,36 +1,46 @@
-"""What a model, online or batch, says about some rows."""
+"""What a model, online or batch, says about some rows. Every output is made from this one record."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from stream_learn.base.arrays import Bools, Floats
 
 INTERVAL_COVERAGE = 0.9
+BOUNDS = LOWER, UPPER = 0.05, 0.95  # the quantiles between which it lies
 
 
 @dataclass(frozen=True)
 class Prediction:
     """`values` is [row, 1] for regression, and [row, class] probabilities in the order of `classes`.
 
-    A row of NaN is no prediction. `lower` and `upper` bound the label with `INTERVAL_COVERAGE`.
+    A row of NaN is no prediction.
     """
 
     values: Floats
     classes: tuple[str, ...] | None = None
-    lower: Floats | None = None
-    upper: Floats | None = None
+    quantiles: dict[float, Floats] = field(default_factory=dict)  # of the label, by their probabilities
     clipped: Bools | None = None  # the rows with a number that was too far out, and was brought nearer
+    base: Floats | None = None  # with the `effects`, it adds up to the number or the probability
+    effects: dict[str, Floats] = field(default_factory=dict)  # by column
 
     @classmethod
-    def around(
-        cls, values: Floats, margin: Floats | None, classes: tuple[str, ...] | None, clipped: Bools
-    ) -> "Prediction":
-        """With an interval of this half-width. A clipped row gets none: it would be that of another row."""
-        if margin is None:
-            return cls(values, classes, clipped=clipped)
-        margin = np.where(clipped, np.nan, margin)
-        return cls(values, classes, values[:, 0] - margin, values[:, 0] + margin, clipped)
+    def between(cls, values: Floats, bounds: Iterable[Floats]) -> "Prediction":
+        return cls(values, quantiles=dict(zip(BOUNDS, bounds, strict=True)))
+
+    @property
+    def lower(self) -> Floats | None:
+        return self.quantiles.get(LOWER)
+
+    @property
+    def upper(self) -> Floats | None:
+        return self.quantiles.get(UPPER)
+
+    def at(self, levels: Iterable[float]) -> Floats:
+        """`[row, level]`, with NaN for a quantile that it lacks."""
+        lacking = np.full(len(self.values), np.nan)
+        return np.column_stack([self.quantiles.get(level, lacking) for level in levels])
 
     def aligned(self, classes: tuple[str, ...]) -> Floats:
         """The values, with a column for each of these classes, which include its own."""
@@ -40,3 +50,12 @@ class Prediction:
         aligned[:, [classes.index(name) for name in self.classes]] = self.values[:, : len(self.classes)]
         aligned[np.isnan(self.values[:, 0])] = np.nan
         return aligned
+
+
+def with_bounds(asked: Iterable[float]) -> tuple[float, ...]:
+    """The quantiles that a run learns.
+
+    >>> with_bounds([0.5, 0.05])
+    (0.05, 0.5, 0.95)
+    """
+    return tuple(sorted({*BOUNDS, *asked}))

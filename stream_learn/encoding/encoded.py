@@ -30,6 +30,7 @@ ROW = rec_dtype(
     reach="f8",
     tenure="i8",  # of its key: see `keys.py`
     classes="i4",  # how many were known before this row; in regression, 1 once any label is
+    nonnegative="?",  # no label before this one was below 0, so no prediction may be
     clipped="?",
     renews="?",  # one of its entries is renewed
     restarts="?",  # the labels have changed, so the learners start again after this row

@@ -24,6 +24,7 @@ class Encoder:
         self.slots = Slots(max_features, schema.options.by)
         self._classes = Vocabulary(MAX_CLASSES)
         self.scales = np.zeros(1, SCALE)
+        self.uses = np.zeros(1)  # how many learnt rows have had each slot
         self.totals = np.zeros(1, TOTALS)
         self._class_counts = np.zeros(MAX_CLASSES if self.classify else 0)
 
@@ -64,7 +65,7 @@ class Encoder:
     def lay_out(self, rows: Rows, labels: Floats, grows: Bools) -> Encoded:
         """Give the rows their slots. Those marked in `grows` may add some."""
         encoded = self.slots.assign(rows, labels, grows)
-        self.scales = grown(self.scales, len(self.slots))
+        self.scales, self.uses = grown(self.scales, len(self.slots)), grown(self.uses, len(self.slots))
         return encoded
 
     def scale(self, encoded: Encoded) -> bool:
@@ -72,15 +73,16 @@ class Encoder:
         return scale_rows(*self.scaling, encoded.rows, encoded.entries)
 
     @property
-    def scaling(self) -> tuple[RecArray, RecArray, Floats, bool]:
+    def scaling(self) -> tuple[RecArray, Floats, RecArray, Floats, bool]:
         """The first arguments of `scale_rows`."""
-        return self.scales, self.totals, self._class_counts, self.classify
+        return self.scales, self.uses, self.totals, self._class_counts, self.classify
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         arrays = {
             "hashes": self.slots.hashes,
             "taken": self.slots.taken,
             "scales": self.scales[: len(self.slots)],
+            "uses": self.uses[: len(self.slots)],
             "totals": self.totals,
             "class_counts": self._class_counts,
         }
@@ -90,6 +92,7 @@ class Encoder:
         self.slots.restore(names["slots"], arrays["hashes"], arrays["taken"])
         self._classes = Vocabulary(MAX_CLASSES, names["classes"])
         self.scales, self.totals = recast(arrays["scales"], SCALE), recast(arrays["totals"], TOTALS)
+        self.uses = arrays.get("uses", np.maximum(self.scales["count"], 1.0))
         self._class_counts = arrays.get("class_counts", self._class_counts)
         if "class_counts" not in arrays:
             self._upgrade()
@@ -100,5 +103,8 @@ class Encoder:
             self.scales["reach"],
             np.minimum(self.scales["count"] // WINDOW, PATIENCE),
         )
+        for end, sign in (("least", -1), ("most", 1)):
+            self.scales[end] = self.scales["average"] + sign * self.scales["reach"]
+        self.totals["negative"] = True  # for all that is known
         self.totals["heaviest"] = self.totals["weight"] / max(self.rows, 1)
         self.totals["weight"] -= self.totals["heaviest"]

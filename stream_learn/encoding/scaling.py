@@ -54,7 +54,9 @@ SCALE = rec_dtype(  # without padding, which the digest would read
     age="i4",  # windows in which the column has varied as usual
     narrow="i4",  # windows in a row in which it has hardly varied
     patience="i8",  # twice the longest such lull so far
-    count="f8",
+    count="f8",  # of the values that are in the statistics; 0 for a level
+    least="f8",
+    most="f8",
     variance="f8",
     reach="f8",
     span="f8",  # of a usual window
@@ -73,6 +75,7 @@ TOTALS = rec_dtype(
     classes="i8",
     last="f8",  # the latest label that was not far
     leap="f8",  # how far the labels now lie from it, if they have leapt
+    negative="i8",  # whether any label has been
 )
 
 
@@ -92,6 +95,7 @@ def _open_window(scale: Rec) -> None:
 def _start(scale: Rec, value: float) -> None:
     scale.count, scale.average, scale.variance, scale.reach, scale.span = 1.0, value, 0.0, 0.0, 0.0
     scale.trust, scale.misfit, scale.age, scale.narrow = 1.0, 0.0, 0, 0
+    scale.least = scale.most = value
     _open_window(scale)
 
 
@@ -121,6 +125,7 @@ def _close_window(scale: Rec) -> bool:
         shift, share = scale.total / held, held / (scale.count + held)
         variance = max(scale.squares / held - shift * shift, 0.0)
         scale.reach = max(scale.reach, scale.high - scale.average, scale.average - scale.low)
+        scale.least, scale.most = min(scale.least, scale.low), max(scale.most, scale.high)
         scale.variance = (1 - share) * (scale.variance + share * shift * shift) + share * variance
         scale.average += share * shift
         scale.count += held
@@ -257,7 +262,13 @@ def _weigh(row: Rec, total: Rec) -> None:
 
 @kernel
 def scale_rows(
-    scales: RecArray, totals: RecArray, classes: Floats, classify: bool, rows: RecArray, entries: RecArray
+    scales: RecArray,
+    uses: Floats,
+    totals: RecArray,
+    classes: Floats,
+    classify: bool,
+    rows: RecArray,
+    entries: RecArray,
 ) -> bool:
     """Standardise each row by what came before it, then take it in if it has a label.
 
@@ -269,6 +280,7 @@ def scale_rows(
         row.counted, row.weight, row.clipped, row.renews, row.restarts = learning, 0.0, False, False, False
         for i in range(len(x)):
             entry = x[i]
+            uses[entry.slot] += learning
             if entry.twin:
                 shared = x[i - entry.twin]
                 entry.raw, entry.value, entry.renewed = shared.raw, shared.value, shared.renewed
@@ -294,6 +306,7 @@ def scale_rows(
             total.classes,
         )
         row.target, row.reach, row.leap = row.y, labels.reach * max(labels.trust, 1.0), total.leap
+        row.nonnegative = not (classify or total.negative)
         if not learning:
             continue
 
@@ -302,6 +315,7 @@ def scale_rows(
             classes[int(row.y)] += 1
         else:
             total.classes, row.y = 1, _within(row.y, LARGEST)
+            total.negative |= row.y < 0
             _take_label(labels, total, row)
         _weigh(row, total)
         row.weight *= classify or (row.classes > 0 and not row.restarts)

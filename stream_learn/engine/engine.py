@@ -55,14 +55,16 @@ class Engine:
         self.features = recipe.inputs.features()
         self._encoder = Encoder(self.schema, recipe.max_features)
         self._waiting = self._way_of_waiting()
-        self._models = Models(self._encoder, self.learners)
+        self._models = Models(self._encoder, self.learners, recipe.quantiles)
         self._baselines = baselines.init()
         self.names, self.late, self.insight = (
             self._models.names,
             self._waiting.late,
             Insight(self._models, recipe.inputs.dropped),
         )
-        self.board = Scoreboard(self.names + baselines.names(self.classify), self.classify, recipe.threshold)
+        self.board = Scoreboard(
+            self.names + baselines.names(self.classify), self.classify, recipe.threshold, recipe.quantiles
+        )
         self.counts = Counts()
 
     def step(self, batch: Batch) -> Step:
@@ -116,12 +118,13 @@ class Engine:
             self._score(taught)
         return taught
 
-    def predict(self, rows: Rows, *, fresh: bool = False) -> dict[str, Prediction]:
+    def predict(self, rows: Rows, *, fresh: bool = False, bare: bool = False) -> dict[str, Prediction]:
         """Each model's answer for rows that have their derived features. Nothing is learnt.
 
         A `fresh` answer is for the very next row. Any other is that of the stored mix.
+        A `bare` one has no quantiles, and may be negative though no label was.
         """
-        return self._models.predict(self.features.seated(rows), fresh=fresh)
+        return self._models.predict(self.features.seated(rows), fresh=fresh, bare=bare)
 
     def expect_features(self) -> None:
         """From now on, a new feature changes no prediction until it has been learnt."""
@@ -130,7 +133,7 @@ class Engine:
     def warm_up(self) -> None:
         """Load the kernels, which would otherwise delay the first rows."""
         nothing = self._encoder.lay_out(Rows(np.zeros(0), np.zeros(0)), np.zeros(0), np.zeros(0, np.bool_))
-        self._score(Predicted(np.zeros(0, np.int64), nothing.rows, self._play(nothing, None)))
+        self._score(Predicted(np.zeros(0, np.int64), nothing.rows, *self._play(nothing, None)))
 
     def warnings(self, step: Step) -> Iterator[str]:
         """What seems to be going wrong, after this step."""
@@ -216,10 +219,13 @@ class Engine:
         }
         dumps = {name: part.dump() for name, part in parts.items()}  # type: ignore[attr-defined]
         names = {name: dump[0] for name, dump in dumps.items()} | {"counts": self.counts}
-        arrays = nested(model=self._models.dump(), **{name: dump[1] for name, dump in dumps.items()})
-        return names | {"learners": list(self.learners), "shadows": self.shadows}, arrays | {
-            "baselines": self._baselines
+        own = {
+            "learners": list(self.learners),
+            "shadows": self.shadows,
+            "quantiles": list(self.recipe.quantiles),
         }
+        arrays = nested(model=self._models.dump(), **{name: dump[1] for name, dump in dumps.items()})
+        return names | own, arrays | {"baselines": self._baselines}
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         """Take up a `dump`. Learners, scores or waiting rows that are not in it start cold."""
@@ -229,20 +235,25 @@ class Engine:
             self.board.restore(names["scores"], section(arrays, "scores"))
         if "late" in names:
             same = (names["learners"], names.get("shadows", [])) == (list(self.learners), self.shadows)
+            same &= names.get("quantiles", []) == list(self.recipe.quantiles)
             self._waiting.restore(names["late"], section(arrays, "late"), same_models=same)
         elif self.features.windows:
             self.features.windows.end_waiting()
         self._models.restore(names["learners"], section(arrays, "model"), names.get("shadows", ()))
+        if "quantiles" not in names:  # format 1
+            self._models.start_bands(
+                self.board.tally.sums["second"] / np.maximum(self.board.tally.sums["rows"], 1)
+            )
         self._baselines, self.counts = arrays["baselines"], convert(names["counts"], Counts)
 
-    def _play(self, encoded: Encoded, recall: Recall | None) -> Floats:
+    def _play(self, encoded: Encoded, recall: Recall | None) -> tuple[Floats, Floats]:
         out = np.empty((len(self.board.series), len(encoded.rows), self._models.outputs))
-        self._models.run(encoded, out, recall)
+        quantiles = self._models.run(encoded, out, recall)
         baselines.predict(self._baselines, self.classify, encoded.rows, out[-2], out[-1])
-        return out
+        return out, quantiles
 
     def _score(self, taught: Predicted) -> list[Drift]:
-        return self.board.add(taught.rows, taught.predictions, self.positive)
+        return self.board.add(taught.rows, taught.predictions, self.positive, taught.quantiles)
 
     def _way_of_waiting(self) -> Waiting:
         late, delay = self.recipe.late, self.recipe.inputs.delay

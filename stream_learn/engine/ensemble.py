@@ -24,9 +24,9 @@ class Ensemble:
         self.singles_out = len(self.classes) <= 2 or all(it.singles_out and it.classes[1:] for it in engines)
         self._rows = np.array([max(engine.rows, 1) for engine in self.engines], np.float64)
 
-    def predict(self, rows: Rows, *, fresh: bool = False) -> dict[str, Prediction]:
+    def predict(self, rows: Rows, *, fresh: bool = False, bare: bool = False) -> dict[str, Prediction]:
         """Each model's predictions for rows that already have their derived features."""
-        each = [engine.predict(rows, fresh=fresh) for engine in self.engines]
+        each = [engine.predict(rows, fresh=fresh, bare=bare) for engine in self.engines]
         if len(each) == 1:
             return each[0]
         shares = self._shares(rows)
@@ -50,14 +50,11 @@ class Ensemble:
 
     def _mean(self, parts: list[Prediction], shares: Floats) -> Prediction:
         def mean(columns: list[Any]) -> Any:
-            if columns[0] is None:
-                return None
             return sum(np.where(own, it.T * own, 0.0).T for own, it in zip(shares, columns, strict=True))
 
         return Prediction(
             mean([part.aligned(self.classes) for part in parts]),
             self.classes if self.classify else None,
-            mean([part.lower for part in parts]),
-            mean([part.upper for part in parts]),
+            {level: mean([part.quantiles[level] for part in parts]) for level in parts[0].quantiles},
             np.any((shares > 0) & np.array([part.clipped for part in parts]), axis=0),
         )

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, RecArray, nested, section
+from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, section
 from stream_learn.base.lanes import packed
 from stream_learn.learners.parts.mixer import ARRAYS, BOTH, STACK, TRACK, Mixer
 from stream_learn.learners.registry import BLEND
@@ -18,6 +18,9 @@ class Recall(Protocol):
 
     def exchange(self, name: str, forecasts: Floats, part: slice) -> None:
         """Keep the forecasts of this part's arriving rows, and put back the others'."""
+
+    def origins(self, part: slice) -> Ints:
+        """For each row of the part: -1 if it arrives, else where in the part it did, or its own place."""
 
     def forget(self) -> None:
         """Drop all that is kept."""
@@ -57,7 +60,7 @@ class Mix:
         if fresh:
             return self.fresh.mix(BOTH, blind, packed(forecasts), out)
         self._serving.hold(self.shares())
-        return self._serving.mix(TRACK, blind, packed(forecasts), out)
+        return self._serving.mix(BOTH, blind, packed(forecasts), out)
 
     def shares(self) -> Floats:
         """Those of the stored mix."""

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -64,6 +65,13 @@ class Model:
 
     def answer(self, blind: Encoded, out: Floats, *, fresh: bool) -> None:
         self.mix.answer(blind.rows, self._forecasts(self.forecast, *blind, out), out, fresh=fresh)
+
+    def quantiles(self, blind: Encoded, centres: Floats, levels: Sequence[float]) -> Floats | None:
+        """`[row, quantile]`, if the learner has a theory of its errors."""
+        if (margins := self.learner.margins(self.state, blind, levels)) is None:
+            return None
+        floors = np.where(blind.rows["nonnegative"] & (not self.learner.raw), 0.0, -np.inf)
+        return np.maximum(centres[:, None] + margins, floors[:, None])
 
     def learnt(self) -> Arrays:
         """What the digest covers."""

@@ -2,19 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, Ints, capacity, nested, section
+from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, capacity, nested, section
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.encoder import Encoder
+from stream_learn.engine.bands import Bands
 from stream_learn.engine.mix import Mix, Recall, blinded
 from stream_learn.engine.model import Model
 from stream_learn.engine.staleness import Staleness
@@ -24,6 +25,8 @@ from stream_learn.learners.parts.tracking import HUGE
 from stream_learn.learners.registry import BLEND
 
 _DIVERGED = 1e12  # times the labels' own size
+_FEW_ERRORS = 100  # until a band has learnt from so many, a learner's exact quantiles are better
+_FRESH, _STORED = "fresh_bands", "stored_bands"
 _BASELINE = "baseline_"  # no model may have this name
 
 
@@ -37,8 +40,15 @@ class Scaled(NamedTuple):
 
 
 class Models:
-    def __init__(self, encoder: Encoder, learners: Mapping[str, Learner], *, storable: bool = True) -> None:
-        """Unless `storable`, no stored mix is kept, and every answer is fresh."""
+    def __init__(
+        self,
+        encoder: Encoder,
+        learners: Mapping[str, Learner],
+        quantiles: Sequence[float] = (),
+        *,
+        storable: bool = True,
+    ) -> None:
+        """Unless `storable`, no stored mix and no band is kept, and every answer is fresh."""
         task = "classification" if encoder.classify else "regression"
         for name, learner in learners.items():
             if task not in learner.tasks:
@@ -47,6 +57,7 @@ class Models:
                     f"{name} is for {other}, not {task}. Choose another model, or --task {other}."
                 )
         self.encoder, self._learners, self._storable = encoder, dict(learners), storable
+        self._quantiles = quantiles
         self.mixed = [name for name, learner in learners.items() if not learner.shadow]
         self._blended = slice(len(learners) - len(self.mixed), None)  # of the members: shadows come first
         self.names = [*learners, BLEND] if len(self.mixed) > 1 else [*learners]
@@ -57,9 +68,12 @@ class Models:
         """The width of a prediction: 1 for regression, else one for each class and at least 2."""
         return max(len(self.encoder.classes), 2) if self.encoder.classify else 1
 
-    def run(self, encoded: Encoded, out: Floats, recall: Recall | None = None) -> None:
-        """Predict each row into `out[name, row, class]`, then learn it if it has a weight."""
-        self.teach(self.scale(encoded), out, recall)
+    def run(self, encoded: Encoded, out: Floats, recall: Recall | None = None) -> Floats:
+        """Predict each row into `out[name, row, class]`, then learn it if it has a weight.
+
+        Return the quantiles, as `[row, name, quantile]`.
+        """
+        return self.teach(self.scale(encoded), out, recall)
 
     def scale(self, encoded: Encoded) -> Scaled:
         """The encoder's half of `run`. Another thread may do this for the next rows during `teach`."""
@@ -67,9 +81,9 @@ class Models:
         restarts = np.flatnonzero(encoded.rows["restarts"]) + 1 if self.encoder.scale(encoded) else ()
         return Scaled(encoded, None if given is None else _unscaled(encoded.rows, given), list(restarts))
 
-    def teach(self, scaled: Scaled, out: Floats, recall: Recall | None = None) -> None:
+    def teach(self, scaled: Scaled, out: Floats, recall: Recall | None = None) -> Floats:
         self._make_room()
-        rows = scaled.encoded.rows
+        rows, quantiles = scaled.encoded.rows, []
         for start, stop in pairwise([0, *scaled.restarts, len(rows)]):
             if start:
                 self._restart(recall)
@@ -81,31 +95,59 @@ class Models:
                 if self.blend:
                     forecasts = _side_by_side(out[: len(self._members), part][self._blended])
                     self.blend.run(rows[part], forecasts, out[len(self.by_name), part], recall, part)
+            if self._bands:
+                centres = out[: len(self.names), :, 0]
+                quantiles.append(self._bands[_FRESH].run(scaled.encoded, centres, recall, slice(start, stop)))
         for model, predictions in zip(self.by_name.values(), out, strict=False):
             if model.learner.raw:
                 _check_sanity(model, rows, predictions)
+        return (
+            np.concatenate(quantiles) if quantiles[1:] else next(iter(quantiles), np.zeros((len(rows), 0, 0)))
+        )
 
-    def predict(self, rows: Rows, *, fresh: bool) -> dict[str, Prediction]:
-        """Each model's answer for rows whose labels go unseen."""
+    def predict(self, rows: Rows, *, fresh: bool, bare: bool = False) -> dict[str, Prediction]:
+        """Each model's answer for rows whose labels go unseen. A `bare` one has no quantiles or floor."""
         blind = replace(rows, weight=np.zeros(len(rows)))
         scaled = self.scale(
             self.encoder.lay_out(blind, np.full(len(rows), np.nan), np.zeros(len(rows), np.bool_))
         )
         self._make_room()
         encoded, out = scaled.encoded, np.empty((len(self.names), len(rows), self.outputs))
+        encoded.rows["nonnegative"] &= not bare
         for model, predictions in zip(self._members, out, strict=True):
             model.answer(scaled.taken_by(model), predictions, fresh=fresh)
         if self.blend:
             self.blend.answer(encoded.rows, _side_by_side(out[self._blended]), out[-1], fresh=fresh)
         classes = tuple(self.encoder.classes) if self.encoder.classify else None
         clipped = encoded.rows["clipped"] & (not all(learner.raw for learner in self._learners.values()))
-        margins = {
-            name: it.learner.margins(it.state, scaled.taken_by(it)) for name, it in self.by_name.items()
-        }
+        each = (
+            [{}] * len(out) if bare or not self._bands else self._around(scaled, out[:, :, 0], clipped, fresh)
+        )
         return {
-            name: Prediction.around(values, margins.get(name), classes, clipped)
-            for name, values in zip(self.names, out, strict=True)
+            name: Prediction(values, classes, quantiles, clipped)
+            for name, values, quantiles in zip(self.names, out, each, strict=True)
         }
+
+    def _around(
+        self, scaled: Scaled, centres: Floats, clipped: Bools, fresh: bool
+    ) -> list[dict[float, Floats]]:
+        """Each model's quantiles. A clipped row gets none: they would be those of another row."""
+        bands = self._bands[_FRESH if fresh else _STORED]
+        said = bands.answer(scaled.encoded, centres)
+        for at, model in enumerate(self.by_name.values()):
+            if (
+                bands.learnt[at] < _FEW_ERRORS
+                and (own := model.quantiles(scaled.taken_by(model), centres[at], bands.levels)) is not None
+            ):
+                said[:, at] = own
+        said[clipped] = np.nan
+        return [dict(zip(bands.levels, own.T, strict=True)) for own in said.swapaxes(0, 1)]
+
+    def start_bands(self, errors: Floats) -> None:
+        """For a snapshot that has none: from each model's mean absolute error."""
+        with np.errstate(all="ignore"):
+            for bands in self._bands.values():
+                bands.start_from(errors[: len(self.names)] / np.sqrt(self.encoder.scales["variance"][0]))
 
     def expect_features(self) -> None:
         for model in self._members:
@@ -122,8 +164,9 @@ class Models:
     def dump(self) -> Arrays:
         self._make_room()
         models = {f"learner{i}": model.dump() for i, model in enumerate(self._members)}
+        bands = {name: bands.dump() for name, bands in self._bands.items()}
         return nested(
-            **models, blend=self.blend.dump() if self.blend else {}, staleness=self._staleness.dump()
+            **models, **bands, blend=self.blend.dump() if self.blend else {}, staleness=self._staleness.dump()
         )
 
     def restore(self, names: list[str], stored: Arrays, shadows: Collection[str] = ()) -> None:
@@ -138,6 +181,10 @@ class Models:
         self._start_mixing(
             section(stored, BLEND) if [name for name in names if name not in shadows] == self.mixed else {}
         )
+        before = [*names, BLEND] if len(set(names) - set(shadows)) > 1 else names
+        for kind, bands in self._bands.items():
+            if found := section(stored, kind):
+                bands.restore(found, [before.index(name) if name in before else None for name in self.names])
         if schedule := section(stored, "staleness"):
             self._staleness.restore(
                 schedule, same_models=same and len(schedule["losses"]) == len(self.names) + 1
@@ -168,12 +215,24 @@ class Models:
             self._dims = dims
             for model in self._members:
                 model.grow(dims)
+            for bands in self._bands.values():
+                bands.grow(dims.slots)
 
     def _start_mixing(self, stored: Arrays) -> None:
         """The blend's forecasters are the models and the baseline, whose answers lie where its own will."""
         size, classify = len(self._members[self._blended]), self.encoder.classify
         self.blend = Mix(BLEND, size, classify, False, stored) if size > 1 else None
         self._staleness = Staleness(len(self.names))
+        self._bands = {
+            kind: Bands(
+                len(self.names),
+                self._quantiles,
+                self._dims.slots,
+                sampled=kind == _FRESH and not self._quantiles,
+            )
+            for kind in (_FRESH, _STORED)
+            if self._storable and not classify
+        }
 
     def _restart(self, recall: Recall | None) -> None:
         for model in self._members:
@@ -204,6 +263,8 @@ class Models:
             )
         if self.blend:
             self.blend.judge(rows, blind, _side_by_side(out[self._blended]), out[-1])
+        if self._bands:
+            self._bands[_STORED].run(Encoded(rows, scaled.encoded.entries), out[:, :, 0])
         self._staleness.score(rows, out, self.encoder.classify)
 
 

@@ -31,3 +31,4 @@ class Recipe(Struct, kw_only=True):
     late: LabelOptions
     max_features: int
     threshold: float
+    quantiles: tuple[float, ...] = ()  # those that were asked for

@@ -27,9 +27,12 @@ class Predicted(NamedTuple):
     tickets: Ints
     rows: RecArray
     predictions: Floats  # [series, row, class]
+    quantiles: Floats  # [row, model, quantile]; of no models, for classes
 
     def only(self, chosen: Bools) -> "Predicted":
-        return Predicted(self.tickets[chosen], self.rows[chosen], self.predictions[:, chosen])
+        return Predicted(
+            self.tickets[chosen], self.rows[chosen], self.predictions[:, chosen], self.quantiles[chosen]
+        )
 
 
 @dataclass(frozen=True)

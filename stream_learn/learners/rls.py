@@ -1,5 +1,6 @@
 """Recursive least squares, as a QR factor that Givens rotations keep up to date (Gentleman 1973)."""
 
+from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ from msgspec import Meta
 from stream_learn.base.arrays import Arrays, Floats, Ints, Rec, RecArray
 from stream_learn.base.kernel import bound, inlined, kernel
 from stream_learn.base.lanes import Packed
-from stream_learn.data.prediction import INTERVAL_COVERAGE
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.learners.parts.learner import Dimensions, Kernel, Learner
 
@@ -63,17 +63,17 @@ class Rls(Learner, frozen=True, kw_only=True):
         weights[0] += factor.origins[0] - weights[1:] @ factor.origins[1:]
         return weights[:, None, None]
 
-    def margins(self, state: Arrays, encoded: Encoded) -> Floats:
+    def margins(self, state: Arrays, encoded: Encoded, levels: Sequence[float]) -> Floats:
         """Student's t times `sigma * sqrt(1 + xᵀ(XᵀWX)⁻¹x)`, the predictive interval under a flat prior."""
         from scipy.special import stdtrit
 
         factor, leverages = _Factor(**state), np.empty(len(encoded.rows))
         freedom = factor.sums[_ROWS] - np.count_nonzero(factor.triangle.diagonal())
         if freedom < 1:
-            return leverages * np.nan
+            return np.full((len(leverages), len(levels)), np.nan)
         _leverages(factor, np.empty(len(factor.projection)), *encoded, leverages)
         spread = np.sqrt(factor.sums[_RESIDUAL] / freedom * (1 + leverages))
-        return stdtrit(freedom, (1 + INTERVAL_COVERAGE) / 2) * spread
+        return np.outer(spread, stdtrit(freedom, levels))
 
 
 @inlined

@@ -46,10 +46,8 @@ class Fitted:
             )
         if self.sharpness:
             return Prediction(probabilities(values, self.sharpness), self.classes)
-        if parts[0].lower is None:
-            return Prediction(values, self.classes)
-        lower, upper = np.hstack([np.array([part.lower, part.upper]) for part in parts])
-        return Prediction(values, None, lower, upper)
+        bounds = {level: np.hstack([part.quantiles[level] for part in parts]) for level in parts[0].quantiles}
+        return Prediction(values, self.classes, bounds)
 
     def summary(self) -> dict[str, Any]:
         """Strict JSON: a figure that does not exist is null."""

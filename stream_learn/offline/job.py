@@ -14,7 +14,7 @@ from stream_learn.data.rows import Levels, Rows
 from stream_learn.offline.equation import Equation
 from stream_learn.offline.fitted import Fitted
 from stream_learn.offline.inputs import Columns, column_of, has_gaps
-from stream_learn.offline.models import Function, WeightedSum, parsed
+from stream_learn.offline.models import Function, Interval, WeightedSum, parsed
 from stream_learn.offline.probabilities import calibrate
 from stream_learn.offline.sample import Sample
 from stream_learn.offline.table import Table, targets
@@ -119,9 +119,9 @@ class Job:
                 report |= equation.describe(self.classes, self.request.positive, self.request.derived)
                 report |= {"missing_as": fills, "gaps": sorted(equation.fills)}
         report |= {"rows_sampled": len(rows), "seconds": time.perf_counter() - began, **fit.facts}
-        if self.classes is None:
-            return Fitted(model, report, levels=self._columns.levels)
         rows = rows[:: -(-len(rows) // CALIBRATION_ROWS)]
+        if self.classes is None:
+            return Fitted(_with_interval(model, rows), report, levels=self._columns.levels)
         scores = Fitted(model, report).predict(rows).values
         sharpness = None if fit.calibrated else calibrate(scores, targets(rows, self.classes), rows.weight)
         report["classes"] = list(self.classes)
@@ -133,3 +133,11 @@ class Job:
     def _fit(self) -> Fit:
         table = Table.of(self.sample.rows(), self.classes, np.random.default_rng(self.method.seed))
         return self.method.fit(table, self.request)
+
+
+def _with_interval(model: Function, rows: Rows) -> Function:
+    """A method with no theory of its errors gets an interval from their sizes on these rows."""
+    if not isinstance(model, WeightedSum) or model.interval:
+        return model
+    errors = Fitted(model, {}).predict(rows).values[:, 0] - targets(rows, None)[:, 0]
+    return structs.replace(model, interval=Interval.of_errors(errors[~np.isnan(errors)], len(model.weights)))

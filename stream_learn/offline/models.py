@@ -40,6 +40,16 @@ class Interval(Struct, frozen=True):
         quantile = float(stdtrit(freedom, (1 + INTERVAL_COVERAGE) / 2))
         return cls(quantile, float(deviation * np.sqrt(variance)), deviation * spread)
 
+    @classmethod
+    def of_errors(cls, errors: Floats, parameters: int) -> "Interval | None":
+        """From the errors on the fitted rows, widened as those on new rows would be (Akaike 1969)."""
+        if len(errors) <= parameters:
+            return None
+        widening = np.sqrt((len(errors) + parameters) / (len(errors) - parameters))
+        return cls(
+            float(widening), float(np.quantile(np.abs(errors), INTERVAL_COVERAGE)), np.zeros((parameters, 0))
+        )
+
     def around(self, values: Floats, gradient: Floats) -> tuple[Floats, Floats]:
         half = self.quantile * np.hypot(self.noise, np.linalg.norm(gradient @ self.spread, axis=1))
         return values - half, values + half
@@ -75,7 +85,7 @@ class WeightedSum(Struct, frozen=True, tag="sum", omit_defaults=True):
         if self.sigmoid:
             values = sigmoid(values)
         if self.interval:
-            return Prediction(values, None, *self.interval.around(values[:, 0], features))
+            return Prediction.between(values, self.interval.around(values[:, 0], features))
         return Prediction(values)
 
     def _features(self, columns: dict[str, Floats], size: int) -> Floats:
@@ -116,8 +126,7 @@ class Formula(Struct, frozen=True, tag="formula", omit_defaults=True):
             return Prediction(self._undo(values)[:, None])
         slopes = [derivative(formula, p).evaluate(columns, size, rows.categories) for p in self.parameters]
         ends = self.interval.around(values, np.nan_to_num(np.column_stack(slopes)))
-        lower, upper = np.sort([self._undo(end) for end in ends], axis=0)
-        return Prediction(self._undo(values)[:, None], None, lower, upper)
+        return Prediction.between(self._undo(values)[:, None], np.sort(list(map(self._undo, ends)), axis=0))
 
     def _undo(self, values: Floats) -> Floats:
         return parsed(self.inverse).evaluate({"y": values}, len(values))

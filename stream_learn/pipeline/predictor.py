@@ -20,7 +20,7 @@ from stream_learn.data.schema import names, respelling
 from stream_learn.pipeline import predicting
 from stream_learn.pipeline.settings import Options
 from stream_learn.pipeline.stored import Stored
-from stream_learn.pipeline.tables import native
+from stream_learn.pipeline.tables import native, nest_quantiles
 from stream_learn.runs import find
 from stream_learn.runs.format import Snapshot
 
@@ -162,7 +162,8 @@ class Predictor:
     def _worded(self, prediction: Prediction) -> list[dict[str, Any]]:
         cells = {name: column.to_pylist() for name, column in self._model.columns(prediction).items()}
         if prediction.classes is None:
-            return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
+            rows = (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
+            return [nest_quantiles(row, self._model.quantiles) for row in rows]
         return [
             {
                 "prediction": native(name),

@@ -36,6 +36,14 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     threshold: Annotated[
         float, Meta(gt=0, lt=1), about("The probability from which the positive class is chosen.", "P")
     ] = 0.5
+    quantiles: Annotated[
+        tuple[Annotated[float, Meta(ge=0.001, le=0.999)], ...],
+        Meta(max_length=21),
+        about("Quantiles of the label to predict, such as 0.1,0.5,0.9.", "P,P"),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        structs.force_setattr(self, "quantiles", tuple(sorted(set(self.quantiles))))
 
 
 class StartOptions(Struct, frozen=True, kw_only=True):
@@ -105,7 +113,7 @@ GROUPS: dict[str, type[Struct]] = {
 }
 
 _ALIASES = {"from": "from_", "models": "model", "features": "feature", "kafka_options": "kafka_option"}
-_COMMA_LISTS = ("columns", "ignore", "categorical", "numeric", "text")
+_COMMA_LISTS = ("columns", "ignore", "categorical", "numeric", "text", "quantiles")
 
 
 @dataclass(frozen=True)

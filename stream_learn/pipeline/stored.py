@@ -31,6 +31,7 @@ class Stored:
     """Predicting changes nothing in it. The kernels have scratch space, so threads take turns at them."""
 
     features: list[Features]  # of each partition
+    quantiles: Sequence[float] = ()  # that were asked for
 
     def __init__(
         self,
@@ -81,7 +82,7 @@ class Stored:
         first, ensemble = self.runs[0], Ensemble([run.engine for run in self.runs])
         recipe = first.engine.recipe
         self.inputs, self.source, self._own_threshold = recipe.inputs, first.cursor.source, recipe.threshold
-        self.features = [run.engine.features for run in self.runs]
+        self.features, self.quantiles = [run.engine.features for run in self.runs], recipe.quantiles
         for run in self.runs[1:]:
             self.inputs.schema.columns = run.engine.schema.columns | self.inputs.schema.columns
         fresh = fresh or first.version == 1  # which had no other mix
@@ -138,12 +139,13 @@ class Stored:
 
     def columns(self, prediction: Prediction) -> dict[str, pa.Array]:
         if prediction.classes is None:
-            columns = {
+            named = {
                 "prediction": prediction.values[:, 0],
                 "lower": prediction.lower,
                 "upper": prediction.upper,
             }
-            return {name: tables.numbers(column) for name, column in columns.items() if column is not None}
+            columns = {name: tables.numbers(column) for name, column in named.items() if column is not None}
+            return columns | tables.of_quantiles(prediction.quantiles, self.quantiles)
         positive = self.schema.positive_of(self.classes) if self.classes[1:] else 0
         singled = self._singled or self._threshold != 0.5
         chosen, probability = tables.decisions(

@@ -161,7 +161,7 @@ def _board(engines: Sequence[Engine], classes: Sequence[str], positive: int) -> 
     first = engines[0].board
     if len(engines) == 1:
         return first
-    total = Scoreboard(first.series, first.classify, first.threshold)
+    total = Scoreboard(first.series, first.classify, first.threshold, first.quantiles)
     for engine in engines:
         places = [classes.index(name) for name in engine.classes]
         total.absorb(

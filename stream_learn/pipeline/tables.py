@@ -1,7 +1,7 @@
 """Predictions as columns, and columns as CSV in which a user's text stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,25 @@ def decisions(
     chosen = np.where(two | (threshold != 0.5), by_threshold, known.argmax(axis=1))
     shown = probabilities[np.arange(len(chosen)), np.where(two | singled, positive, chosen)]
     return np.where(np.isnan(shown), -1, chosen), shown
+
+
+def of_quantiles(quantiles: Mapping[float, Floats], asked: Sequence[float]) -> dict[str, pa.Array]:
+    """CSV's columns."""
+    return {column_of(level): numbers(quantiles[level]) for level in asked}
+
+
+def column_of(quantile: float) -> str:
+    return f"q{quantile}"
+
+
+def nest_quantiles(answer: dict[str, Any], asked: Sequence[float]) -> dict[str, Any]:
+    """From CSV's names to JSON's.
+
+    >>> nest_quantiles({"prediction": 2, "q0.1": 1}, [0.1])
+    {'prediction': 2, 'quantiles': {'0.1': 1}}
+    """
+    quantiles = {str(level): answer.pop(column_of(level)) for level in asked}
+    return answer | {"quantiles": quantiles} if asked else answer
 
 
 def native(label: str | None) -> Any:

@@ -15,6 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import EngFormatter
 
+from stream_learn.data.prediction import INTERVAL_COVERAGE
+
 P = ParamSpec("P")
 Points = Sequence[Sequence[float]]
 
@@ -124,6 +126,26 @@ def predicted_against_actual(axes: Axes, name: str, points: Points) -> None:
     if len(actual):
         axes.plot(*[[actual.min(), actual.max()]] * 2, color=_GREY, lw=1)
     axes.set(xlabel="actual", ylabel="predicted", title=_short(name))
+
+
+@_chart(4.4, 3.8)
+def band(axes: Axes, rows: Points) -> None:
+    row, actual, predicted, lower, upper = np.array(rows, np.float64).T
+    lines = {
+        "90% interval": axes.fill_between(row, lower, upper, step="mid", alpha=0.25, lw=0),
+        "predicted": axes.step(row, predicted, where="mid", lw=1)[0],
+        "actual": axes.plot(row, actual, "o", ms=2.5, color=_BLEND["color"])[0],
+    }
+    axes.set(xlabel="held-out row")
+    _legend(axes, lines, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1)
+
+
+@_chart(4.4, 3.8)
+def coverage(axes: Axes, points: Points) -> None:
+    rows, shares = _columns(points)
+    axes.stairs(100 * shares, [0, *rows], baseline=None, lw=1.6)
+    axes.axhline(100 * INTERVAL_COVERAGE, color=_GREY, ls=(0, (4, 2)), lw=1)
+    axes.set(xlabel="held-out row", ylabel="% within the interval", ylim=(min(70, 95 * shares.min()), 101))
 
 
 @_chart(4.4, 3.8)

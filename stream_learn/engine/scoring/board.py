@@ -1,5 +1,6 @@
 """Test-then-train scores, learning curves and drift events, in bounded memory."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from stream_learn.base.arrays import Arrays, Floats, RecArray
 from stream_learn.base.kernel import bound
-from stream_learn.engine.scoring import drift, ranking, tally
+from stream_learn.data.prediction import BOUNDS, with_bounds
+from stream_learn.engine.scoring import coverage, drift, ranking, tally
 from stream_learn.engine.scoring.tally import Tally
 
 MAX_EVENTS = 1000  # the latest are kept
@@ -21,7 +23,9 @@ class Drift(TypedDict):
 class Scoreboard:
     """Scores each series of predictions. A row without one is not scored, and weights are ignored."""
 
-    def __init__(self, series: Sequence[str], classify: bool, threshold: float) -> None:
+    def __init__(
+        self, series: Sequence[str], classify: bool, threshold: float, quantiles: Sequence[float] = ()
+    ) -> None:
         self.series, self.classify, self.threshold = list(series), classify, threshold
         self.events: list[Drift] = []
         self.alarms = dict.fromkeys((name for name in series if not name.startswith("baseline_")), 0)
@@ -36,10 +40,16 @@ class Scoreboard:
             np.zeros((len(series), 2, 2), np.int64),
             np.zeros((len(series), 2, tally.BINS if classify else 0), np.int64),
         )
+        self.quantiles, self.bands = quantiles, np.zeros(len(series), coverage.SUMS)
+        levels = with_bounds(quantiles)
+        counted = np.isin(levels, quantiles or levels) / len(quantiles or levels)
+        self._cover = bound(coverage.add, self.bands, np.array(levels), counted, *map(levels.index, BOUNDS))
         self._add: Callable[..., int] | None = None
 
-    def add(self, rows: RecArray, predictions: Floats, positive: int) -> list[Drift]:
-        """Score `predictions[series, row, class]`, and return any new drift events."""
+    def add(self, rows: RecArray, predictions: Floats, positive: int, quantiles: Floats) -> list[Drift]:
+        """Score `predictions[series, row, class]` and `quantiles[row, series]`. Return new drift events."""
+        if quantiles.size:
+            self._cover(rows, np.ascontiguousarray(quantiles))
         self._widen(predictions.shape[2])
         self._add = self._add or bound(tally.add, self.tally, self.learnt, len(self.alarms), self.threshold)
         alarms = np.empty((len(self.series) * (1 + len(rows) // drift.WARM_UP), 2), np.int64)
@@ -56,6 +66,8 @@ class Scoreboard:
         ours, theirs, known = self.tally, other.tally, len(places)
         for name in ("rows", "loss", "second"):
             ours.sums[name] += theirs.sums[name]
+        for name in ("rows", "covered", "width", "pinball"):
+            self.bands[name] += other.bands[name]
         ours.confusion[np.ix_(range(len(self.series)), places, places)] += theirs.confusion[:, :known, :known]
         ours.histograms[:] += theirs.histograms[:, ::-1, ::-1] if flipped else theirs.histograms
 
@@ -81,7 +93,10 @@ class Scoreboard:
     def _figures(self, series: int, positive: int | None) -> dict[str, float | None]:
         rows, loss, second, _ = self.tally.sums[series].tolist()
         if not self.classify:
-            return {"rmse": (loss / rows) ** 0.5 if rows else None, "mae": second / rows if rows else None}
+            errors = {"rmse": (loss / rows) ** 0.5 if rows else None, "mae": second / rows if rows else None}
+            banded, *sums = self.bands[series].tolist()
+            named = zip(("coverage", "width", "pinball"), sums, strict=False) if banded else ()
+            return errors | {name: total / banded if math.isfinite(total) else None for name, total in named}
         figures = {"accuracy": 1 - loss / rows if rows else None}
         confusion, histogram = self.tally.confusion[series], self.tally.histograms[series]
         if self.series[series] == "baseline_last":
@@ -104,6 +119,11 @@ class Scoreboard:
             name: (recent**power, (loss / rows) ** power) for name, (rows, loss, _, recent) in named if rows
         }
 
+    def coverages(self) -> dict[str, tuple[float, float]]:
+        """Each interval's recent and overall coverage."""
+        named = zip(self.series, self.bands[["rows", "covered", "recent"]].tolist(), strict=True)
+        return {name: (recent, covered / rows) for name, (rows, covered, recent) in named if rows}
+
     def curves(self, points: int = 64) -> dict[str, list[tuple[int, float]]]:
         """Each series' loss over consecutive stretches, as (rows learnt by its end, loss)."""
         learnt = int(self.learnt[0])
@@ -123,7 +143,8 @@ class Scoreboard:
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         names = {"series": self.series, "events": self.events, "alarms": self.alarms, "joined": self.joined}
-        return names, self.tally._asdict() | {"learnt": self.learnt}
+        own = {"learnt": self.learnt, "bands": self.bands, "quantiles": np.array(self.quantiles, np.float64)}
+        return names, self.tally._asdict() | own
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         """Take up the stored series that are still here."""
@@ -138,6 +159,8 @@ class Scoreboard:
         }
         self.joined = {name: stored.get(name, {}) if name in then else then for name in self.series}
         self.joined = {name: dict(sorted(marks.items())) for name, marks in self.joined.items() if marks}
+        same = "bands" in arrays and arrays["quantiles"].tolist() == list(self.quantiles)
+        parts = self.tally._asdict() | ({"bands": self.bands} if same else {})
         for old, name in enumerate(names["series"]):
-            for field, array in self.tally._asdict().items() if name in self.series else ():
+            for field, array in parts.items() if name in self.series else ():
                 array[self.series.index(name)] = arrays[field][old]

@@ -50,6 +50,13 @@ class _Recall:
     def exchange(self, name: str, forecasts: Floats, part: slice) -> None:
         self.log.exchange(name, self.events.tickets[part], self.events.arrives[part], forecasts)
 
+    def origins(self, part: slice) -> Ints:
+        tickets, arrives = self.events.tickets[part], self.events.arrives[part]
+        _, first, each = np.unique(tickets, return_index=True, return_inverse=True)
+        return np.where(
+            arrives, -1, np.where(self.log.find(tickets)[1], first[each], np.arange(len(tickets)))
+        )
+
     def forget(self) -> None:
         self.log.forget()
 
@@ -102,11 +109,11 @@ class Held:
         if self._forecasts.mostly_dead:
             self._forecasts.compact()
         self._forecasts.append(events.tickets[recalled])
-        out = play(encoded, _Recall(self._forecasts, events))
+        out, quantiles = play(encoded, _Recall(self._forecasts, events))
         self._exchange(events, np.moveaxis(out, 0, -1))
         for log in (self._log, self._forecasts):
             log.remove(events.tickets[events.leaves])
-        return Predicted(events.tickets, encoded.rows, out)
+        return Predicted(events.tickets, encoded.rows, out, quantiles)
 
     def _exchange(self, events: Events, said: Floats) -> None:
         """Keep each series' answer, and put it back when the row is learnt.

@@ -9,8 +9,8 @@ from stream_learn.encoding.encoded import Encoded
 from stream_learn.engine.mix import Recall
 from stream_learn.engine.step import Predicted, Prepared
 
-Play: TypeAlias = Callable[[Encoded, Recall | None], Floats]
-"""Has the models predict, then learn, each row in turn. It returns `[series, row, class]`."""
+Play: TypeAlias = Callable[[Encoded, Recall | None], tuple[Floats, Floats]]
+"""Has the models predict, then learn, each row in turn. It returns what `Predicted` ends with."""
 
 
 class Waiting:
@@ -33,7 +33,7 @@ class Waiting:
 
     def admit(self, prepared: Prepared, encoded: Encoded, play: Play) -> tuple[Predicted, Predicted]:
         """Play the new rows and whatever falls due among them. Return those rows, and all played."""
-        played = Predicted(prepared.tickets, encoded.rows, play(encoded, None))
+        played = Predicted(prepared.tickets, encoded.rows, *play(encoded, None))
         return played, played
 
     @property

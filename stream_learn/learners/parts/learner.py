@@ -93,6 +93,6 @@ class Learner(Struct, frozen=True, kw_only=True):
         """The inverse of `store`."""
         return stored
 
-    def margins(self, state: Arrays, encoded: Encoded) -> Floats | None:
-        """Half the width of each row's predictive interval, if the learner knows it."""
+    def margins(self, state: Arrays, encoded: Encoded, levels: Sequence[float]) -> Floats | None:
+        """How far these quantiles lie above each row's prediction, if the learner knows that exactly."""
         return None

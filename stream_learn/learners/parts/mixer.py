@@ -22,7 +22,7 @@ Mix: TypeAlias = Callable[[int, RecArray, Packed, Floats], None]
 
 
 class Mixer:
-    """Before any label there is no prediction, except that a `raw` regressor gives its 0."""
+    """Before any label there is no prediction, and before a negative one none below 0, unless it is `raw`."""
 
     def __init__(self, forecasters: int, classify: bool, raw: bool, stored: Arrays | None = None) -> None:
         """A forecaster that `stored` has no share for starts without one."""
@@ -71,6 +71,8 @@ def _mix_numbers(
         tracking.track_numbers(shares, recent, raw, rows, forecasts, out)
     if halves & STACK and flat.shape[1] > 1:
         stacking.stack(stack, flat, recent, False, rows, forecasts, out)
+    for i in range(len(rows) if halves & STACK and not raw else 0):
+        out[i, 0] = 0.0 if rows[i].nonnegative and out[i, 0] < 0 else out[i, 0]
 
 
 @kernel

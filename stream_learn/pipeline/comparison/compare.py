@@ -120,10 +120,11 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
         *held.fitted,
         *engine.board.series[len(online) :],
     ]
-    board = Scoreboard(order, engine.classify, engine.recipe.threshold)
+    board = Scoreboard(order, engine.classify, engine.recipe.threshold, engine.recipe.quantiles)
     rows = np.zeros(len(held.y), ROW)
     rows["y"], rows["given"], rows["classes"] = held.y, 1.0, len(held.classes)
-    board.add(rows, np.array([held.predictions[name] for name in order]), positive)
+    quantiles = np.stack([held.quantiles[name] for name in order], axis=1)
+    board.add(rows, np.array([held.predictions[name] for name in order]), positive, quantiles)
 
     measure = verdict.measure_for(held.y, len(held.classes))
     losses = {

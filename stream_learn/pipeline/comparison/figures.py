@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_learn.data.prediction import BOUNDS
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.scoring import ranking
 from stream_learn.engine.scoring.board import Scoreboard
@@ -13,6 +14,8 @@ from stream_learn.pipeline.comparison.replay import Replay
 
 _POINTS = 400
 _WEIGHTS = 6
+_BAND_ROWS = 120
+_STRETCH = 200  # rows, over which a coverage says something
 
 
 def of(
@@ -31,6 +34,7 @@ def of(
     if not held.classes:
         every = slice(None, None, -(-len(held.y) // _POINTS))
         points = {name: np.column_stack([held.y[every], held.predictions[name][every, 0]]) for name in pair}
+        figures["band"] = _band(held, largest.engine.names[-1])
         return figures | {"scatter": {name: xy[~np.isnan(xy[:, 1])] for name, xy in points.items()}}
     figures |= {
         "classes": held.classes,
@@ -47,6 +51,18 @@ def of(
             name: np.column_stack(ranking.calibration(found)) for name, found in histograms.items()
         }
     return figures
+
+
+def _band(held: Holdout, model: str) -> dict[str, Any] | None:
+    """The last held-out rows with their interval, and its coverage over stretches of them all."""
+    lower, upper = (held.quantiles[model][:, held.levels.index(level)] for level in BOUNDS)
+    if not len(rows := np.flatnonzero(~np.isnan(lower))):
+        return None
+    covered = (lower <= held.y) & (held.y <= upper)
+    stretches = np.array_split(rows, min(max(len(rows) // _STRETCH, 1), _POINTS // 10))
+    table = np.column_stack([np.arange(len(held.y)) + 1, held.y, held.predictions[model][:, 0], lower, upper])
+    coverage = [(part[-1] + 1, covered[part].mean()) for part in stretches]
+    return {"model": model, "rows": table[rows[-_BAND_ROWS:]], "coverage": coverage}
 
 
 def _weight_paths(replay: Replay) -> dict[str, Any] | None:

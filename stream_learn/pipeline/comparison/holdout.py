@@ -1,13 +1,14 @@
 """Fits the batch jobs on the first part of a window, and has every model predict the rest."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, zip_longest
 
 import numpy as np
 
 from stream_learn.base.arrays import Floats
-from stream_learn.data.prediction import Prediction
+from stream_learn.data.prediction import Prediction, with_bounds
 from stream_learn.data.rows import Rows
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.offline.fitted import Fitted
@@ -27,6 +28,8 @@ class Holdout:
     classes: tuple[str, ...]
     y: Floats
     predictions: dict[str, Floats]
+    levels: tuple[float, ...]
+    quantiles: dict[str, Floats]  # [row, level], with NaN for one that the model does not give
     fitted: dict[str, Fitted]
     costs: dict[str, Cost]
 
@@ -46,19 +49,28 @@ def predict(replays: Sequence[Replay], sources: Sequence[Source], jobs: Mapping[
 
     classes = Ensemble([replay.engine for replay in replays]).classes
     frozen = Ensemble([replay.frozen for replay in replays])
-    pieces: dict[str, list[Floats]] = {}
+    levels, pieces = with_bounds(replays[0].engine.recipe.quantiles), defaultdict(list)
     for replay in replays:
         own = tuple(replay.engine.classes) if frozen.classify else None
-        for name, predicted in zip(replay.board.series, replay.test.predictions, strict=True):
-            pieces.setdefault(name, []).append(Prediction(predicted, own).aligned(classes))
+        each = zip_longest(
+            replay.board.series,
+            replay.test.predictions,
+            replay.test.quantiles.transpose(1, 2, 0),
+            fillvalue=(),
+        )
+        for name, values, quantiles in each:
+            pieces[name].append(
+                Prediction(np.asarray(values), own, dict(zip(levels, quantiles, strict=False)))
+            )
     for _, rows in chain(*held_out):
-        found = {name + FROZEN: said for name, said in frozen.predict(rows).items()}
-        found |= {name: model.predict(with_keys(rows, inputs)) for name, model in fitted.items()}
-        for name, prediction in found.items():
-            pieces.setdefault(name, []).append(prediction.aligned(classes))
+        for name, said in frozen.predict(rows).items():
+            pieces[name + FROZEN].append(said)
+        for name, model in fitted.items():
+            pieces[name].append(model.predict(with_keys(rows, inputs)))
     y = np.concatenate([_labels(replay, classes) for replay in replays])
-    predictions = {name: np.concatenate(parts) for name, parts in pieces.items()}
-    return Holdout(classes, y, predictions, fitted, _online_costs(replays) | costs)
+    predictions = {name: np.concatenate([it.aligned(classes) for it in own]) for name, own in pieces.items()}
+    bands = {name: np.concatenate([it.at(levels) for it in own]) for name, own in pieces.items()}
+    return Holdout(classes, y, predictions, levels, bands, fitted, _online_costs(replays) | costs)
 
 
 def _finish(job: Job, cost: Cost) -> Fitted:

@@ -31,6 +31,7 @@ class Labelled:
     y: Floats
     weight: Floats
     predictions: Floats  # [series, row, class]; of no series, for rows that are not held out
+    quantiles: Floats  # [row, model, quantile]; likewise
 
     @classmethod
     def of(cls, passes: list[Predicted]) -> "Labelled":
@@ -42,9 +43,11 @@ class Labelled:
             for part in passes
         ]
         order = np.argsort(tickets, kind="stable")
-        return cls(
-            tickets[order], rows["y"][order], rows["given"][order], np.concatenate(padded, axis=1)[:, order]
+        said = (
+            np.concatenate(padded, axis=1)[:, order],
+            np.concatenate([it.quantiles for it in passes])[order],
         )
+        return cls(tickets[order], rows["y"][order], rows["given"][order], *said)
 
     def among(self, rows: Rows, tickets: Ints, classes: list[str] | None) -> Rows:
         """Those of these consecutive rows that are here, with their labels, however late those came."""
@@ -113,18 +116,17 @@ def replay(window: Window, source: Source, holdout: float) -> Replay:
     for _ in player.play(first):
         pass
     opening, train, test, weights = run.copy(), list[Predicted](), list[Predicted](), []
-    board = Scoreboard(engine.board.series, engine.classify, engine.recipe.threshold)
+    board = Scoreboard(engine.board.series, engine.classify, engine.recipe.threshold, engine.recipe.quantiles)
     spent = engine.insight.costs()
 
     def note(taught: Predicted, kept: list[Predicted], since: Engine) -> None:
-        board.add(taught.rows, taught.predictions, engine.positive)
+        board.add(taught.rows, taught.predictions, engine.positive, taught.quantiles)
         chosen = (taught.rows["given"] > 0) & (taught.tickets >= since.counts.arrived)
         if engine.late:
             chosen &= taught.tickets < last
-        predictions = taught.predictions[: None if kept is test else 0, chosen]
-        kept.append(
-            Predicted(taught.tickets[chosen], taught.rows[["y", "given"]][chosen].astype(_LABEL), predictions)
-        )
+        series, labels = slice(None if kept is test else 0), taught.rows[["y", "given"]].astype(_LABEL)
+        slim = Predicted(taught.tickets, labels, taught.predictions[series], taught.quantiles[:, series])
+        kept.append(slim.only(chosen))
 
     for goal in np.unique(np.linspace(first, split, _WEIGHT_POINTS + 1).astype(int)).tolist():
         for taught in player.play(goal):

@@ -38,6 +38,7 @@ METRICS = {
     "kafka_up": "0 while the source or an output topic does not answer.",
     "snapshot_age_seconds": "Time since the last snapshot, or since this process took up the run.",
     "recent_loss": "RMSE or error rate over about the last 1,000 rows.",
+    "recent_coverage": "The share of about the last 1,000 labels that lay within the 90% interval.",
     "labels_waiting": "Rows that wait for a label, and labels that wait for a row.",
     "missing_ratio": "The share of recent rows without a value in the column.",
     "mean_prediction": "The mean of recent predictions, or of the positive class's probability.",
@@ -154,6 +155,7 @@ def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
         ("labels_waiting", "side"): {"rows": late.pop("waiting", 0), "labels": late.pop("labels_waiting", 0)},
         ("labels_total", "outcome"): late,
         ("recent_loss", "model"): {name: recent for name, (recent, _) in engine.board.losses().items()},
+        ("recent_coverage", "model"): {name: it[0] for name, it in engine.board.coverages().items()},
         ("missing_ratio", "column"): gauges.missing,
         ("mean_prediction", "model"): gauges.means,
     }

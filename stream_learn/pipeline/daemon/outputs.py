@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.batch import Batch, Reject
+from stream_learn.data.prediction import with_bounds
 from stream_learn.data.rows import Levels
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.step import Step
@@ -211,7 +212,9 @@ class PredictionsTopic(_Topic):
             cells |= {name: [natives.get(c, c) for c in cells[name]] for name in ("y", *engine.names)}
         cells["prediction"] = cells[engine.names[-1]]
         messages = [
-            msgspec.json.encode(dict(zip(cells, row, strict=True)))
+            msgspec.json.encode(
+                tables.nest_quantiles(dict(zip(cells, row, strict=True)), engine.recipe.quantiles)
+            )
             for row in zip(*cells.values(), strict=True)
         ]
         self._sink.send(messages, [None if name is None else name.encode() for name in cells.get("id", ())])
@@ -255,4 +258,7 @@ def _predictions(engine: Engine, batch: Batch, step: Step) -> dict[str, pa.Array
         )
         columns[model] = tables.named(chosen, engine.classes)
         columns[f"{model}_probability"] = tables.numbers(probability)
+    if asked := engine.recipe.quantiles:
+        quantiles = dict(zip(with_bounds(asked), step.arrivals.quantiles[:, -1].T, strict=True))
+        columns |= tables.of_quantiles(quantiles, asked)
     return columns

@@ -53,7 +53,11 @@ def changed_models(
 def spelt(value: Any) -> str:
     """A stored option as it would be typed."""
     return (
-        "" if value is None or value is False else ",".join(value) if isinstance(value, list) else str(value)
+        ""
+        if value is None or value is False
+        else ",".join(map(str, value))
+        if isinstance(value, list)
+        else str(value)
     )
 
 
@@ -62,7 +66,15 @@ def _settled(manifest: Mapping[str, Any]) -> dict[str, Any]:
     recipe, inputs = manifest["recipe"], manifest["recipe"]["inputs"]
     unstored = {"raw": False, "offset": "earliest", "feature": [], "skip": manifest["trail"]["skips"]}
     own = {"task": inputs["schema"]["task"], "max_keys": inputs["max_keys"]}
-    return recipe | recipe["late"] | inputs["files"] | inputs["schema"]["options"] | own | unstored
+    return (
+        {"quantiles": []}
+        | recipe
+        | recipe["late"]
+        | inputs["files"]
+        | inputs["schema"]["options"]
+        | own
+        | unstored
+    )
 
 
 def _as_json(value: Any) -> Any:

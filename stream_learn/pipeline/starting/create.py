@@ -18,6 +18,7 @@ from stream_learn.pipeline.inputs import settle
 from stream_learn.pipeline.settings import Options
 from stream_learn.pipeline.starting import agreement
 from stream_learn.pipeline.starting.task import has_classifier
+from stream_learn.pipeline.tables import column_of
 from stream_learn.runs.run import Cursor, Run
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ def cold(head: Batch, options: Options, cursor: Cursor, *, classes: bool = False
         late=options.late,
         max_features=asked.max_features,
         threshold=asked.threshold,
+        quantiles=asked.quantiles,
     )
     defaults = [name for name in registry.DEFAULTS[inputs.schema.task] if not (asked.raw and name == "trees")]
     learners = learners or registry.build(defaults, asked.raw)
@@ -41,6 +43,10 @@ def cold(head: Batch, options: Options, cursor: Cursor, *, classes: bool = False
 
 def engine_for(recipe: Recipe, learners: dict[str, Learner], cursor: Cursor) -> Engine:
     engine = Engine(recipe, learners)
+    if recipe.quantiles and engine.classify:
+        raise InputError("--quantiles are for numbers, and the labels were taken for classes. Check --task.")
+    if recipe.quantiles and (taken := learners.keys() & {"quantiles", *map(column_of, recipe.quantiles)}):
+        raise InputError(f"--quantiles needs the name {taken.pop()!r}. Give that model another with name=.")
     for window in engine.features.windows.windows if engine.features.windows and cursor.grouped else ():
         if window.by is None or window.by != engine.schema.options.by:
             raise InputError(

@@ -42,7 +42,7 @@ def warm(
     spelling = (*_SPELLING, *(() if parent.engine.features.pasts else ("target",)))
     renewed = [*_keys("start"), *_keys("late"), *(() if same_source else _keys("files"))]
     found = agreement.differences(
-        snapshot.manifest, options, [*renewed, *spelling, *_FEATURES, "model", "threshold"]
+        snapshot.manifest, options, [*renewed, *spelling, *_FEATURES, "model", "threshold", "quantiles"]
     )
     found += agreement.changed_models(
         snapshot.manifest["models"], agreement.described(options, parent.options), ["shadow"]
@@ -92,8 +92,8 @@ def _inherited(parent: Recipe, options: Options, spelling: tuple[str, ...], same
         files=inputs.files if same_source else options.files,
         identified=inputs.identified or bool(columns.id),
     )
-    threshold = given.get("threshold", parent.threshold)
-    return structs.replace(parent, inputs=inputs, late=late, threshold=threshold)
+    changed = {key: given[key] for key in ("threshold", "quantiles") if key in given}
+    return structs.replace(parent, inputs=inputs, late=late, **changed)
 
 
 def _resettled(recipe: Recipe, options: Options, head: Batch) -> Inputs:
