@@ -1,6 +1,8 @@
 """`stream-learn predict`."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from stream_learn.cli.flags import (
     AllowPickle,
@@ -22,6 +24,9 @@ def command(
     source: SourceArgument,
     name: ModelName = None,
     threshold: Threshold = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each column's effect on the prediction.")
+    ] = False,
     fresh: Fresh = False,
     allow_pickle: AllowPickle = False,
     **flags: Any,
@@ -31,5 +36,5 @@ def command(
     from stream_learn.pipeline.tables import to_csv
 
     predictor = load(model, name, threshold=threshold, allow_pickle=allow_pickle, fresh=fresh)
-    for number, columns in enumerate(predictor.tables(source, Options.of(flags))):
+    for number, columns in enumerate(predictor.tables(source, Options.of(flags), explain=explain)):
         say_csv(to_csv(columns, header=number == 0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,15 @@ class Prediction:
         """`[row, level]`, with NaN for a quantile that it lacks."""
         lacking = np.full(len(self.values), np.nan)
         return np.column_stack([self.quantiles.get(level, lacking) for level in levels])
+
+    def reasons(self, row: int) -> dict[str, Any]:
+        """`base` and `effects` as JSON has them: null where there is no prediction."""
+        if self.base is None or np.isnan(self.base[row]):
+            return {"base": None, "effects": {}}
+        return {
+            "base": float(self.base[row]),
+            "effects": {name: float(it[row]) for name, it in self.effects.items()},
+        }
 
     def aligned(self, classes: tuple[str, ...]) -> Floats:
         """The values, with a column for each of these classes, which include its own."""

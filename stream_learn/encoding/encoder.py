@@ -20,7 +20,7 @@ class Encoder:
     """The vocabulary of slots and classes, and each slot's scale. All learners of a run share one."""
 
     def __init__(self, schema: Schema, max_features: int) -> None:
-        self.classify, self._schema = schema.task == "classification", schema
+        self.classify, self.schema = schema.task == "classification", schema
         self.slots = Slots(max_features, schema.options.by)
         self._classes = Vocabulary(MAX_CLASSES)
         self.scales = np.zeros(1, SCALE)
@@ -39,7 +39,7 @@ class Encoder:
 
     @property
     def positive(self) -> int:
-        return self._schema.positive_of(self.classes)
+        return self.schema.positive_of(self.classes)
 
     def rows_of(self, index: int) -> float:
         """The weight of a class so far."""
@@ -54,7 +54,7 @@ class Encoder:
         """The labels as numbers. A new class takes the next index, and one past `MAX_CLASSES` gets NaN."""
         if not isinstance(y, Levels):
             return y
-        named, learnt = self._schema.positive, weight > 0
+        named, learnt = self.schema.positive, weight > 0
         if named and len(self.classes) < 2 and named not in self.classes:
             met = list(dict.fromkeys([*self.classes, *y.text().filter(learnt).to_pylist()]))
             if len(met) > 1 and named not in met[:2]:  # its place is kept, so that it is always the same

@@ -36,6 +36,11 @@ class Features:
         self.expressions = [expression for text in expressions for expression in parse_many(text)]
         self.keys = Keys(max_keys)
         self._hidden = hidden
+        self._restated = [
+            it
+            for it in self.expressions
+            if not (it.lags or it.windows or any(name.partition("=")[0] in hidden for name in it.columns))
+        ]
         self._categories = _categories(schema)
         lags = list(dict.fromkeys(lag for expression in self.expressions for lag in expression.lags))
         most_keys = max_keys if schema.options.by else 1
@@ -63,17 +68,38 @@ class Features:
             self.lags.add_columns(rows, seated, advance)
         if self.windows:
             self.windows.add_columns(rows, advance, told)
-        for expression in self.expressions:
+        self._add(self.expressions, rows)
+        for name in {*self._hidden, *self.of_the_past} - set(self.names):
+            rows.numbers.pop(name, None)
+            rows.categories.pop(name, None)
+        return rows
+
+    def credited(self, schema: Schema) -> dict[str, str]:
+        """For each field of a derived row that `restate` does not give, the column that it stands for."""
+        credited = {
+            field: name
+            for name in schema.kinds()
+            if name not in self._hidden
+            for field in (name, *(f"{name}.{part}" for part in schema.columns[name].parts))
+        }
+        for it in self.expressions:
+            if it not in self._restated:
+                alone = len(it.columns) == 1 and not (it.lags or it.windows)
+                credited[str(it)] = min(it.columns).partition("=")[0] if alone else str(it)
+        return credited
+
+    def restate(self, rows: Rows) -> None:
+        """Work out again, in place, the features that follow from what a derived row still holds."""
+        self._add(self._restated, rows)
+
+    def _add(self, expressions: Sequence[Expression], rows: Rows) -> None:
+        for expression in expressions:
             factors = [_column_name(factor) for factor in expression.factors()]
             if not self._categories.issuperset(factors):
                 rows.numbers[str(expression)] = expression.evaluate(rows.numbers, len(rows), rows.categories)
             elif len(factors) > 1 and rows.categories.keys() >= set(factors):
                 texts = (rows.categories[name].text() for name in factors)
                 rows.categories[str(expression)] = Levels.of(pc.binary_join_element_wise(*texts, "*"))
-        for name in {*self._hidden, *self.of_the_past} - set(self.names):
-            rows.numbers.pop(name, None)
-            rows.categories.pop(name, None)
-        return rows
 
     def seated(self, rows: Rows) -> Rows:
         """The rows with the seats that their keys hold now."""

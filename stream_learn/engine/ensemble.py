@@ -8,6 +8,7 @@ import numpy as np
 from stream_learn.base.arrays import Floats
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
+from stream_learn.encoding.typical import Typical
 from stream_learn.engine.engine import Engine
 
 
@@ -23,6 +24,7 @@ class Ensemble:
         self.classes = tuple(dict.fromkeys(name for engine in engines for name in engine.classes))
         self.singles_out = len(self.classes) <= 2 or all(it.singles_out and it.classes[1:] for it in engines)
         self._rows = np.array([max(engine.rows, 1) for engine in self.engines], np.float64)
+        self._largest = self.engines[int(self._rows.argmax())]
 
     def predict(self, rows: Rows, *, fresh: bool = False, bare: bool = False) -> dict[str, Prediction]:
         """Each model's predictions for rows that already have their derived features."""
@@ -37,8 +39,10 @@ class Ensemble:
 
     def spreads(self) -> dict[str, float]:
         """Each numeric feature's deviation. Times its weight, that is how far it usually moves a score."""
-        features = self.engines[int(self._rows.argmax())].insight.features()
-        return {name: scale[1] for name, scale in features.items() if scale}
+        return {name: scale[1] for name, scale in self._largest.insight.features().items() if scale}
+
+    def typical(self) -> Typical:
+        return self._largest.insight.typical(self._largest.features)
 
     def _shares(self, rows: Rows) -> Floats:
         """`[engine, row]`."""

@@ -8,7 +8,9 @@ import numpy as np
 
 from stream_learn.base.arrays import Floats
 from stream_learn.encoding.encoder import Encoder
+from stream_learn.encoding.features import Features
 from stream_learn.encoding.slots import column_code
+from stream_learn.encoding.typical import Spread, Typical
 from stream_learn.engine.model import Model
 from stream_learn.engine.models import Models
 from stream_learn.learners.registry import BLEND
@@ -72,6 +74,25 @@ class Insight:
         ].tolist()
         named = zip(self._encoder.slots.names[1:], scales[1:], strict=False)
         return {name: (mean, variance**0.5) if count else None for name, (count, mean, variance) in named}
+
+    def typical(self, features: Features) -> Typical:
+        """Rows like those that were learnt. Levels that share hashed slots count as missing."""
+        slots, scales = self._encoder.slots, self._encoder.scales[: len(self._encoder.slots.names)]
+        shares = (self._encoder.uses / max(self._encoder.uses[0], 1)).tolist()
+        numbers, levels, bags = {}, defaultdict[str, dict[str, float]](dict), self._encoder.schema.bags()
+        statistics = scales[["count", "average", "variance", "least", "most"]].tolist()
+        for name, (count, *spread), share in zip(slots.names[1:], statistics[1:], shares[1:], strict=False):
+            column, _, level = name.partition("=")
+            if column == slots.by or not self._counts(name):
+                continue
+            if count:
+                numbers[name] = Spread._make([*spread, share])
+            elif column not in bags:
+                levels[column][level] = share
+        for key in features.keys.names:
+            if slot := slots.find(f"{slots.by}={features.keys.seat_of(key)}"):
+                levels[str(slots.by)][key] = shares[slot]
+        return Typical.drawn(numbers, levels)
 
     def occupancy(self) -> dict[str, int]:
         """How many features have a slot of their own, and how full the slots are that hashed ones share."""

@@ -24,8 +24,10 @@ from stream_learn.data.schema import Schema, respelling
 from stream_learn.data.schema.classes import POSITIVE
 from stream_learn.data.spec import convert_options
 from stream_learn.encoding.encoder import MAX_CLASSES, MAX_FEATURES, Encoder
+from stream_learn.encoding.features import Features
 from stream_learn.engine.insight import Insight
 from stream_learn.engine.models import Models, Scaled
+from stream_learn.engine.reasons import Reasons
 from stream_learn.estimators.shortcut import Shortcut
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.learners.registry import LEARNERS
@@ -92,6 +94,20 @@ class Online(base.Estimator):
         with self._turn:
             self._learn(batch, y, width_of(X, 1))
 
+    def explain_one(self, x: Mapping[Any, Any]) -> dict[str, Any]:
+        """A `base` and each column's `effects`, which add up to the prediction.
+
+        For classes they add up to the probability of the positive one of two, or else of the likeliest.
+        """
+        with self._turn:
+            rows, encoder = self._read(from_records([{"x": x}]), width_of(x)), self._models.encoder
+            features, said = Features(self._schema, []), self._models.predict(rows, fresh=True)[self._kind]
+            shown = np.array([encoder.positive]) if len(encoder.classes) == 2 else said.values.argmax(axis=1)
+            reasons = Reasons(self._schema, features, Insight(self._models).typical(features))
+            return reasons.added(
+                said, rows, shown, lambda it: self._models.predict(it, fresh=True, bare=True)[self._kind]
+            ).reasons(0)
+
     def _known_label(self, y: Any) -> float | None:
         """The label as the kernels take it, if that needs no normaliser."""
         raise NotImplementedError
@@ -152,11 +168,14 @@ class Online(base.Estimator):
     def _predict(self, batch: Batch, width: int | None) -> Floats:
         """`[row, class]`, with NaN before any label."""
         with self._turn:
-            respelling.check_naming(self._schema, batch)
-            respelling.check_width(self._schema, width)
-            rows = self._schema.read(batch, grow=False)
-            rows.insist()
-            return self._models.predict(rows, fresh=True)[self._kind].values
+            return self._models.predict(self._read(batch, width), fresh=True)[self._kind].values
+
+    def _read(self, batch: Batch, width: int | None) -> Rows:
+        respelling.check_naming(self._schema, batch)
+        respelling.check_width(self._schema, width)
+        rows = self._schema.read(batch, grow=False)
+        rows.insist()
+        return rows
 
     def __getstate__(self) -> dict[str, Any]:
         with self._turn:

@@ -11,6 +11,7 @@ from stream_learn.base.arrays import Arrays, Floats
 from stream_learn.base.errors import InputError
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
+from stream_learn.encoding.typical import Typical
 from stream_learn.offline.models import Formula, Function, WeightedSum
 from stream_learn.offline.probabilities import probabilities
 
@@ -27,19 +28,20 @@ class Fitted:
     classes: tuple[str, ...] | None = None
     sharpness: tuple[float, float] | None = None  # turns the classes' scores into probabilities
     levels: dict[str, list[str]] = field(default_factory=dict)  # that were met, where they are few
+    typical: Typical | None = None  # format 1 of a snapshot has none
 
     @property
     def storable(self) -> bool:
         return isinstance(self.model, WeightedSum | Formula)
 
-    def predict(self, rows: Rows) -> Prediction:
-        """A row where the model is undefined gets NaN, and a warning says so."""
+    def predict(self, rows: Rows, *, quiet: bool = False) -> Prediction:
+        """A row where the model is undefined gets NaN, and unless `quiet` a warning says so."""
         with np.errstate(all="ignore"):
             parts = [self.model.predict(rows[i : i + CHUNK]) for i in range(0, len(rows) or 1, CHUNK)]
         values = np.vstack([part.values for part in parts])
         undefined = ~np.isfinite(values).all(axis=1)
-        if undefined.any():
-            values[undefined] = np.nan
+        values[undefined] = np.nan
+        if undefined.any() and not quiet:
             log.warning(
                 "%d row(s) have no prediction: the formula is undefined there, or an input is missing.",
                 undefined.sum(),
@@ -74,6 +76,7 @@ class Fitted:
             "classes": self.classes,
             "sharpness": self.sharpness,
             "levels": self.levels,
+            "typical": msgspec.to_builtins(self.typical),
         }
         return {"format": FORMAT} | stored, arrays
 
@@ -84,6 +87,7 @@ class _Stored(msgspec.Struct):
     classes: tuple[str, ...] | None
     sharpness: tuple[float, float] | None
     levels: dict[str, list[str]] = {}
+    typical: Typical | None = None
 
 
 def restore(meta: dict[str, Any], arrays: Arrays) -> Fitted:
@@ -96,4 +100,6 @@ def restore(meta: dict[str, Any], arrays: Arrays) -> Fitted:
         stored = msgspec.convert(meta, _Stored, dec_hook=lambda _, name: arrays[name])
     except (msgspec.ValidationError, KeyError) as error:
         raise InputError(f"This fitted model is damaged ({error}). Fit it again.") from None
-    return Fitted(stored.model, stored.summary, stored.classes, stored.sharpness, stored.levels)
+    return Fitted(
+        stored.model, stored.summary, stored.classes, stored.sharpness, stored.levels, stored.typical
+    )

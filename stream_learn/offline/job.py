@@ -11,6 +11,7 @@ from msgspec import Meta, Struct, structs
 from stream_learn.base.errors import InputError
 from stream_learn.data.options import Task
 from stream_learn.data.rows import Levels, Rows
+from stream_learn.encoding.typical import Typical
 from stream_learn.offline.equation import Equation
 from stream_learn.offline.fitted import Fitted
 from stream_learn.offline.inputs import Columns, column_of, has_gaps
@@ -119,13 +120,13 @@ class Job:
                 report |= equation.describe(self.classes, self.request.positive, self.request.derived)
                 report |= {"missing_as": fills, "gaps": sorted(equation.fills)}
         report |= {"rows_sampled": len(rows), "seconds": time.perf_counter() - began, **fit.facts}
-        rows = rows[:: -(-len(rows) // CALIBRATION_ROWS)]
+        typical, rows = Typical.of(rows), rows[:: -(-len(rows) // CALIBRATION_ROWS)]
         if self.classes is None:
-            return Fitted(_with_interval(model, rows), report, levels=self._columns.levels)
+            return Fitted(_with_interval(model, rows), report, levels=self._columns.levels, typical=typical)
         scores = Fitted(model, report).predict(rows).values
         sharpness = None if fit.calibrated else calibrate(scores, targets(rows, self.classes), rows.weight)
         report["classes"] = list(self.classes)
-        return Fitted(model, report, self.classes, sharpness, self._columns.levels)
+        return Fitted(model, report, self.classes, sharpness, self._columns.levels, typical)
 
     def _take(self, rows: Rows) -> None:
         self.sample.add(rows)

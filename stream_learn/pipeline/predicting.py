@@ -17,11 +17,12 @@ from stream_learn.encoding.features import Features
 from stream_learn.pipeline.reading import check_rejects, open_as_asked, with_head
 from stream_learn.pipeline.settings import Options
 from stream_learn.pipeline.stored import Stored
+from stream_learn.pipeline.tables import of_reasons
 
 log = logging.getLogger(__name__)
 
 
-def tables(model: Stored, address: str, options: Options) -> Iterator[dict[str, pa.Array]]:
+def tables(model: Stored, address: str, options: Options, explain: bool) -> Iterator[dict[str, pa.Array]]:
     """Columns of predictions, with a row for every record. Lags and windows are read from the source too."""
     schema, own = model.schema, model.schema.options
     words = [
@@ -35,7 +36,7 @@ def tables(model: Stored, address: str, options: Options) -> Iterator[dict[str, 
         schema.options = respelling.options_for(schema, head, options.given)
         first, past = model.read(respelling.as_told(head, options.columns)), deepcopy(model.features)
         if not len(head):
-            yield _table(model, head, first, past)
+            yield _table(model, head, first, past, explain)
             return
         _check_columns(model, first, source.address)
         for kept in (it for features in past for it in features.pasts):
@@ -49,19 +50,22 @@ def tables(model: Stored, address: str, options: Options) -> Iterator[dict[str, 
                 if first.ids is None
                 else {"id": pa.nulls(len(rows), pa.string()) if rows.ids is None else rows.ids}
             )
-            yield ids | _table(model, batch, rows, past)
+            yield ids | _table(model, batch, rows, past, explain)
             records, rejected = records + len(rows), rejected + len(rows.rejects)
         check_rejects(rejected, records, "They have no prediction")
 
 
-def _table(model: Stored, batch: Batch, rows: Rows, past: Sequence[Features]) -> dict[str, pa.Array]:
+def _table(
+    model: Stored, batch: Batch, rows: Rows, past: Sequence[Features], explain: bool
+) -> dict[str, pa.Array]:
     for row, reject in rows.rejects.items():
         model.warn(f"No prediction for the record at offset {batch.places.offset[row]}: {reject.reason}.")
     for name in rows.strays:
         model.warn(f"Some cells of {name!r} hold no {model.schema.columns[name].kind}, and count as missing.")
     usable = rows[rows.usable()] if rows.rejects else rows
     model.unknown_levels(usable, warn=True)
-    columns = model.columns(model.predict(usable, past))
+    prediction = model.predict(usable, past, explain=explain)
+    columns = model.columns(prediction) | of_reasons(prediction)
     if not rows.rejects:
         return columns
     places = np.full(len(rows), -1)

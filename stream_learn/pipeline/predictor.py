@@ -91,6 +91,10 @@ class Predictor:
         found = self.answers(self.batch_of([x]))[0]["probabilities"]
         return {native(name): probability for name, probability in found.items()}
 
+    def explain_one(self, x: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
+        """The whole answer, with a `base` and `effects` that add up to its `prediction` or `probability`."""
+        return self.answers(self.batch_of([x]), explain=True)[0]
+
     def predict_many(self, X: Any) -> Any:
         """An array of predictions for the rows of a data frame or a two-dimensional array."""
         respelling.check_width(self.schema, width_of(X, 1))
@@ -115,7 +119,7 @@ class Predictor:
             raise TooLarge(f"The rows make more than {limits.MESSAGE_CELLS:,} cells. Send fewer at once.")
         return batch_of(records)
 
-    def answers(self, batch: Batch, *, strict: bool = False) -> list[dict[str, Any]]:
+    def answers(self, batch: Batch, *, strict: bool = False, explain: bool = False) -> list[dict[str, Any]]:
         """For each record its `prediction`, and its `probabilities` or `lower` and `upper` if there are any.
 
         A value that is not of its column's kind counts as missing, or under `strict` is an error.
@@ -134,8 +138,10 @@ class Predictor:
         elif batch.columns and len(unknown := self.unknown(batch)) == len(batch.columns):
             self._model.warn(f"The model knows none of {names.listed(unknown)}. Check the names.")
         self._check(rows, strict=strict)
-        prediction = self._model.predict(rows)
+        prediction = self._model.predict(rows, explain=explain)
         answers = self._worded(prediction)
+        for row, answer in enumerate(answers) if explain else ():
+            answer |= prediction.reasons(row)
         for row, column, level in self._model.unknown_levels(rows, warn=not strict):
             answers[row].setdefault("unknown_levels", {})[column] = level
         for row in () if prediction.clipped is None else np.flatnonzero(prediction.clipped).tolist():
@@ -169,7 +175,10 @@ class Predictor:
                 "prediction": native(name),
                 "probabilities": dict(zip(self.classes, row, strict=False)) if name else {},
             }
-            for name, row in zip(cells["prediction"], prediction.values.tolist(), strict=True)
+            | ({} if prediction.base is None else {"probability": shown})
+            for name, shown, row in zip(
+                cells["prediction"], cells["probability"], prediction.values.tolist(), strict=True
+            )
         ]
 
     def unknown(self, batch: Batch) -> list[str]:
@@ -182,9 +191,11 @@ class Predictor:
         unmet = [name for name in new if names.fold(self._respaced(name)) not in self._known]
         return [name for name in unmet if self.schema.is_feature(name)]
 
-    def tables(self, address: str, options: Options) -> Iterator[dict[str, pa.Array]]:
+    def tables(
+        self, address: str, options: Options, *, explain: bool = False
+    ) -> Iterator[dict[str, pa.Array]]:
         """Columns of predictions, with a row for every record of a source."""
-        return predicting.tables(self._model, address, options)
+        return predicting.tables(self._model, address, options, explain)
 
     def _respaced(self, name: str) -> str:
         """A lag that a row brings may be written with any spaces."""

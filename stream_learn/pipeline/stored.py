@@ -2,21 +2,25 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
+from stream_learn.base.arrays import Ints
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import names
 from stream_learn.encoding.features import Features
+from stream_learn.encoding.typical import Typical
 from stream_learn.engine.ensemble import Ensemble
+from stream_learn.engine.reasons import Reasons
 from stream_learn.pipeline import tables
 from stream_learn.runs import find
 from stream_learn.runs.format import Snapshot
@@ -32,6 +36,8 @@ class Stored:
 
     features: list[Features]  # of each partition
     quantiles: Sequence[float] = ()  # that were asked for
+    _predict: Callable[..., Prediction]
+    _typical: Callable[[], Typical | None]
 
     def __init__(
         self,
@@ -73,7 +79,10 @@ class Stored:
             [model.features],
             {name: set(met) for name, met in model.fitted.levels.items()},
         )
-        self._predict = lambda rows: model.fitted.predict(with_keys(rows, model.inputs))
+        self._predict = lambda rows, bare=False: model.fitted.predict(
+            with_keys(rows, model.inputs), quiet=bare
+        )
+        self._typical = lambda: model.fitted.typical
         self._knows = lambda column, level: column not in levels or level in levels[column]
         self.classes, self._singled = model.fitted.classes or (), model.inputs.schema.positive is not None
         return [model.fitted.report["model"]]
@@ -86,7 +95,8 @@ class Stored:
         for run in self.runs[1:]:
             self.inputs.schema.columns = run.engine.schema.columns | self.inputs.schema.columns
         fresh = fresh or first.version == 1  # which had no other mix
-        self._predict = lambda rows: ensemble.predict(rows, fresh=fresh)[self.name]
+        self._predict = lambda rows, bare=False: ensemble.predict(rows, fresh=fresh, bare=bare)[self.name]
+        self._typical = ensemble.typical
         self.classes, self._singled, self._knows = ensemble.classes, ensemble.singles_out, ensemble.knows
         return ensemble.names
 
@@ -96,13 +106,29 @@ class Stored:
             batch = replace(batch, envelope=batch.envelope | {"key": batch.columns[names.KAFKA_KEY]})
         return self.schema.read(batch, grow=False)
 
-    def predict(self, rows: Rows, past: Sequence[Features] | None = None) -> Prediction:
+    @cached_property
+    def reasons(self) -> Reasons:
+        if (typical := self._typical()) is None:
+            raise InputError(
+                "This model cannot explain: it was fitted by version 0.1, which kept no typical rows. "
+                "Fit it again."
+            )
+        return Reasons(self.schema, self.features[0], typical)
+
+    def predict(
+        self, rows: Rows, past: Sequence[Features] | None = None, *, explain: bool = False
+    ) -> Prediction:
         """With a copy of the `features` as their `past`, rows follow each other. Else each is the next."""
         if self.lags and (warning := self.schema.other_unit(rows.time)):
             self.warn(warning)
         with self._turn:
             derived = [it.derive(rows, advance=past is not None) for it in past or self.features]
-            prediction = self._predict(self._of_owners(derived))
+            prediction = self._predict(rows := self._of_owners(derived))
+            if explain:
+                shown = self._decided(prediction)[1] if self.classes else np.zeros(len(rows), np.int64)
+                prediction = self.reasons.added(
+                    prediction, rows, shown, lambda it: self._predict(it, bare=True)
+                )
         if prediction.clipped is not None and prediction.clipped.any():
             self.warn("Some numbers lie far outside all that was learnt, and are taken as nearer ones.")
         return prediction
@@ -146,19 +172,26 @@ class Stored:
             }
             columns = {name: tables.numbers(column) for name, column in named.items() if column is not None}
             return columns | tables.of_quantiles(prediction.quantiles, self.quantiles)
-        positive = self.schema.positive_of(self.classes) if self.classes[1:] else 0
-        singled = self._singled or self._threshold != 0.5
-        chosen, probability = tables.decisions(
-            prediction.values, len(self.classes) == 2, positive, self._threshold, singled
-        )
+        chosen, shown = self._decided(prediction)
         each = {
             f"probability_{name}": tables.numbers(prediction.values[:, k])
             for k, name in enumerate(self.classes)
         }
         return {
             "prediction": tables.named(chosen, self.classes),
-            "probability": tables.numbers(probability),
+            "probability": tables.numbers(prediction.values[np.arange(len(shown)), shown]),
         } | each
+
+    def _decided(self, prediction: Prediction) -> tuple[Ints, Ints]:
+        """Each row's class, and the class whose probability is shown."""
+        two, positive = (
+            len(self.classes) == 2,
+            self.schema.positive_of(self.classes) if self.classes[1:] else 0,
+        )
+        chosen = tables.decisions(prediction.values, two, positive, self._threshold)[0]
+        return chosen, np.where(
+            two or self._singled or self._threshold != 0.5, positive, np.maximum(chosen, 0)
+        )
 
     def warn(self, text: str, topic: str | None = None) -> None:
         """Once for each text or `topic`."""

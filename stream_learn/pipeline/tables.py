@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_learn.base.arrays import Floats, Ints
+from stream_learn.data.prediction import Prediction
 
 _FORMULA = r"^[=+\-@\t\r]"
 _STRUCTURE = r'[",;\t\r\n]'  # some spreadsheets part cells at ; or tab
@@ -40,6 +41,12 @@ def decisions(
 def of_quantiles(quantiles: Mapping[float, Floats], asked: Sequence[float]) -> dict[str, pa.Array]:
     """CSV's columns."""
     return {column_of(level): numbers(quantiles[level]) for level in asked}
+
+
+def of_reasons(prediction: Prediction) -> dict[str, pa.Array]:
+    """CSV's columns, if the prediction was explained."""
+    effects = {f"effect_{name}": numbers(effect) for name, effect in prediction.effects.items()}
+    return {} if prediction.base is None else {"base": numbers(prediction.base)} | effects
 
 
 def column_of(quantile: float) -> str:

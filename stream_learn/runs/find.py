@@ -12,13 +12,17 @@ from stream_learn.runs.store import Store
 Found: TypeAlias = tuple[Path, Snapshot]
 
 
+class NoRun(InputError):
+    """There is no run at this place, or not yet."""
+
+
 def newest(path: Path) -> list[Found]:
     """A file itself, a run's newest whole snapshot, or that of each of a group's partitions."""
-    if not Store(path).exists():
+    if not Store(path).exists() and (path.suffix == ".npz" or path.exists()):
         return [(path, files.read_named(path))]
     stores = [store for store in Store(path).partitions().values() if store.paths()] or [Store(path)]
     if not (found := [it for store in stores if (it := next(store.newest_first(), None))]):
-        raise InputError(f"{path} holds no run. Name a folder that learn has written to.")
+        raise NoRun(f"{path} holds no run. Name a folder that learn has written to.")
     return found
 
 

@@ -1,12 +1,16 @@
 """Keeps the service on a run's newest whole snapshot."""
 
 import logging
+import math
 import threading
+import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from stream_learn.data.frames import from_records
 from stream_learn.pipeline.predictor import Predictor, load
+from stream_learn.runs.find import NoRun
 from stream_learn.runs.store import Store
 
 log = logging.getLogger(__name__)
@@ -26,23 +30,33 @@ class Follower:
         )
         self.store = Store(path)
         self._seen = self.store.newest()
-        self.predictor = self._load()
+        self.predictor: Predictor | None = None
+        self.trouble = f"There is no run at {path} yet."  # why there is no `predictor`
+        with suppress(NoRun):
+            self.predictor = self._load()
 
     def follow(self, stop: threading.Event) -> None:
-        is_run = self.store.exists()
+        is_run = self.store.exists() or not self.predictor
         while is_run and not stop.wait(POLL_SECONDS):
             try:
                 if (files := self.store.newest()) != self._seen:
                     self._seen = files
                     self._take(self._load())
             except Exception as error:  # whatever is wrong with a new file, the old model is good
-                log.warning(f"{str(error).rstrip('.')}. Still answering from {self.predictor.snapshot}.")
+                self.trouble = f"{str(error).rstrip('.')}."
+                still = f"Still answering from {self.predictor.snapshot}." if self.predictor else "Not ready."
+                log.warning(f"{self.trouble} {still}")
+
+    def age(self) -> float:
+        """Seconds since the newest snapshot that answers was made. A fitted model has NaN."""
+        made = [run.time for run in self.predictor.runs if run.time] if self.predictor else []
+        return time.time() - max(made, default=math.nan)
 
     def _take(self, new: Predictor) -> None:
         """Falling back past a damaged file must not replace a model with an older one."""
         old = self.predictor
         fell_back = any(file not in {run.path for run in new.runs} for file in self._seen)
-        if not (fell_back and _records(new) < _records(old)):
+        if not (old and fell_back and _records(new) < _records(old)):
             self.predictor = new
 
     def _load(self) -> Predictor:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-MAX_ROWS = 10_000
+MAX_ROWS, MAX_EXPLAINED = 10_000, 1000
 
 
 class Question(Struct):
@@ -23,6 +23,10 @@ class Answer(Struct):
     probabilities: dict[str, float] = {}
     lower: float | None = None
     upper: float | None = None
+    quantiles: Annotated[dict[str, float | None], Meta(description="Those of `learn --quantiles`.")] = {}
+    base: Annotated[float | None, Meta(description="The answer for typical rows, with `explain`.")] = None
+    effects: Annotated[dict[str, float], Meta(description="By column. With `base` they add up.")] = {}
+    probability: Annotated[float | None, Meta(description="For classes, what they add up to.")] = None
     clipped: Annotated[bool, Meta(description="A number lay far outside all that was learnt.")] = False
     unknown_fields: Annotated[list[str], Meta(description="Fields of the request that are new to it.")] = []
     unknown_levels: Annotated[dict[str, str], Meta(description="The row's levels that it has not met.")] = {}
@@ -37,12 +41,14 @@ def describe(max_bytes: int, *, guarded: bool) -> tuple[dict[str, Any], dict[str
         [Questions, Answer | list[Answer]], ref_template="#/components/schemas/{name}"
     )
     operation = {
+        "parameters": [{"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}}],
         "requestBody": {"required": True, "content": {"application/json": {"schema": questions}}},
         "responses": {
             "200": {"description": "One for each row", "content": {"application/json": {"schema": answers}}},
             "401": {"description": "The bearer token is missing or wrong"},
-            "413": {"description": f"The body is over {max_bytes} bytes"},
+            "413": {"description": f"The body is over {max_bytes} bytes, or has too many rows to explain"},
             "422": {"description": "The body cannot be used; `detail` names the field"},
+            "503": {"description": "There is no model yet"},
         },
         "security": [{"token": []}] if guarded else [],
     }

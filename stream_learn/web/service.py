@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request
-from fastapi.responses import HTMLResponse, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect
 
 from stream_learn.base.errors import InputError, StreamLearnError
@@ -19,7 +20,8 @@ from stream_learn.pipeline.predictor import MOST_UNKNOWN, Predictor, TooLarge
 from stream_learn.runs.store import REPORT
 from stream_learn.web import live, openapi
 from stream_learn.web.following import Follower
-from stream_learn.web.openapi import Question, Questions
+from stream_learn.web.metrics import Metrics
+from stream_learn.web.openapi import MAX_EXPLAINED, Question, Questions
 from stream_learn.web.pages import render
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,7 @@ def application(follower: Follower, token: str | None) -> FastAPI:
         title="stream-learn", version=version("stream-learn-pipeline"), docs_url=None, redoc_url=None
     )
     described, components = openapi.describe(MAX_BYTES, guarded=bool(token))
+    metrics = Metrics(follower)
 
     def admit(request: Request) -> None:
         scheme, _, shown = request.headers.get("authorization", "").partition(" ")
@@ -43,19 +46,33 @@ def application(follower: Follower, token: str | None) -> FastAPI:
                 401, "Send the token as `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"}
             )
 
+    def ready() -> Predictor:
+        if not (predictor := follower.predictor):
+            raise HTTPException(503, follower.trouble, {"Retry-After": "1"})
+        return predictor
+
     @app.post("/predict", openapi_extra=described)
     async def predict(request: Request) -> Response:
         """Predict one row, or a list of them."""
-        admit(request)
-        asked, predictor = _parsed(await _body(request)), follower.predictor
-        answers = _answers(predictor, asked if isinstance(asked, list) else [asked])
-        content = msgspec.json.encode(answers if isinstance(asked, list) else answers[0])
-        return Response(content, media_type="application/json")
+        with metrics.request():
+            admit(request)
+            asked, explain = _parsed(await _body(request)), _explains(request)
+            answers = _answers(ready(), asked if isinstance(asked, list) else [asked], explain)
+            metrics.count(answers)
+            content = msgspec.json.encode(answers if isinstance(asked, list) else answers[0])
+            return Response(content, media_type="application/json")
 
     @app.get("/health")
     async def health() -> dict[str, str]:
-        """Answers once a model is loaded."""
+        """Status 503 until a model is loaded."""
+        ready()
         return {"status": "ok"}
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    def figures(request: Request) -> Response:
+        """For Prometheus."""
+        admit(request)
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
     def page() -> HTMLResponse:
@@ -64,7 +81,7 @@ def application(follower: Follower, token: str | None) -> FastAPI:
         html = render(
             "live.html",
             nonce=nonce,
-            content=None if token else live.content(follower.store, follower.predictor),
+            content=None if token else live.content(follower.store, ready()),
         )
         return HTMLResponse(
             html, headers={"Content-Security-Policy": f"{_POLICY}; script-src 'nonce-{nonce}'"}
@@ -73,7 +90,7 @@ def application(follower: Follower, token: str | None) -> FastAPI:
     @app.get("/content", include_in_schema=False)
     def content(request: Request) -> HTMLResponse:
         admit(request)
-        return HTMLResponse(live.content(follower.store, follower.predictor))
+        return HTMLResponse(live.content(follower.store, ready()))
 
     @app.get("/report", include_in_schema=False)
     def report(request: Request) -> HTMLResponse:
@@ -86,16 +103,25 @@ def application(follower: Follower, token: str | None) -> FastAPI:
     return app
 
 
-def _answers(predictor: Predictor, rows: list[Question]) -> list[dict[str, Any]]:
+def _answers(predictor: Predictor, rows: list[Question], explain: bool) -> list[dict[str, Any]]:
+    if explain and len(rows) > MAX_EXPLAINED:
+        raise HTTPException(413, f"At most {MAX_EXPLAINED:,} rows are explained at once. Send fewer.")
     try:
         batch = predictor.batch_of([row.x for row in rows])
-        found = predictor.answers(batch, strict=True) if rows else []
+        found = predictor.answers(batch, strict=True, explain=explain) if rows else []
     except StreamLearnError as error:
         raise HTTPException(413 if isinstance(error, TooLarge) else 422, str(error)) from None
     common: dict[str, Any] = {"snapshot": predictor.snapshot, "model": predictor.name}
     if unknown := predictor.unknown(batch)[:MOST_UNKNOWN]:
         common["unknown_fields"] = unknown
     return [answer | common for answer in found]
+
+
+def _explains(request: Request) -> bool:
+    try:
+        return msgspec.convert(request.query_params.get("explain", False), bool, strict=False)
+    except msgspec.ValidationError:
+        raise HTTPException(422, "`explain` is true or false.") from None
 
 
 async def _body(request: Request) -> bytearray:
@@ -136,7 +162,10 @@ def serve(follower: Follower, host: str, port: int, token: str | None, stop: thr
     thread.start()
     address, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
-    log.info(f"Serving {follower.predictor.name} from {follower.path} at {url}")
+    name = follower.predictor.name if follower.predictor else "a model"
+    log.info(f"Serving {name} from {follower.path} at {url}")
+    if not follower.predictor:
+        log.warning(f"{follower.trouble} The service is not ready until there is.")
     if not token and not ip_address(address).is_loopback:
         log.warning("Anyone who can reach this address can use the model and see its weights. Set a --token.")
     try:

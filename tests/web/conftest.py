@@ -47,7 +47,7 @@ def serving():
 
     def answers(client):
         try:
-            return client.get("/health").is_success
+            return client.get("/health")
         except httpx.ConnectError:
             return False
 

@@ -4,10 +4,12 @@ import re
 import signal
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from stream_learn import fit, learn, load
 from stream_learn.runs.store import Store
@@ -43,15 +45,63 @@ def test_one_row_or_many_are_answered_as_by_predict(serving, tmp_path, classes):
     assert len(answers[0].get("probabilities", ())) == classes
 
 
-def test_intervals_come_from_the_models_that_have_them(serving, tmp_path):
+def test_every_regressor_has_an_interval(serving, tmp_path):
     run = learnt(tmp_path, plane(500), model=["rls", "lms"])
     fit(tmp_path / "rows.csv", out=tmp_path / "ols.npz")
-    for client in (serving(run, "rls"), serving(tmp_path / "ols.npz")):
+    for client in (serving(run, "rls"), serving(run, "lms"), serving(run), serving(tmp_path / "ols.npz")):
         answer = ask(client, {"a": 1, "b": "1"})
         assert [answer[key] for key in ("lower", "prediction", "upper")] == pytest.approx(
-            [1.84, 2, 2.16], abs=0.03
+            [1.84, 2, 2.16], abs=0.05
         )
-    assert "lower" not in ask(serving(run, "lms"), {"a": 1})
+
+
+def test_quantiles_and_reasons_are_those_of_python(serving, tmp_path):
+    client, x = serving(run := learnt(tmp_path, plane(500), quantiles="0.1,0.9")), {"a": 1, "b": 1}
+    answer = ask(client, x, params={"explain": "true"})
+    assert answer.items() > load(run).explain_one(x).items()
+    assert answer["lower"] < answer["quantiles"]["0.1"] < answer["quantiles"]["0.9"] < answer["upper"]
+    assert answer["base"] + sum(answer["effects"].values()) == pytest.approx(answer["prediction"])
+    assert "effects" not in ask(client, x, params={"explain": "false"})
+    assert client.post("/predict?explain=maybe", json={"x": x}).status_code == 422
+    assert client.post("/predict?explain=true", json=[{"x": x}] * 1001).status_code == 413
+
+
+def figures(client):
+    return {
+        (it.name.removeprefix("stream_learn_serve_"), *it.labels.values()): it.value
+        for family in text_string_to_metric_families(client.get("/metrics").text)
+        for it in family.samples
+    }
+
+
+def test_metrics_count_requests_errors_and_what_the_model_has_not_met(serving, run):
+    client, odd = serving(run), 'a "b"\n}'
+    ask(client, [{"a": 1, odd: 2, "city": "Atlantis"}, {"city": "Mu"}, {"city": "city1"}])
+    assert client.post("/predict", json={"x": {"a": "many"}}).status_code == 422
+    expected = {
+        ("requests_total", "200"): 1,
+        ("requests_total", "422"): 1,
+        ("errors_total",): 1,
+        ("rows_total",): 3,
+        ("request_seconds_count",): 2,
+        ("unknown_fields_total", odd): 1,
+        ("unknown_levels_total", "city"): 2,
+        ("ready",): 1,
+    }
+    assert expected.items() <= (found := figures(client)).items()
+    assert 0 < found["snapshot_age_seconds",] <= time.time() - load(run).runs[0].time
+    for number in range(30):
+        ask(client, {f"new{number}_{i}": 1 for i in range(10)})
+    assert sum(key[0] == "unknown_fields_total" for key in figures(client)) == 201
+
+
+def test_it_may_start_before_its_run_and_is_not_ready_until_then(serving, tmp_path):
+    client = serving(tmp_path / "run")
+    for response in (client.get("/health"), client.post("/predict", json={"x": {}})):
+        assert (response.status_code, "no run" in response.json()["detail"]) == (503, True)
+    assert figures(client)["ready",] == 0
+    learn(write_csv(tmp_path / "rows.csv", plane(500)), model="lms", out=tmp_path / "run")
+    until(lambda: client.get("/health").is_success and ask(client, {"a": 1})["prediction"])
 
 
 def test_classes_keep_their_type_and_the_threshold_decides(serving, tmp_path):
