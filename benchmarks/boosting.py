@@ -40,7 +40,7 @@ def read(table):
     return frame.astype(dict.fromkeys(words, "category")), y
 
 
-def refitted(table, X, y, delay):
+def refitted(table, X, y, delay, **objective):
     """Fitted again whenever the history has grown by a tenth, stopping early on a random tenth of it."""
     regression, random, said, start = table["task"] == "regression", np.random.default_rng(0), [], UNSCORED
     while start < len(y):
@@ -48,7 +48,7 @@ def refitted(table, X, y, delay):
         held = random.random(len(known)) < 0.1
         held &= regression or np.isin(y[known], y[known[~held]])
         model = (lightgbm.LGBMRegressor if regression else lightgbm.LGBMClassifier)(
-            n_estimators=500, n_jobs=1, verbose=-1
+            n_estimators=500, n_jobs=1, verbose=-1, **objective
         )
         stopping = {
             "eval_set": [(X.iloc[known[held]], y[known[held]])],

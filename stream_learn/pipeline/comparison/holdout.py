@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -52,16 +52,9 @@ def predict(replays: Sequence[Replay], sources: Sequence[Source], jobs: Mapping[
     levels, pieces = with_bounds(replays[0].engine.recipe.quantiles), defaultdict(list)
     for replay in replays:
         own = tuple(replay.engine.classes) if frozen.classify else None
-        each = zip_longest(
-            replay.board.series,
-            replay.test.predictions,
-            replay.test.quantiles.transpose(1, 2, 0),
-            fillvalue=(),
-        )
-        for name, values, quantiles in each:
-            pieces[name].append(
-                Prediction(np.asarray(values), own, dict(zip(levels, quantiles, strict=False)))
-            )
+        quantiles = chain(replay.test.quantiles.transpose(1, 2, 0), repeat(()))  # the baselines have none
+        for name, values, said in zip(replay.board.series, replay.test.predictions, quantiles, strict=False):
+            pieces[name].append(Prediction(values, own, dict(zip(levels, said, strict=False))))
     for _, rows in chain(*held_out):
         for name, said in frozen.predict(rows).items():
             pieces[name + FROZEN].append(said)
