@@ -40,6 +40,7 @@ class Request:
     progress: Progress  # is given a line now and then during a long search
     positive: Callable[[Sequence[str]], int]  # of two classes, the one that the summary describes
     derived: frozenset[str]  # columns that are named by an expression, which formulas spell out
+    by: str | None = None  # the category that holds the `--by` key
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class Interval(Struct, frozen=True):
     spread: Floats
 
     @classmethod
-    def of(cls, deviation: float, spread: Floats, freedom: int, variance: float) -> "Interval":
+    def of(cls, deviation: float, spread: Floats, freedom: float, variance: float) -> "Interval":
         """`deviation` is the noise at weight 1. New rows are taken to have `variance` times its square."""
         from scipy.special import stdtrit
 

@@ -37,10 +37,11 @@ def start(
     progress: Callable[[str], None] | None = None,
     positive: Callable[[Sequence[str]], int] = lambda _: 1,
     derived: Iterable[str] = (),
+    by: str | None = None,
 ) -> Job:
     """Begin a job, having checked all that can be checked without rows. `Request` explains the arguments."""
     tell = progress or (lambda _: None)
     request = Request(
-        spec.kind, spec.name, task, formula, dict(start or {}), tell, positive, frozenset(derived)
+        spec.kind, spec.name, task, formula, dict(start or {}), tell, positive, frozenset(derived), by
     )
     return spec.build(JOBS).begin(request)

@@ -79,6 +79,7 @@ def begin_job(
         progress=lambda line: log.info(f"Fitting {spec.name}, {line}"),
         positive=schema.positive_of,
         derived=inputs.expressions,
+        by=schema.options.by,
     )
 
 

@@ -13,6 +13,7 @@ from stream_learn.offline.inputs import LARGEST, design, filled, gap
 from stream_learn.offline.job import Count, Fit, Job, Method, Request
 from stream_learn.offline.models import Interval, WeightedSum
 from stream_learn.offline.ols.factors import Factors
+from stream_learn.offline.ols.keyed import MOST_PAIRS
 from stream_learn.offline.ols.polynomial import Polynomial
 from stream_learn.offline.ols.system import System
 from stream_learn.offline.sample import concatenate
@@ -40,7 +41,7 @@ class OlsJob(Job):
     def __init__(self, method: Ols, request: Request) -> None:
         super().__init__(method, request)
         self.options = method
-        self.polynomial = Polynomial(method.degree, method.interactions, centred=method.intercept)
+        self.polynomial = Polynomial(method.degree, method.interactions, method.intercept, request.by)
         self.factors = Factors()
         self.random = np.random.default_rng(method.seed)
         self.waiting: list[Rows] = []
@@ -86,13 +87,13 @@ class OlsJob(Job):
             self._absorb()
         count = self.sample.seen
         folds = self.factors.folds(self._keys())
-        system = System(self.polynomial, folds, self.options.ridge, self.options.intercept)
+        system = System(self.polynomial, folds, count, self.options.ridge, self.options.intercept)
         precise = system.solution.weights.astype(np.longdouble)
         if count <= self.sample.size and self.classes is None:
             precise = system.polished(*self._matrices(self.sample.rows()), self.sample.rows().weight)
         precise[0] += self.level
 
-        freedom = count - len(system.solution.kept)
+        freedom = count - system.parameters
         noise = np.sqrt(system.squared_error() / (freedom if freedom > 0 else np.nan))
         spread, interval = system.spread(), None
         facts: dict[str, Any] = {"rows_sampled": count, "collinear": system.collinear()}
@@ -101,6 +102,10 @@ class OlsJob(Job):
             facts["noise"] = noise[0]
             interval = Interval.of(noise[0], spread, freedom, self.variances / count) if freedom > 0 else None
         _warn_of(facts["collinear"])
+        if wanted := (pairs := self.polynomial.pairs).wanted:
+            facts["own_weights"] = {"fitted": len(pairs.admitted), "wanted": wanted}
+        if wanted > MOST_PAIRS:
+            log.warning(f"Of the keys' {wanted:,} own weights, {self.request.name} fits only {MOST_PAIRS}.")
         equation = self.polynomial.equation(precise, spread, noise, system.label_size() + abs(self.level))
         terms = tuple(str(self.polynomial.fitted(monomial)) for monomial in self.polynomial.monomials[1:])
         return Fit(WeightedSum(terms, precise.astype(np.float64), interval=interval), facts, equation)

@@ -1,4 +1,4 @@
-"""The terms of `ols`: powers and products of the numbers, and the indicators.
+"""The terms of `ols`: powers and products of the numbers, the indicators, and last each key's own.
 
 Raw powers of x = 1.7e9 + small are the same column to 16 digits. So the fit sees powers of x less a typical
 value, and the binomial theorem turns its weights into the coefficients of raw powers afterwards.
@@ -20,6 +20,7 @@ from stream_learn.data.expression import Binary, Column, Expression, Number
 from stream_learn.data.rows import Rows
 from stream_learn.offline.equation import Equation
 from stream_learn.offline.inputs import MAX_INPUTS, InputSet, gap
+from stream_learn.offline.ols.keyed import Pairs
 from stream_learn.offline.table import shifted
 
 CANCELLATION = 1e6  # raw terms this many times the size of their sum are too inexact for the formula
@@ -29,11 +30,12 @@ Monomial: TypeAlias = tuple[str, ...]
 
 
 class Polynomial:
-    def __init__(self, degree: int, interactions: bool, centred: bool) -> None:
+    def __init__(self, degree: int, interactions: bool, centred: bool, by: str | None) -> None:
         self.degree, self.interactions, self.centred = degree, interactions, centred
-        self.inputs = InputSet()
+        self.inputs, self.pairs = InputSet(), Pairs(by)
         self.centres: dict[str, float] = {}
         self.monomials: list[Monomial] = []
+        self.shared = 0  # how many of them belong to no key
 
     def observe(self, rows: Rows) -> None:
         """Grow to cover these rows. Only the first rows set centres, so a new product was 0 until now."""
@@ -49,12 +51,17 @@ class Polynomial:
             )
         self.monomials = [(), *self._of_degree(1), *((name,) for name in self.inputs.indicators())]
         self.monomials += [monomial for k in range(2, self.degree + 1) for monomial in self._of_degree(k)]
+        self.pairs.observe(self.inputs)
+        self.shared, pairs = len(self.monomials), self.pairs.admitted
+        self.monomials += [*pairs, *((key, gap(name)) for key, name in pairs if self._masked((name,)))]
 
     def raw(self, monomial: Monomial) -> Expression:
         return _product((Column(name), power) for name, power in Counter(monomial).items())
 
     def fitted(self, monomial: Monomial) -> Expression:
         """The term that the fit sees."""
+        if self._is_own(monomial):
+            return Binary("*", Column(monomial[0]), self.fitted(monomial[1:]))
         if name := self._masked(monomial):
             present = Binary("-", Number(1), Column(gap(name)))
             return Binary("*", _product([(shifted(name, self.centres[name]), len(monomial))]), present)
@@ -71,8 +78,9 @@ class Polynomial:
                 for part, amount in before.items():
                     parts[part] = parts.get(part, np.longdouble(0)) - self.centres.get(name, 0) * amount
             matrix[[place[part] for part in parts], j] = list(parts.values())
-            if masked := self._masked(monomial):
-                matrix[place[gap(masked),], j] = -parts[()]
+            key = monomial[: self._is_own(monomial)]
+            if masked := self._masked(monomial[len(key) :]):
+                matrix[place[*key, gap(masked)], j] = -parts[key]
         return matrix
 
     def equation(
@@ -91,6 +99,9 @@ class Polynomial:
         return Equation(
             [self.raw(each) for each in self.monomials[1:]], coefficients, errors, steadier=steadier
         )
+
+    def _is_own(self, monomial: Monomial) -> bool:
+        return len(monomial) == 2 and monomial[0] not in self.inputs.numbers
 
     def _masked(self, monomial: Monomial) -> str | None:
         """The number that this is a power of, if it has gaps, where the term is 0 and not (-centre)**k."""

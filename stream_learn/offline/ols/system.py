@@ -7,18 +7,44 @@ from stream_learn.base.arrays import Floats
 from stream_learn.offline.least_squares import Solution, solve, triangle
 from stream_learn.offline.ols.polynomial import Polynomial
 
+_PULLS = (1e-6, 0.1, 1.0, 10.0, 100.0, 1e4)  # on a key's own weights, in rows' worth
+_CAUTION = 1.4  # generalised cross-validation overfits unless a parameter counts for more (Kim and Gu 2004)
+
 
 class System:
     """Each of `folds` stands for that fold's rows. Its columns are the terms, then the outputs."""
 
-    def __init__(self, polynomial: Polynomial, folds: list[Floats], ridge: float, intercept: bool) -> None:
+    def __init__(
+        self, polynomial: Polynomial, folds: list[Floats], count: int, ridge: float, intercept: bool
+    ) -> None:
         self.polynomial, self.folds, self.intercept = polynomial, folds, intercept
         self.width = len(polynomial.monomials)
         self.x, self.y = np.hsplit(np.vstack(folds), [self.width])
         self.penalty = np.zeros((0, self.width))  # rows that pull each raw coefficient towards 0
         if ridge:
             self.penalty = np.sqrt(ridge) * polynomial.to_raw()[1:].astype(np.float64)
-        self.solution = self._solve(folds)
+        self.solution, self.parameters = self._fit(count)
+
+    def _fit(self, count: int) -> tuple[Solution, float]:
+        """The solution, and how many parameters it amounts to.
+
+        Keys' own weights are pulled towards 0, by as much as generalised cross-validation asks for.
+        """
+        polynomial, ridge = self.polynomial, self.penalty
+        if polynomial.shared == self.width:
+            return (solution := self._solve(self.folds)), len(solution.kept)
+        lengths = dict(zip(polynomial.monomials, np.linalg.norm(self.x, axis=0), strict=True))
+        sizes = [lengths[it[1:] if it[1:] and it[1] in polynomial.inputs.numbers else ()] for it in lengths]
+        pull, whole = np.diag(sizes)[polynomial.shared :], [triangle(np.vstack(self.folds))]
+        trials = []
+        for rows in _PULLS:
+            self.penalty = np.vstack([ridge, own := np.sqrt(rows / count) * pull])
+            self.solution = self._solve(whole)
+            parameters = len(self.solution.kept) - float(((own @ self.solution.spread) ** 2).sum())
+            error = self.squared_error().sum() / max(count - _CAUTION * parameters, 1e-9) ** 2
+            trials.append((error, self.penalty, self.solution, parameters))
+        _, self.penalty, solution, parameters = min(trials, key=lambda trial: trial[0])
+        return solution, parameters
 
     def polished(self, x: Floats, y: Floats, weight: Floats) -> NDArray[np.longdouble]:
         """The weights, refined by the residuals of all the rows in extended precision (Björck, 1967)."""
@@ -58,7 +84,7 @@ class System:
         ]
         references, lengths = polynomial.inputs.references(), np.linalg.norm(self.x, axis=0)
         collinear = {}
-        for j in np.setdiff1d(np.arange(1, self.width), self.solution.kept):
+        for j in np.setdiff1d(np.arange(1, polynomial.shared), self.solution.kept):
             if names[j] not in references:
                 shares = lengths * np.abs(spread @ (spread.T @ (self.x.T @ self.x[:, j])))
                 collinear[names[j]] = [names[i] for i in np.flatnonzero(shares > 1e-6 * lengths[j])]
