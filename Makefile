@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test test-lowest lint kafka bench
+.PHONY: demo test test-servers test-lowest lint kafka bench
 
 demo: .venv/base
 	@$(BIN)/stream-learn demo
 
 test: .venv/dev
 	$(BIN)/pytest -n 3 --dist loadfile
+
+test-servers: .venv/dev
+	$(BIN)/pytest -m servers
 
 test-lowest:
 	$(PYTHON) -m venv .venv/lowest

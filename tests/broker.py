@@ -7,10 +7,11 @@ import uuid
 from contextlib import contextmanager
 
 import pytest
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaProducer
 
 from stream_learn.streams.kafka.address import Address
 from tools.local_kafka import BrokerError, LocalKafka
+from tools.topics import read_raw as read_raw
 
 
 def _unavailable(reason):
@@ -110,15 +111,3 @@ def send_raw(url, values, *, partition=0, timestamp=None, key=None, **settings):
             future.get(timeout=60)
     finally:
         producer.close()
-
-
-def read_raw(url):
-    """Every record of a topic as a plain KafkaConsumer sees it, by partition and offset."""
-    address = Address.parse(url)
-    with KafkaConsumer(bootstrap_servers=address.servers, auto_offset_reset="earliest") as consumer:
-        partitions = [TopicPartition(address.topic, p) for p in consumer.partitions_for_topic(address.topic)]
-        consumer.assign(partitions)
-        ends, records = consumer.end_offsets(partitions), []
-        while any(consumer.position(partition) < end for partition, end in ends.items()):
-            records += [record for some in consumer.poll(200, 100_000).values() for record in some]
-    return sorted(records, key=lambda record: (record.partition, record.offset))

@@ -52,6 +52,13 @@ class Places:
         stamps = None if self.timestamp is None else self.timestamp[rows]
         return Places(self.partition[rows], self.offset[rows], self.row[rows], self.last[rows], stamps)
 
+    def before(self, position: Position) -> Bools:
+        """Which records lie before a position."""
+        found = np.zeros(len(self.offset), np.bool_)
+        for partition, (offset, row) in position.items():
+            found |= (self.partition == partition) & (self.offset < offset + (self.row < row))
+        return found
+
     def end(self) -> Position:
         """The position just past these records."""
         end = {}

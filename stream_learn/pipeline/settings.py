@@ -65,6 +65,7 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     keep: Annotated[str, about("How far back thinned snapshots reach.", "DURATION")] = "30d"
     predictions: Annotated[str | None, about("Where each row's prediction goes.", "PATH|KAFKA_URL")] = None
     dead_letters: Annotated[str | None, about("A topic for rejected records.", "KAFKA_URL")] = None
+    exactly_once: Annotated[bool, about("Write the output topics in transactions.")] = False
     group: Annotated[str | None, about("Share the topic's partitions with other workers.", "NAME")] = None
     metrics_port: Annotated[
         Annotated[int, Meta(ge=1, le=65535)] | None, about("Serve /metrics and /health.", "PORT")

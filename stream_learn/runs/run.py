@@ -19,6 +19,7 @@ from stream_learn.runs.format import VERSION, Snapshot
 class Cursor(msgspec.Struct, kw_only=True):
     """What a run has read, and how much it has written."""
 
+    id: str = ""  # tells its transactions from those of any other run. Format 1 had none
     source: str
     identity: dict[str, Any]
     repeatable: bool

@@ -1,5 +1,7 @@
 """A short, seeded `python -m tools.kill_test`."""
 
+import pytest
+
 from tools.kill_test import trial
 
 
@@ -7,3 +9,10 @@ def test_kills_and_a_broker_restart_change_nothing(own_broker, tmp_path):
     result = trial(own_broker, tmp_path, kills=4, rows=300_000, seed=1)
     assert (result["differences"], result["rows"], result["kills_while_learning"]) == ([], 300_000, 4)
     assert result["rejected"] > 500
+
+
+@pytest.mark.servers
+def test_kills_leave_no_repeat_and_no_gap_in_transactions(own_broker, tmp_path):
+    result = trial(own_broker, tmp_path, kills=20, rows=100_000, seed=1, exactly_once=True)
+    assert (result["differences"], result["kills_while_learning"]) == ([], 20)
+    assert result["predictions"] == result["predicted_rows"] == 100_000

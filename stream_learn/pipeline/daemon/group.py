@@ -13,6 +13,7 @@ from stream_learn.pipeline.settings import Options
 from stream_learn.runs import find
 from stream_learn.runs.run import Run, cursor_in
 from stream_learn.runs.store import Store
+from stream_learn.streams.kafka.client import Fenced
 from stream_learn.streams.kafka.group import Membership
 from stream_learn.streams.source import Source
 
@@ -47,7 +48,11 @@ def share(
             run, options.kafka.parsed(), partitions=[number], **start.topic_arguments(options)
         ) as own:
             run.cursor.narrow(number, own.locate("earliest")[number])
-            Worker(run, part, own, options, member.commit, number).work(unread(run, own), revoked, observers)
+            worker = Worker(run, part, own, options, member.commit, number)
+            try:
+                worker.work(unread(run, own), revoked, observers)
+            except Fenced:  # if the partition is still ours, it is taken up again
+                revoked.set()
 
     with (
         Membership(source.address, options.run.group, options.kafka.parsed()) as member,

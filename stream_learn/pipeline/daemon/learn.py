@@ -116,6 +116,11 @@ def _check(address: str, options: Options) -> None:
     path = run.predictions if run.predictions and not is_topic(run.predictions) else ""
     if path == "-" or path.lower().endswith(_NOT_CSV):
         raise InputError(f"--predictions writes a CSV file or a topic, not {path}. Name one like said.csv.")
+    if run.exactly_once and not (run.dead_letters or is_topic(run.predictions or "")):
+        raise InputError(
+            "--exactly-once is for a topic in --predictions or --dead-letters. "
+            "The model and its files count each row once without it."
+        )
     for flag, target in (("--predictions", run.predictions), ("--dead-letters", run.dead_letters)):
         if target and _place(target) in (_place(address), _place(options.late.labels or address)):
             raise InputError(f"{flag} names what this run reads. Send them somewhere else.")

@@ -2,9 +2,8 @@
 
 import logging
 import os
-import threading
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
@@ -33,6 +32,10 @@ class Output(Protocol):
     def write(self, batch: Batch, step: Step) -> None: ...
     def flush(self) -> None: ...
     def close(self) -> None: ...
+
+    def tick(self) -> None:
+        """The cursor has moved past what was written, or a moment has passed."""
+        return
 
     def trouble(self) -> str | None:
         """What it is waiting for."""
@@ -112,7 +115,7 @@ class PredictionsFile(Output):
         self._out = _RewoundFile(path, size, shared=run.cursor.grouped and self._key in run.cursor.written)
 
     def write(self, batch: Batch, step: Step) -> None:
-        columns = _predictions(self._run.engine, batch, step)
+        columns = predictions_of(self._run.engine, batch, step)
         self._out.write(tables.to_csv(columns, header=self._out.size == 0))
 
     def flush(self) -> None:
@@ -150,7 +153,7 @@ class RejectsFile(Output):
         self._out = _RewoundFile(self._path, size, shared=run.cursor.grouped)
 
     def write(self, batch: Batch, step: Step) -> None:
-        for place, reject in _rejects(batch, step):
+        for place, reject in rejects_of(batch, step):
             if self._out.size == self._number == 0:
                 log.warning(
                     f"Rejected the record at offset {place['offset']}: {reject.reason}. See {self._path}."
@@ -185,57 +188,13 @@ class RejectsFile(Output):
         )
 
 
-class _Topic(Output):
-    """Rows since the last snapshot are sent again after a crash, so each message carries its position."""
-
-    def __init__(self, url: str, kafka: Mapping[str, str], run: Run, stop: threading.Event) -> None:
-        from stream_learn.streams.kafka.sink import TopicSink
-
-        self._run, self._sink = run, TopicSink(url, kafka, stop=stop)
-
-    def flush(self) -> None:
-        self._sink.flush()
-
-    def close(self) -> None:
-        self._sink.close()
-
-    def trouble(self) -> str | None:
-        return self._sink.trouble
-
-
-class PredictionsTopic(_Topic):
-    def write(self, batch: Batch, step: Step) -> None:
-        engine = self._run.engine
-        cells = {name: column.to_pylist() for name, column in _predictions(engine, batch, step).items()}
-        if engine.classify:
-            natives = {name: tables.native(name) for name in engine.classes}
-            cells |= {name: [natives.get(c, c) for c in cells[name]] for name in ("y", *engine.names)}
-        cells["prediction"] = cells[engine.names[-1]]
-        messages = [
-            msgspec.json.encode(
-                tables.nest_quantiles(dict(zip(cells, row, strict=True)), engine.recipe.quantiles)
-            )
-            for row in zip(*cells.values(), strict=True)
-        ]
-        self._sink.send(messages, [None if name is None else name.encode() for name in cells.get("id", ())])
-
-
-class DeadLetters(_Topic):
-    def write(self, batch: Batch, step: Step) -> None:
-        for place, reject in _rejects(batch, step):
-            facts = place | {"source": self._run.cursor.source, "reason": reject.reason}
-            self._sink.send(
-                [reject.record], headers=[[(name, str(fact).encode()) for name, fact in facts.items()]]
-            )
-
-
-def _rejects(batch: Batch, step: Step) -> Iterator[tuple[dict[str, int], Reject]]:
+def rejects_of(batch: Batch, step: Step) -> Iterator[tuple[dict[str, int], Reject]]:
     at = batch.places
     for i, reject in step.prepared.rejects.items():
         yield {"partition": int(at.partition[i]), "offset": int(at.offset[i]), "row": int(at.row[i])}, reject
 
 
-def _predictions(engine: Engine, batch: Batch, step: Step) -> dict[str, pa.Array]:
+def predictions_of(engine: Engine, batch: Batch, step: Step) -> dict[str, pa.Array]:
     """Each usable row's position, id and label, and what every model said before it learnt the row."""
     rows, at = step.prepared.rows, batch.places[step.prepared.kept]
     from_topic = at.timestamp is not None

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,7 @@ def resume(store: Store, source: Source, options: Options) -> Run | None:
         source.address,
         source.identity() if half_read else cursor.identity,
     )
+    run.cursor.id = cursor.id or uuid.uuid5(uuid.NAMESPACE_URL, str(store.origin.resolve())).hex
     run.engine.schema.guessed &= options.columns.task is None
     return run
 
@@ -71,6 +73,7 @@ def begin(
         if Skip.parse(text).partition not in (None, 0, *partitions):
             raise InputError(f"--skip {text} names a partition that {source.address} does not have.")
     cursor = Cursor(
+        id=uuid.uuid4().hex,
         source=source.address,
         identity=source.identity(),
         repeatable=source.repeatable,

@@ -57,8 +57,8 @@ class Worker:
             self.working = True
             stack.callback(setattr, self, "working", False)
             self._outputs = [stack.enter_context(closing(output)) for output in self._open_outputs(stop)]
-            if run.cursor.grouped:
-                self.checkpoint()  # tells the partition's next worker that the output files are the run's own
+            if run.cursor.grouped or self._options.run.exactly_once:
+                self.checkpoint()  # tells the next worker that the files and transactions are the run's own
             for observer in observers:
                 observer(self, None)
             for batch in cut(self._until_failure(batches), self._room):
@@ -67,6 +67,8 @@ class Worker:
                     for output in self._outputs:
                         output.write(batch, step)
                 run.cursor.advance(batch)
+                for output in self._outputs:
+                    output.tick()
                 self.unlabelled = run.engine.unlabelled
                 counted_out = step and run.cursor.records % self._every_rows == 0
                 if counted_out or time.monotonic() - self._saved_at >= self._every_seconds:
@@ -129,13 +131,13 @@ class Worker:
         self.run.cursor.ended = True
 
     def _open_outputs(self, stop: threading.Event) -> Iterator[outputs.Output]:
-        options, kafka = self._options.run, self._options.kafka.parsed()
+        options = self._options.run
         yield outputs.RejectsFile(self.store.rejects, self.run)
-        if options.dead_letters:
-            yield outputs.DeadLetters(options.dead_letters, kafka, self.run, stop)
-        if options.predictions and is_topic(options.predictions):
-            yield outputs.PredictionsTopic(options.predictions, kafka, self.run, stop)
-        elif options.predictions:
+        if options.dead_letters or is_topic(options.predictions or ""):
+            from stream_learn.pipeline.daemon.topics import Topics
+
+            yield Topics(self.run, self.source, self._options, stop)
+        if options.predictions and not is_topic(options.predictions):
             path = Path(options.predictions)
             own = path if self.partition is None else path.with_stem(f"{path.stem}-{self.partition}")
             yield outputs.PredictionsFile(own, self.run, self.store)

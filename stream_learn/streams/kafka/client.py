@@ -1,19 +1,31 @@
 """What a client must do to move records, and the choice between the two that can."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
 from typing import NamedTuple, Protocol, TypeAlias
 
+from kafka import ConsumerGroupMetadata
+
 from stream_learn.base.arrays import Ints
-from stream_learn.base.errors import InputError
+from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.options import CLIENT_VARIABLE, ClientOptions
 
 Headers: TypeAlias = Sequence[tuple[str, bytes]]
 Outgoing: TypeAlias = tuple[bytes, bytes | None, int, Headers | None, int | None]
 """A value, its key, partition and headers, and its time in milliseconds if that is not now."""
+Offsets: TypeAlias = Mapping[tuple[str, int], tuple[int, int]]
+"""By topic and partition, an offset and a row within its message."""
+
+
+class Fenced(StreamLearnError):
+    def __init__(self) -> None:
+        super().__init__(
+            "This writer has been fenced: another process has taken over its transactions. "
+            "Nothing was written twice. Leave the work to that one, or stop it and start again."
+        )
 
 
 class Fetched(NamedTuple):
@@ -53,13 +65,13 @@ class Reader(Protocol):
 
 
 class Writer(Protocol):
-    """Writes to one topic in the background: in order, and once each however often it has to retry."""
+    """Writes in the background: in order, and once each however often it has to retry."""
 
     failure: str | None  # why the first failed delivery failed
 
     def __init__(self, servers: str, options: ClientOptions, topic: str) -> None: ...
 
-    def send(self, messages: Iterable[Outgoing]) -> None:
+    def send(self, topic: str, messages: Iterable[Outgoing]) -> None:
         """Queue messages without waiting for the broker."""
 
     def flush(self, seconds: float) -> bool:
@@ -68,9 +80,31 @@ class Writer(Protocol):
     def close(self) -> None: ...
 
 
+class Transactor(Protocol):
+    """Opening one fences any other of its name. It raises `Fenced`, or `Unavailable` if trying again may
+    help, and after any failure it can only be closed."""
+
+    def __init__(self, servers: str, options: ClientOptions, topic: str, name: str) -> None: ...
+
+    def commit(
+        self, messages: Mapping[str, Iterable[Outgoing]], offsets: Offsets, group: ConsumerGroupMetadata
+    ) -> None:
+        """Write these topics' messages and this group's offsets as one transaction."""
+
+    def close(self) -> None: ...
+
+
 class Client(Protocol):
     Reader: type[Reader]
     Writer: type[Writer]
+    Transactor: type[Transactor]
+
+
+def transaction_refused(cause: object) -> StreamLearnError:
+    return StreamLearnError(
+        f"Kafka refused a transaction, so its messages were not delivered ({cause}). Check the topic's limit "
+        "on the size of a message, and that this user may use transactional ids and groups stream-learn-*."
+    )
 
 
 def chosen_client() -> Client:

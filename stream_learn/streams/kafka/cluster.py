@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
 from kafka import IsolationLevel, KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource
 
 from stream_learn.base.errors import InputError, StreamLearnError
-from stream_learn.streams.kafka.address import named, numbered
+from stream_learn.streams.kafka.address import Address, named, numbered
 from stream_learn.streams.kafka.connection import python_config
 from stream_learn.streams.kafka.diagnosis import diagnose
 from stream_learn.streams.kafka.options import ClientOptions
@@ -148,3 +148,12 @@ class Cluster:
             ) from None
         except (errors.KafkaError, OSError) as error:
             raise Unavailable(f"Kafka at {self.servers} is not available ({error}).") from error
+
+
+def cluster_ids(urls: Iterable[str], options: ClientOptions) -> set[str]:
+    """The clusters that these topics are in."""
+    found = set()
+    for servers in {Address.parse(url).servers for url in urls}:
+        with closing(Cluster(servers, options)) as cluster:
+            found.add(cluster.id)
+    return found

@@ -1,7 +1,9 @@
 """Records through confluent-kafka, the `fast` extra."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache
 from itertools import filterfalse, groupby
 from typing import Any
 
@@ -15,10 +17,12 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
+from kafka import ConsumerGroupMetadata
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import named, numbered
-from stream_learn.streams.kafka.client import Fetched, Outgoing, Polled
+from stream_learn.streams.kafka.client import Fenced, Fetched, Offsets, Outgoing, Polled, transaction_refused
+from stream_learn.streams.kafka.cluster import Unavailable
 from stream_learn.streams.kafka.options import ClientOptions, Role
 
 MOST_MESSAGES = 16_384
@@ -29,6 +33,18 @@ UNREADABLE = {
     KafkaError._NOT_IMPLEMENTED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
 }
+FENCED = {KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH}
+PASSING = {
+    KafkaError._TIMED_OUT,
+    KafkaError._MSG_TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError.INVALID_PRODUCER_ID_MAPPING,
+    KafkaError.UNKNOWN_PRODUCER_ID,
+    KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER,
+    KafkaError.INVALID_TXN_STATE,
+}
+
+warnings.filterwarnings("ignore", "Producer abort_transaction failed")  # as it must, once it is fenced
 
 
 def _open(kind: Any, servers: str, options: ClientOptions, role: Role, config: dict[str, Any]) -> Any:
@@ -112,10 +128,10 @@ class Reader:
 
 
 class Writer:
-    def __init__(self, servers: str, options: ClientOptions, topic: str) -> None:
+    def __init__(self, servers: str, options: ClientOptions, topic: str, **more: Any) -> None:
         self.failure: str | None = None
-        self._topic = topic
-        config = {
+        self._error: KafkaError | None = None
+        config = more | {
             "enable.idempotence": True,
             "queue.buffering.max.messages": 0,  # no limit: the sink bounds what is under way
             "delivery.report.only.error": True,
@@ -125,16 +141,14 @@ class Writer:
         with suppress(KafkaException):  # connect now, or the first message waits half a second for an id
             self._producer.list_topics(topic, timeout=2)
 
-    def send(self, messages: Iterable[Outgoing]) -> None:
+    def send(self, topic: str, messages: Iterable[Outgoing]) -> None:
         produce = self._producer.produce
         try:
             for value, key, partition, headers, time in messages:
                 if headers or time:
-                    produce(
-                        self._topic, value, key, partition, headers=list(headers or ()), timestamp=time or 0
-                    )
+                    produce(topic, value, key, partition, headers=list(headers or ()), timestamp=time or 0)
                 else:
-                    produce(self._topic, value, key, partition)
+                    produce(topic, value, key, partition)
             self._producer.poll(0)
         except KafkaException as error:
             self._fail(error.args[0])
@@ -151,4 +165,56 @@ class Writer:
         self._producer.close()
 
     def _fail(self, error: KafkaError) -> None:
-        self.failure = self.failure or error.str()
+        self._error = self._error or error
+        self.failure = self._error.str()
+
+
+class Transactor:
+    """It commits for a group as a whole, and never as one of its members."""
+
+    def __init__(self, servers: str, options: ClientOptions, topic: str, name: str) -> None:
+        self._writer = Writer(servers, options, topic, **{"transactional.id": name})
+        self._producer, self._seconds = self._writer._producer, options.get("transaction.timeout.ms") / 1000
+        with ExitStack() as failing, _judged():
+            failing.callback(self.close)
+            self._producer.init_transactions(self._seconds)
+            failing.pop_all()
+
+    def commit(
+        self, messages: Mapping[str, Iterable[Outgoing]], offsets: Offsets, group: ConsumerGroupMetadata
+    ) -> None:
+        listed = [TopicPartition(*it, at, str(row)) for it, (at, row) in offsets.items()]
+        with _judged():
+            self._producer.begin_transaction()
+            with suppress(SystemError):  # 2.16 loses a fatal error while it polls. The next call raises it
+                for topic, outgoing in messages.items():
+                    self._writer.send(topic, outgoing)
+                while not (self._writer.flush(1) or self._writer.failure):
+                    continue
+            self._producer.send_offsets_to_transaction(listed, _metadata(group.group_id), self._seconds)
+            if self._writer._error:  # a message that never left, which the transaction knows nothing of
+                raise KafkaException(self._writer._error)
+            self._producer.commit_transaction(self._seconds)
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+@cache
+def _metadata(group: str) -> Any:
+    """Only a consumer can spell a group's name for a transaction. It needs no broker for that."""
+    with closing(Consumer({"group.id": group, "log_level": 0})) as consumer:
+        return consumer.consumer_group_metadata()
+
+
+@contextmanager
+def _judged() -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as exception:
+        error = exception.args[0]
+        if error.code() in FENCED or "fenced" in error.str():
+            raise Fenced from exception
+        if error.retriable() or error.code() in PASSING:
+            raise Unavailable(error.str()) from exception
+        raise transaction_refused(error.str()) from None

@@ -54,6 +54,7 @@ OPTIONS = {
     "message.max.bytes": Option("max_request_size", int, "writer"),
     "request.timeout.ms": Option("request_timeout_ms", int, "writer"),
     "delivery.timeout.ms": Option("delivery_timeout_ms", int, "writer"),
+    "transaction.timeout.ms": Option("transaction_timeout_ms", int, "writer"),
     "session.timeout.ms": Option("session_timeout_ms", int, "member"),
     "heartbeat.interval.ms": Option("heartbeat_interval_ms", int, "member"),
     "max.poll.interval.ms": Option("max_poll_interval_ms", int, "member"),
@@ -69,6 +70,7 @@ DEFAULTS = {
     "batch.size": 256 << 10,
     "message.max.bytes": 1 << 20,
     "delivery.timeout.ms": 120_000,
+    "transaction.timeout.ms": 30_000,
     "session.timeout.ms": 45_000,
 }
 _LEAST_BYTES = 1000  # of confluent-kafka's largest message
@@ -121,15 +123,17 @@ class ClientOptions:
 
     def within(self, limit: int) -> "ClientOptions":
         """These options, with messages and batches that fit a topic's limit on their bytes."""
-        options, most = copy(self), max(min(self._values["message.max.bytes"], limit), _LEAST_BYTES)
-        fitted = {"message.max.bytes": most, "batch.size": min(self._values["batch.size"], most * 9 // 10)}
-        options._values = self._values | fitted
-        return options
+        most = max(min(self._values["message.max.bytes"], limit), _LEAST_BYTES)
+        batch = min(self._values["batch.size"], most * 9 // 10)
+        return self.with_values({"message.max.bytes": most, "batch.size": batch})
 
     def with_defaults(self, defaults: Mapping[str, int]) -> "ClientOptions":
         """These options, with other values for some that were not given."""
+        return self.with_values({k: value for k, value in defaults.items() if k not in self._given})
+
+    def with_values(self, values: Mapping[str, int]) -> "ClientOptions":
         options = copy(self)
-        options._values = self._values | {k: value for k, value in defaults.items() if k not in self._given}
+        options._values = self._values | dict(values)
         return options
 
     def for_confluent(self, role: Role) -> dict[str, Any]:

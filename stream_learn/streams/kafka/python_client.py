@@ -1,21 +1,39 @@
 """Records through kafka-python, which runs everywhere."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka import (
+    ConsumerGroupMetadata,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 
 from stream_learn.base.errors import StreamLearnError
 from stream_learn.streams.kafka import patches
 from stream_learn.streams.kafka.address import named, numbered
-from stream_learn.streams.kafka.client import Fetched, Outgoing, Polled
+from stream_learn.streams.kafka.client import Fenced, Fetched, Offsets, Outgoing, Polled, transaction_refused
+from stream_learn.streams.kafka.cluster import Unavailable
 from stream_learn.streams.kafka.connection import python_config
 from stream_learn.streams.kafka.options import ClientOptions
 
 # A flush ends with the second if the broker finds a batch too large, and it is being sent again in halves.
 UNFINISHED = (errors.KafkaTimeoutError, errors.UnknownError)
+# Once a transaction has failed, the cause is told only in the text of later errors.
+FENCED = ("ProducerFenced", "InvalidProducerEpoch", "FencedInstanceId", "CommitFailed")
+PASSING = (
+    "Timeout",
+    "InvalidProducerIdMapping",
+    "UnknownProducerId",
+    "OutOfOrderSequence",
+    "InvalidTxnState",
+)
 
 
 class Reader:
@@ -82,26 +100,25 @@ def _fields_of(polled: Iterable[Any]) -> list[Any]:
 
 
 class Writer:
-    def __init__(self, servers: str, options: ClientOptions, topic: str) -> None:
+    def __init__(self, servers: str, options: ClientOptions, topic: str, **more: Any) -> None:
         self.failure: str | None = None
-        self._topic = topic
         config = python_config(servers, options, "writer")
         config.setdefault("request_timeout_ms", min(30_000, config["delivery_timeout_ms"] // 2))
         try:
             self._producer = KafkaProducer(
-                **config,
+                **config | more,
                 enable_idempotence=True,
                 metrics_enabled=False,
                 max_block_ms=config["delivery_timeout_ms"],
             )
         except errors.KafkaError as error:
-            raise StreamLearnError(f"Cannot write to Kafka at {servers}: {error}") from None
+            raise Unavailable(f"Cannot write to Kafka at {servers}: {error}") from None
 
-    def send(self, messages: Iterable[Outgoing]) -> None:
+    def send(self, topic: str, messages: Iterable[Outgoing]) -> None:
         send, fail = self._producer.send, self._fail
         try:
             for value, key, partition, headers, time in messages:
-                send(self._topic, value, key, headers and list(headers), partition, time).add_errback(fail)
+                send(topic, value, key, headers and list(headers), partition, time).add_errback(fail)
         except errors.KafkaError as error:
             fail(error)
 
@@ -120,3 +137,45 @@ class Writer:
 
     def _fail(self, error: Exception) -> None:
         self.failure = self.failure or str(error)
+
+
+class Transactor:
+    def __init__(self, servers: str, options: ClientOptions, topic: str, name: str) -> None:
+        self._writer = Writer(servers, options, topic, transactional_id=name)
+        self._producer = self._writer._producer
+        with ExitStack() as failing, _judged():
+            failing.callback(self.close)
+            self._producer.init_transactions()
+            failing.pop_all()
+
+    def commit(
+        self, messages: Mapping[str, Iterable[Outgoing]], offsets: Offsets, group: ConsumerGroupMetadata
+    ) -> None:
+        listed = {
+            TopicPartition(*it): OffsetAndMetadata(at, str(row), -1) for it, (at, row) in offsets.items()
+        }
+        with _judged():
+            self._producer.begin_transaction()
+            for topic, outgoing in messages.items():
+                self._writer.send(topic, outgoing)
+            while not (self._writer.flush(1) or self._writer.failure):
+                continue
+            if self._writer.failure:
+                raise errors.KafkaError(self._writer.failure)
+            self._producer.send_offsets_to_transaction(listed, group)
+            self._producer.commit_transaction()
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+@contextmanager
+def _judged() -> Iterator[None]:
+    try:
+        yield
+    except errors.KafkaError as error:
+        if any(name in str(error) for name in FENCED):
+            raise Fenced from error
+        if isinstance(error, errors.RetriableError) or any(name in str(error) for name in PASSING):
+            raise Unavailable(str(error)) from error
+        raise transaction_refused(error) from None

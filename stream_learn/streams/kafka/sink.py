@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import lru_cache
 from typing import Self
@@ -11,18 +11,36 @@ from kafka.partitioner.default import murmur2
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.streams.kafka.address import Address
-from stream_learn.streams.kafka.client import Headers, chosen_client
+from stream_learn.streams.kafka.client import Headers, Outgoing, Writer, chosen_client
 from stream_learn.streams.kafka.cluster import Cluster
 from stream_learn.streams.kafka.options import ClientOptions
+from stream_learn.streams.kafka.transactions import QUIET_SECONDS, Transactions
 
 log = logging.getLogger(__name__)
 
 UNCONFIRMED_BYTES = 32 << 20  # with this much under way, `send` waits for the broker
 OVERHEAD_BYTES = 500  # what a message under way costs beside its value
-QUIET_SECONDS = 5  # a longer wait for the broker is logged
 FOR_EVER = 2**31 - 1  # milliseconds: the most that the clients take
 
 _hash = lru_cache(maxsize=1 << 16)(murmur2)
+
+
+class _Held:
+    """In a writer's place: it keeps messages for a transaction."""
+
+    failure: str | None = None
+
+    def __init__(self, held: list[Outgoing]) -> None:
+        self._held = held
+
+    def send(self, topic: str, messages: Iterable[Outgoing]) -> None:
+        self._held += messages
+
+    def flush(self, seconds: float) -> bool:
+        return True
+
+    def close(self) -> None:
+        """The transactions have the connection."""
 
 
 class TopicSink:
@@ -30,7 +48,7 @@ class TopicSink:
 
     A key chooses the partition as it does in Java's client, and messages without one take turns.
     An outage is waited out for `delivery.timeout.ms`, or, given a `stop`, by default until that is set.
-    After a failed delivery nothing more is sent.
+    After a failed delivery nothing more is sent. `within` transactions, only their commit sends anything.
     """
 
     def __init__(
@@ -39,6 +57,7 @@ class TopicSink:
         options: Mapping[str, str] | None = None,
         partitions: int | None = None,
         stop: threading.Event | None = None,
+        within: Transactions | None = None,
     ) -> None:
         self._address, checked, client = Address.parse(url), ClientOptions(options), chosen_client()
         servers, topic = self._address.servers, self._address.topic
@@ -54,7 +73,9 @@ class TopicSink:
         self.largest: int = checked.get("message.max.bytes")  # bytes
         self.trouble: str | None = None
         self._compacted, self._stop = "compact" in settings.get("cleanup.policy", ""), stop
-        self._writer = client.Writer(servers, checked, topic)
+        self._writer: Writer | _Held = (
+            _Held(within.holder(topic, checked)) if within else client.Writer(servers, checked, topic)
+        )
         self._turn = self._unconfirmed = 0
         self._closed = False
 
@@ -71,11 +92,11 @@ class TopicSink:
         keys: Sequence[bytes | None] | None = None,
         headers: Sequence[Headers | None] | None = None,
         partition: int | None = None,
-        time: int | None = None,
+        time: int | Sequence[int | None] | None = None,
     ) -> None:
         """Queue messages. `keys` and `headers` have an entry for each; `partition` overrules the keys.
 
-        `time` is that of them all, in milliseconds.
+        `time` is that of them all or of each, in milliseconds.
         """
         self._check()
         nothing = [None] * len(values)
@@ -89,7 +110,8 @@ class TopicSink:
             partitions = [partition or 0] * len(values)
         else:
             partitions = list(map(self.partition_of, keys))
-        self._writer.send(zip(values, keys, partitions, headers, [time] * len(values), strict=True))
+        times = time if isinstance(time, Sequence) else [time] * len(values)
+        self._writer.send(self._address.topic, zip(values, keys, partitions, headers, times, strict=True))
         self._unconfirmed += sum(map(len, values)) + OVERHEAD_BYTES * len(values)
         if self._unconfirmed > UNCONFIRMED_BYTES:
             self.flush()
