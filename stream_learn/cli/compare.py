@@ -6,12 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from stream_learn.base.errors import InputError
+from stream_learn.base.grammar import counted
 from stream_learn.cli.flags import Json, with_flags
 from stream_learn.cli.terminal import say, say_json, score_table, table
 from stream_learn.data.durations import seconds
 from stream_learn.pipeline.settings import CompareOptions, KafkaOptions
 from stream_learn.pipeline.signals import stop_on_signals
-from stream_learn.web.wording import weight_rows
+from stream_learn.web.tables import compared_weights
 
 _WEIGHTS = 12
 
@@ -42,9 +43,10 @@ def command(
 def _show(result: dict[str, Any]) -> None:
     exact = "reached" if result["replay_exact"] else "did not reach"
     say(result["verdict"]["text"], *result["notes"], "")
-    rows = f"Fitted on {result['train_rows']:,} rows, scored on {result['test_rows']:,}."
+    rows = f"Fitted on {counted(result['train_rows'], 'row')}, scored on {result['test_rows']:,}."
     say(f"{rows} The replay {exact} the snapshot's digest.")
     say("", score_table(result["scores"]), "")
     if result["task"] == "regression":
-        say(table(*weight_rows(result["weights"], result["spreads"], _WEIGHTS)[:2]), "")
+        weights = compared_weights(result, _WEIGHTS)[0]
+        say(weights.title, table(weights.header, weights.rows), "")
     say(f"Report: {result['report']}")

@@ -6,11 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
+from stream_learn.base.grammar import counted
 from stream_learn.cli.flags import AllowPickle, Json
 from stream_learn.cli.learn import counts
 from stream_learn.cli.terminal import challenger_table, say, say_json, score_table, table
 from stream_learn.pipeline.settings import flag_of
-from stream_learn.web.wording import importance_rows, size, weight_rows
+from stream_learn.web import tables
+from stream_learn.web.wording import size
 
 _LATEST = 5
 
@@ -32,10 +34,10 @@ def command(
     if as_json:
         say_json(found)
     else:
-        say("\n\n".join(_sections(found, top)))
+        say("\n\n".join(_sections(found, top, key)))
 
 
-def _sections(found: dict[str, Any], top: int) -> Iterator[str]:
+def _sections(found: dict[str, Any], top: int, key: str | None) -> Iterator[str]:
     yield table(["run", ""], ([name, fact] for name, fact in _facts(found).items() if fact))
     yield score_table(found["scores"])
     yield from challenger_table(found)
@@ -46,10 +48,12 @@ def _sections(found: dict[str, Any], top: int) -> Iterator[str]:
             ["model", "led by", "share"], ([name, it["leader"], it["share"]] for name, it in leads.items())
         )
     if found["importance"]:
-        yield table(*importance_rows(found["importance"], top))
-    if found["weights"]:
-        header, rows, left_out = weight_rows(found["weights"], found["spreads"], top)
-        yield table(header, rows) + (f"\n{left_out:,} weaker weights are in --json." if left_out else "")
+        columns = tables.importance(found["importance"], top)
+        yield table(columns.header, columns.rows)
+    whose = tables.whose(found["settings"]["options"].get("by"), key)
+    for title, header, rows, left_out in tables.weights(found["weights"], found["spreads"], top, whose):
+        more = f"\n{counted(left_out, 'weaker weight')} left out: see --json." if left_out else ""
+        yield f"{title}\n{table(header, rows)}{more}"
     if found["drift"]:
         yield table(
             ["latest drift of", "at row"], ([it["model"], it["row"]] for it in found["drift"][-_LATEST:])

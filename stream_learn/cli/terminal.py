@@ -2,24 +2,13 @@
 
 import io
 import logging
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from stream_learn.web.wording import figure
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def harmless(text: str) -> str:
-    r"""
-    >>> harmless("a\x1b[2Jb")
-    'a\\x1b[2Jb'
-    """
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+from stream_learn.web.wording import figure, harmless
 
 
 class _Handler(logging.Handler):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from stream_learn.base.errors import InputError
+from stream_learn.base.grammar import natural
 from stream_learn.data import values
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.ensemble import Ensemble
@@ -20,13 +21,17 @@ from stream_learn.runs.store import Store
 _WORDS = 10
 
 
-def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
-    """With a `--by` key, the weights are that key's."""
+def summarise(runs: Sequence[Run]) -> dict[str, Any]:
     engines, cursor = [run.engine for run in runs], runs[0].cursor
     first, ensemble = engines[0], Ensemble(engines)
     classes = ensemble.classes
     positive, singled = first.schema.positive_of(classes), ensemble.singles_out
     digests = [engine.digest() for engine in engines]
+    scores, weights = (
+        _board(engines, classes, positive).scores(positive if singled else None),
+        weights_of(engines),
+    )
+    best_first = sorted(weights, key=lambda name: _loss(scores[name]))
     summary = {
         "task": first.schema.task,
         "target": first.schema.target,
@@ -39,8 +44,8 @@ def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
         "digest": digests[0]
         if len(runs) == 1
         else hashlib.sha256("".join(digests).encode()).hexdigest()[:32],
-        "scores": _board(engines, classes, positive).scores(positive if singled else None),
-        "weights": _weights(ensemble.engines, classes[positive] if len(classes) == 2 else None, key),
+        "scores": scores,
+        "weights": {name: weights[name] for name in best_first},
         "importance": max(engines, key=lambda engine: engine.rows).insight.importance(),
         "leads": max(engines, key=lambda engine: engine.rows).insight.leads(),
         "drift": sorted(
@@ -72,7 +77,7 @@ def summarise(runs: Sequence[Run], key: str | None = None) -> dict[str, Any]:
 
 
 def inspect(path: Path, runs: Sequence[Run], key: str | None) -> dict[str, Any]:
-    """The summary, with the settings and the snapshots."""
+    """The summary, with the settings and the snapshots. With a `--by` key, the weights are that key's."""
     run = max(runs, key=lambda run: run.engine.rows)
     engine, keys = run.engine, {name for run in runs for name in run.engine.features.keys.names}
     if key is not None and (key := values.level(key)) not in keys:
@@ -80,8 +85,9 @@ def inspect(path: Path, runs: Sequence[Run], key: str | None) -> dict[str, Any]:
         raise InputError(
             f"The run has seen no {by} {key!r}." if by else "--key needs a run learnt with --by."
         )
-    found = summarise([run for run in runs if key is None or key in run.engine.features.keys], key)
-    found = summarise(runs) | {"weights": found["weights"]} if key else found
+    found = summarise(runs)
+    if key is not None:
+        found["weights"] |= weights_of([run.engine for run in runs], key)
     found |= {
         "settings": {
             "models": run.models(),
@@ -99,6 +105,31 @@ def inspect(path: Path, runs: Sequence[Run], key: str | None) -> dict[str, Any]:
     return strict(found)
 
 
+def weights_of(engines: Sequence[Engine], key: str | None = None) -> dict[str, Any]:
+    """Each linear model's weights: those that all `--by` keys share, or those that one key's rows get."""
+    ensemble, parts = Ensemble(engines), defaultdict(list)
+    classes = ensemble.classes
+    positive = classes[engines[0].schema.positive_of(classes)] if len(classes) == 2 else None
+    for engine in (it for it in ensemble.engines if key is None or key in it.features.keys):
+        for name, weights in engine.insight.weights(key and engine.features.keys.seat_of(key)).items():
+            parts[name].append((weights, engine.rows, -1 if _disagrees(engine, positive) else 1))
+    return {name: _mean(each) if len(each) > 1 else each[0][0] for name, each in parts.items()}
+
+
+def levels_of(engines: Sequence[Engine]) -> dict[str, list[str]]:
+    """Each category's levels that have a slot of their own, sorted. Words and `--by` keys are no levels."""
+    found = defaultdict(set)
+    for engine in engines:
+        schema = engine.schema
+        columns = {*schema.columns, *engine.features.names, schema.options.by or ""}
+        awkward = sorted((name for name in columns if "=" in name), key=len, reverse=True)
+        for name in engine.insight.features().keys() - columns:
+            column = next((it for it in awkward if name.startswith(f"{it}=")), name.partition("=")[0])
+            found[column].add(name[len(column) + 1 :])
+    apart = {"", engines[0].schema.options.by, *(name for it in engines for name in it.schema.bags())}
+    return {name: sorted(found[name], key=natural) for name in sorted(found.keys() - apart, key=natural)}
+
+
 def strict(value: Any) -> Any:
     """Plain JSON, with null for what is not finite.
 
@@ -112,6 +143,11 @@ def strict(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [strict(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _loss(scores: Mapping[str, float | None]) -> float:
+    loss = scores.get("rmse", scores.get("log_loss"))
+    return math.inf if loss is None else loss
 
 
 def _added(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
@@ -168,14 +204,6 @@ def _board(engines: Sequence[Engine], classes: Sequence[str], positive: int) -> 
             engine.board, places, _disagrees(engine, classes[positive] if len(classes) == 2 else None)
         )
     return total
-
-
-def _weights(engines: Sequence[Engine], positive: str | None, key: str | None) -> dict[str, Any]:
-    parts = defaultdict(list)
-    for engine in engines:
-        for name, weights in engine.insight.weights(key and engine.features.keys.seat_of(key)).items():
-            parts[name].append((weights, engine.rows, -1 if _disagrees(engine, positive) else 1))
-    return {name: _mean(each) if len(each) > 1 else each[0][0] for name, each in parts.items()}
 
 
 def _mean(parts: Sequence[tuple[dict[str, Any], int, int]]) -> dict[str, Any]:

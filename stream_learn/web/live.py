@@ -9,6 +9,7 @@ import msgspec
 from markupsafe import Markup
 
 from stream_learn.engine.ensemble import Ensemble
+from stream_learn.pipeline.curves import Stretches, curves
 from stream_learn.pipeline.daemon.status import Status
 from stream_learn.pipeline.predictor import Predictor
 from stream_learn.pipeline.summary import summarise
@@ -63,7 +64,11 @@ def _of_snapshot(predictor: Predictor) -> dict[str, Any]:
     engine = max((run.engine for run in predictor.runs), key=lambda engine: engine.rows)
     summary = summarise(predictor.runs)
     measure = "error rate" if engine.classify else "RMSE"
-    chart = learning_curves(engine.board.curves(), measure, engine.board.events)
+    chart = learning_curves(
+        curves([Stretches.on(engine.board)], engine.board.series, measure.lower()),
+        measure,
+        [it["row"] for it in engine.board.events],
+    )
     return {
         "summary": summary,
         "spreads": Ensemble([engine]).spreads(),

@@ -1,10 +1,43 @@
 """The templates, in which everything is escaped unless it is one of our charts."""
 
+import re
+from datetime import UTC, datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from stream_learn.web import charts, wording
+from stream_learn.base.grammar import counted, natural
+from stream_learn.pipeline.comparison import verdict
+from stream_learn.web import charts, tables, wording
+
+_LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]+"
+_RIGHT_TO_LEFT = re.compile(rf"""({_LETTERS}(?:(?:[ \d_\u200c]+|['"-]){_LETTERS})*\w*)""")
+_JOINT = re.compile(r"(?<=[_=*/.])(?=[^\W\d])")
+
+
+def text(words: str) -> Markup:
+    """Text with users' names in it. It keeps its order, and a long name breaks at its joints.
+
+    >>> print(text("<a_b> = \u05d0/2"))
+    &lt;a_<wbr>b&gt; = <bdi>\u05d0</bdi>/2
+    """
+    pieces = _RIGHT_TO_LEFT.split(wording.harmless(words))
+    return Markup().join(
+        Markup("<bdi>{}</bdi>").format(piece) if i % 2 else Markup("<wbr>").join(_JOINT.split(piece))
+        for i, piece in enumerate(pieces)
+    )
+
+
+def moment(when: float | str) -> Markup:
+    """Of seconds since 1970, or of ISO 8601.
+
+    >>> print(moment(86400))
+    <time datetime="1970-01-02T00:00:00Z">1970-01-02 00:00:00 UTC</time>
+    """
+    at = datetime.fromisoformat(when) if isinstance(when, str) else datetime.fromtimestamp(when, UTC)
+    return Markup(f'<time datetime="{at:%Y-%m-%dT%H:%M:%SZ}">{at:%Y-%m-%d %H:%M:%S} UTC</time>')
+
 
 _templates = Environment(
     loader=PackageLoader("stream_learn.web"),
@@ -13,14 +46,11 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {
-    "charts": charts,
-    "weight_rows": wording.weight_rows,
-    "importance_rows": wording.importance_rows,
+_templates.globals |= {"charts": charts, "tables": tables, "evidence": verdict.evidence}
+_templates.filters |= {it.__name__: it for it in (text, moment, counted)} | {
+    name: getattr(wording, name) for name in ("figure", "gap", "measure", "size", "summands", "provisos")
 }
-_templates.filters |= {
-    it.__name__: it for it in (wording.figure, wording.gap, wording.size, wording.summands, wording.provisos)
-}
+_templates.filters["in_order"] = lambda names: sorted(names, key=natural)
 
 
 def render(template: str, **values: Any) -> str:

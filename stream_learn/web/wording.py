@@ -1,8 +1,10 @@
-"""Figures and weights as people read them, in a page or a terminal."""
+"""Figures, names and formulas as people read them, in a page or a terminal."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def figure(value: float | None) -> str:
@@ -13,26 +15,49 @@ def figure(value: float | None) -> str:
     """
     if value is None:
         return "-"
-    return f"{value:,.0f}" if isinstance(value, int) or 1e3 <= abs(value) < 1e10 else f"{value:.4g}"
+    return f"{value:,.0f}" if isinstance(value, int) or 1e3 <= abs(value) < 1e10 else f"{value:z.4g}"
 
 
 def size(count: float | None) -> str:
+    """Nothing takes no bytes, so 0 is a size that was not measured.
+
+    >>> size(2_500_000), size(1200), size(640), size(0)
+    ('2.5 MB', '1.2 kB', '640 B', '-')
     """
-    >>> size(2_500_000), size(640)
-    ('2.5 MB', '0.64 kB')
-    """
-    if count is None:
+    if not count:
         return "-"
-    return f"{count / 1e6:.3g} MB" if count >= 999_500 else f"{count / 1e3:.3g} kB"
+    unit, name = next(
+        it for it in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")) if count >= 0.9995 * it[0]
+    )
+    return f"{count / unit:.3g} {name}"
 
 
 def gap(share: float) -> str:
     """How far a loss lies above another.
 
-    >>> gap(-0.406), gap(3.285), gap(1e15)
-    ('-40.6%', '× 4.29', '× 1e+15')
+    >>> gap(-0.406), gap(-0.0001), gap(3.285), gap(1e15)
+    ('-40.6%', 'level', '× 4.29', '× 1e+15')
     """
-    return f"{share:+.1%}" if share < 2 else f"× {share + 1:.3g}"
+    if abs(share) <= 0.0005:
+        return "level"
+    return f"{share:+.1%}" if -0.999 < share < 2 else f"× {share + 1:.3g}"
+
+
+def measure(key: str) -> str:
+    """
+    >>> measure("log_loss"), measure("roc_auc")
+    ('log loss', 'ROC AUC')
+    """
+    return (key.upper() if key in ("rmse", "mae", "roc_auc") else key).replace("_", " ")
+
+
+def harmless(text: str) -> str:
+    r"""With the codes spelt out that would steer a terminal, or turn the text around.
+
+    >>> harmless("a\x1b[2Jb")
+    'a\\x1b[2Jb'
+    """
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def summands(formula: str) -> list[str]:
@@ -46,46 +71,6 @@ def summands(formula: str) -> list[str]:
             piece = f"{terms.pop()} {piece}"
         terms.append(piece)
     return terms
-
-
-def weight_rows(
-    weights: Mapping[str, Mapping[str, Any]], spreads: Mapping[str, float], most: int
-) -> tuple[list[str], list[list[Any]], int]:
-    """A header, the rows of the `most` strongest weights side by side, and how many weights are left out.
-
-    A number's weight is as strong as the effect of one deviation, and a level's as that of being present.
-    Models differ in scale, so the first that has a weight ranks it.
-    Weights of one model for each of many classes have a column for each class.
-    """
-    columns: dict[str, Mapping[str, Any]] = {}
-    for model, found in weights.items():
-        each = found.get("per_class", {})
-        columns |= {f"{model}: {name}": unit for name, unit in each.items()} if each else {model: found}
-    strength: dict[str, tuple[int, float]] = {}
-    for place, found in enumerate(weights.values()):
-        for unit in found.get("per_class", {"": found}).values():
-            for name, weight in unit["coefficients"].items():
-                rank = place, -abs(weight or 0.0) * spreads.get(name, 1.0)
-                strength[name] = min(strength.get(name, rank), rank)
-    names = sorted(strength, key=strength.__getitem__)[:most]
-    rows = [[name, *(unit["coefficients"].get(name) for unit in columns.values())] for name in names]
-    intercept = ["intercept", *(unit["intercept"] for unit in columns.values())]
-    return ["weight", *columns], [intercept, *rows], len(strength) - len(names)
-
-
-def importance_rows(
-    importance: Mapping[str, Mapping[str, float]], most: int
-) -> tuple[list[str], list[list[Any]]]:
-    """A header, and the `most` important columns with their share of each model's effects.
-
-    >>> importance_rows({"trees": {"a": 0.75, "b": 0.25}}, 1)
-    (['column', 'trees, %'], [['a', 75.0]])
-    """
-    columns = list(dict.fromkeys(name for shares in importance.values() for name in shares))[:most]
-    rows = [
-        [name, *(round(100 * shares.get(name, 0.0), 1) for shares in importance.values())] for name in columns
-    ]
-    return ["column", *(f"{model}, %" for model in importance)], rows
 
 
 def provisos(fit: Mapping[str, Any]) -> str:

@@ -9,6 +9,7 @@ from sklearn import metrics
 
 from stream_learn import InputError, fit, learn, load
 from stream_learn.offline.registry import JOBS
+from stream_learn.pipeline.comparison.verdict import judge
 from tests.comparison.comparing import QUICK_GMDH, compared, learnt, plane, predictions, rmse
 from tests.support import mixed, read_csv, write_csv
 
@@ -140,8 +141,12 @@ def test_lags_are_those_that_the_learners_saw(tmp_path, delay):
 
 def test_a_baseline_that_no_learner_beats_is_pointed_out(tmp_path):
     walk = np.random.default_rng(0).normal(size=(2, 600)).cumsum(axis=1)
-    run = learnt(tmp_path, [{"a": a, "y": y} for a, y in walk.T], model="lms:rate=0.001")
-    assert "No online learner beats baseline_last" in compared(run)["notes"][-1]
+    run = learnt(
+        tmp_path, [{"a": a, "the level": y} for a, y in walk.T], target="the level", model="lms:rate=0.001"
+    )
+    note = compared(run)["notes"][-1]
+    assert "No online learner beats baseline_last" in note
+    assert """--feature 'lag(col["the level"], 1)'""" in note
 
 
 def test_a_batch_job_takes_the_key_for_a_category(tmp_path):
@@ -156,6 +161,71 @@ def test_a_batch_job_takes_the_key_for_a_category(tmp_path):
 def test_levels_that_the_batch_jobs_cannot_tell_apart_are_pointed_out(tmp_path):
     rows = [row | {"user": f"u{i % 300}"} for i, row in enumerate(plane(400))]
     assert "only 256 levels of user" in compared(learnt(tmp_path, rows, model="lms"))["notes"][0]
+
+
+def test_a_wide_category_moves_neither_the_split_nor_the_weights(tmp_path):
+    rows = [row | {"user": f"u{i // 2}"} for i, row in enumerate(plane(1750))]
+    figures = compared(learnt(tmp_path, rows, model="lms"))["figures"]
+    assert (figures["split"], figures["curves"]["lms"][-1][0]) == (1400, 1750)
+    ends = {name: path[-1] for name, path in figures["weight_paths"]["paths"].items()}
+    assert ends == {"a": pytest.approx([1400, 2], abs=0.1), "b": pytest.approx([1400, -1], abs=0.1)}
+
+
+def test_rare_positives_get_curves_of_log_loss(tmp_path):
+    rows = [row | {"y": "fraud" if row["y"] > 5 else "fine"} for row in plane(2000)]
+    run = learnt(tmp_path, rows, model="logistic", positive="fraud", predictions=tmp_path / "said.csv")
+    result, said = compared(run), read_csv((tmp_path / "said.csv").read_text())
+    assert (result["verdict"]["measure"], result["positive"]) == ("log_loss", "fraud")
+    (start, _), (end, loss) = result["figures"]["curves"]["logistic"][-2:]
+    last = slice(int(start), int(end))
+    truth, chances = (
+        [row["y"] == "fraud" for row in rows[last]],
+        [float(it["logistic_probability"]) for it in said[last]],
+    )
+    assert loss == pytest.approx(metrics.log_loss(truth, chances), rel=0.05)
+    assert result["figures"]["levels"]["ols"] == pytest.approx(result["scores"]["ols"]["log_loss"])
+
+
+SHORT = {
+    "there are only 10 held-out rows": plane(50),
+    "there is only 1 held-out row,": plane(5),
+    "no held-out row is of the class 'yes'": [
+        row | {"y": "yes" if row["y"] > 4 and i < 300 else "no"} for i, row in enumerate(plane(500))
+    ],
+}
+
+
+@pytest.mark.parametrize("reason", SHORT)
+def test_too_little_evidence_gets_no_verdict(tmp_path, reason):
+    verdict = compared(learnt(tmp_path, SHORT[reason]))["verdict"]
+    assert verdict["text"].startswith(f"Too little evidence: {reason}")
+    assert not any([verdict["enough"], *(it["beyond_noise"] for it in verdict["gaps"].values())])
+
+
+def test_a_wide_gap_from_one_row_is_not_called_noise():
+    losses = {"ols": np.ones(100), "lms": np.append(np.ones(99), 1e12)}
+    text = judge("rmse", losses, ["lms"], ["ols"], None)["text"]
+    assert text.endswith("there is too little evidence on lms, whose gap rests on a few rows.")
+
+
+def test_the_band_and_its_scores_are_those_of_the_running_predictions(tmp_path):
+    rows = plane(1000)
+    run = learnt(tmp_path, rows, model="lms", quantiles="0.05,0.5,0.95", predictions=tmp_path / "said.csv")
+    result, said = compared(run), read_csv((tmp_path / "said.csv").read_text())[800:]
+    y, levels = np.array([row["y"] for row in rows[800:]]), (0.05, 0.5, 0.95)
+    lower, _, upper = quantiles = np.array([[float(it[f"q{level}"]) for it in said] for level in levels])
+    pinball = [
+        metrics.mean_pinball_loss(y, it, alpha=level) for it, level in zip(quantiles, levels, strict=True)
+    ]
+    expected = np.mean((lower <= y) & (y <= upper)), np.mean(upper - lower), np.mean(pinball)
+    assert [result["scores"]["lms"][it] for it in ("coverage", "width", "pinball")] == pytest.approx(expected)
+    assert (result["scores"]["ols"]["coverage"], result["scores"]["ols"]["pinball"]) == (
+        pytest.approx(0.9, abs=0.06),
+        None,
+    )
+    band = result["figures"]["band"]
+    assert np.array(band["rows"])[:, [1, 3, 4]] == pytest.approx(np.column_stack([y, lower, upper])[-120:])
+    assert band["coverage"] == [[200, pytest.approx(expected[0])]]
 
 
 @pytest.mark.parametrize(

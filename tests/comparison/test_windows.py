@@ -135,3 +135,4 @@ def test_partitions_are_replayed_merged_or_each_by_its_own_learner(tmp_path, top
     result = compared(tmp_path)
     assert (result["train_rows"], result["test_rows"], result["replay_exact"]) == (800, 200, True)
     assert all(result["scores"][label]["rmse"] < 0.15 for label in ("lms", "lms_frozen", "ols"))
+    assert (result["figures"]["split"], result["figures"]["curves"]["lms"][-1][0]) == (800, 1000)

@@ -25,8 +25,8 @@ def test_the_page_follows_a_run_and_names_stay_text(page, serving, tmp_path):
     page.goto(str(serving(run).base_url))
     assert page.inner_text("#rows") == "200"
     assert {COLUMN, f"kind={LEVEL}"} <= set(page.locator("tbody th").all_inner_texts())
-    assert f"logistic: {CLASS}" in page.locator("thead th").all_inner_texts()
-    assert "mlp" in page.locator("svg text").all_text_contents()
+    assert f"Weights, for the class {CLASS}" in page.locator("summary").all_inner_texts()
+    assert "mlp" in page.locator(".legend li").all_text_contents()
 
     page.get_by_label("kind").fill(LEVEL)
     answer = try_out(page, "-2")

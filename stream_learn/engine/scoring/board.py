@@ -124,23 +124,6 @@ class Scoreboard:
         named = zip(self.series, self.bands[["rows", "covered", "recent"]].tolist(), strict=True)
         return {name: (recent, covered / rows) for name, (rows, covered, recent) in named if rows}
 
-    def curves(self, points: int = 64) -> dict[str, list[tuple[int, float]]]:
-        """Each series' loss over consecutive stretches, as (rows learnt by its end, loss)."""
-        learnt = int(self.learnt[0])
-        width = tally.point_width(learnt)
-        merged = max(1, -(-learnt // (width * points)))
-        starts = np.arange(0, tally.CURVE_POINTS, merged)
-        ends = np.minimum((starts + merged) * width, learnt).tolist()
-        power = 1.0 if self.classify else 0.5
-        return {
-            name: [
-                (end, (loss / rows) ** power) for end, (rows, loss) in zip(ends, curve, strict=True) if rows
-            ]
-            for name, curve in zip(
-                self.series, np.add.reduceat(self.tally.curves, starts, axis=1).tolist(), strict=True
-            )
-        }
-
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         names = {"series": self.series, "events": self.events, "alarms": self.alarms, "joined": self.joined}
         own = {"learnt": self.learnt, "bands": self.bands, "quantiles": np.array(self.quantiles, np.float64)}

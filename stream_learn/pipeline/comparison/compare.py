@@ -15,14 +15,14 @@ from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.engine.scoring.verdicts import order_gives_away
 from stream_learn.offline.registry import JOBS
-from stream_learn.pipeline.comparison import figures, holdout, notes, verdict
+from stream_learn.pipeline.comparison import figures, holdout, notes, verdict, weights
 from stream_learn.pipeline.comparison.holdout import FROZEN, Holdout
 from stream_learn.pipeline.comparison.replay import Replay, replay
 from stream_learn.pipeline.comparison.window import TooFewRows, window_of
 from stream_learn.pipeline.fitting import BatchModel, begin_job
 from stream_learn.pipeline.reading import reopen
 from stream_learn.pipeline.settings import CompareOptions
-from stream_learn.pipeline.summary import strict, summarise
+from stream_learn.pipeline.summary import strict
 from stream_learn.runs import find
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
@@ -111,7 +111,7 @@ def _replays(
 
 
 def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
-    engine, frozen = replays[0].engine, [Run(it.frozen, it.opening.cursor, {}) for it in replays]
+    engine, frozen = replays[0].engine, [it.frozen for it in replays]
     positive = engine.schema.positive_of(held.classes)
     online = engine.names
     order = [
@@ -131,23 +131,16 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
         name: verdict.row_losses(measure, held.y, held.predictions[name], positive, engine.recipe.threshold)
         for name in order
     }
-    judged = verdict.judge(measure, losses, online, list(held.fitted))
+    judged = verdict.judge(measure, losses, online, list(held.fitted), verdict.shortage(held.y, held.classes))
     if ordered := order_gives_away(board) or all(order_gives_away(it.board) for it in replays):
         judged["text"] += " Any lead comes from the rows' order: the last label alone does about as well."
     summaries = {name: fitted.summary() for name, fitted in held.fitted.items()}
-    at_split = summarise(frozen)
-    weights = at_split["weights"] | {
-        "ols": {
-            key: summaries["ols"][key]
-            for key in ("intercept", "coefficients", "per_class")
-            if key in summaries["ols"]
-        }
-    }
     head_start = (
         sum(it.opening.engine.rows for it in replays)
         - (len(replays) - 1) * replays[0].opening.cursor.head_start
     )
-    return {
+    singled = Ensemble([it.engine for it in replays]).singles_out
+    result = {
         "task": engine.schema.task,
         "target": engine.schema.target,
         "source": replays[0].window.end.cursor.source,
@@ -158,14 +151,16 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
         "verdict": judged,
         "notes": [
             *notes.on_replay(replays, head_start),
-            *notes.on_levels(replays[0]),
-            *notes.on_scores(held, judged, online, ordered),
+            *notes.on_inputs(replays[0], summaries["ols"]),
+            *notes.on_scores(held, judged, online, ordered, engine.schema.target),
         ],
-        "scores": board.scores(positive if Ensemble([it.engine for it in replays]).singles_out else None),
-        "weights": weights,
-        "importance": at_split["importance"],
-        "spreads": Ensemble([it.frozen for it in replays]).spreads(),
+        "scores": board.scores(positive if singled else None),
+        "shadows": engine.shadows,
+        "quantiles": engine.recipe.quantiles,
+        **weights.of(frozen, summaries["ols"], judged["losses"]),
+        "importance": max(frozen, key=lambda it: it.rows).insight.importance(),
         "batch": summaries,
         "costs": {name: vars(cost) for name, cost in held.costs.items()},
-        "figures": figures.of(replays, held, board, judged, positive),
+        "figures": figures.of(replays, held, board, judged),
     }
+    return result | ({"positive": held.classes[positive]} if singled and held.classes[1:] else {})

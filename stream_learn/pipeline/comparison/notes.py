@@ -1,27 +1,30 @@
 """What a careful reader should know before trusting a comparison."""
 
-from collections import Counter
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from stream_learn.base.grammar import counted
+from stream_learn.data.expression import Lag
 from stream_learn.data.schema.names import listed
 from stream_learn.engine.scoring.verdicts import ORDER
 from stream_learn.offline.inputs import MAX_LEVELS
 from stream_learn.pipeline.comparison.holdout import FROZEN, Holdout
 from stream_learn.pipeline.comparison.replay import Replay
+from stream_learn.pipeline.summary import levels_of
 from stream_learn.runs.format import VERSION
 
 
 def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
     if head_start:
         yield (
-            f"The online learners have a head start: they had learnt {head_start:,} rows "
+            f"The online learners have a head start: they had learnt {counted(head_start, 'row')} "
             "that the batch jobs did not see."
         )
     if undecided := sum(it.engine.progress - it.engine.decided for it in replays):
-        yield f"The last {undecided:,} rows are left out, because their --label-wait has not passed."
+        yield f"This leaves out {counted(undecided, 'row')} at the end, whose --label-wait has not passed."
     if any(it.window.shortened for it in replays):
         yield "Kafka's retention has removed part of the log, so the comparison uses what is left."
     if not all(it.window.complete for it in replays):
@@ -39,29 +42,35 @@ def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
     if len(replays) > 1:
         yield (
             "Each partition's rows are predicted by its own learner. The frozen models and weights are "
-            "the partitions' mean; the curves are the largest partition's."
+            "the partitions' mean; the curves pool them, and the weights' paths are the largest one's."
         )
 
 
-def on_levels(replay: Replay) -> Iterator[str]:
+def on_inputs(replay: Replay, ols: Mapping[str, Any]) -> Iterator[str]:
     if texts := replay.frozen.schema.bags():
         yield f"Unlike the learners, the batch jobs leave out the words of {listed(texts)}."
-    slots = replay.frozen.insight.features()
-    levels = Counter(name.partition("=")[0] for name in slots if "=" in name and "*" not in name)
-    if crowded := [name for name, count in levels.items() if count > MAX_LEVELS and name not in texts]:
+    levels, by = levels_of([replay.frozen]), replay.frozen.schema.options.by
+    keys = {by: replay.frozen.features.keys.names} if by else {}
+    if crowded := [name for name, met in (levels | keys).items() if len(met) > MAX_LEVELS]:
         yield f"Unlike the learners, the batch jobs tell apart only {MAX_LEVELS} levels of {listed(crowded)}."
+    if (own := ols.get("own_weights")) and own["fitted"] < own["wanted"]:
+        yield (
+            f"The learners give each {by} its own weights. ols has room for {own['fitted']:,} of those "
+            f"{own['wanted']:,}, and the keys share the rest."
+        )
 
 
 def on_scores(
-    held: Holdout, verdict: Mapping[str, Any], online: Sequence[str], ordered: bool
+    held: Holdout, verdict: Mapping[str, Any], online: Sequence[str], ordered: bool, target: str
 ) -> Iterator[str]:
     if ordered:
         yield ORDER
     losses, best_batch = verdict["losses"], verdict["best_batch"]
     for name in held.fitted:
         if silent := int(np.isnan(held.predictions[name][:, 0]).sum()):
-            yield f"{name} has no prediction for {silent:,} held-out rows, and is scored without them."
-    if not (scored := [name for name in online if name in losses]):
+            rows = counted(silent, "held-out row")
+            yield f"{name} has no prediction for {rows}, and is scored on the rest."
+    if not verdict["enough"] or not (scored := [name for name in online if name in losses]):
         return
     best = min(scored, key=losses.__getitem__)
     leads = losses[best] < losses[best_batch] and verdict["gaps"][best]["beyond_noise"]
@@ -72,5 +81,5 @@ def on_scores(
         )
     baseline = min((name for name in losses if name.startswith("baseline_")), key=losses.__getitem__)
     if losses[baseline] < losses[best]:
-        hint = ' Try its last value as a feature: --feature "lag(TARGET, 1)".' * (baseline == "baseline_last")
-        yield f"No online learner beats {baseline}.{hint}"
+        hint = f" Try the last label as a feature: --feature {shlex.quote(str(Lag(target, 1)))}."
+        yield f"No online learner beats {baseline}." + hint * (baseline == "baseline_last")

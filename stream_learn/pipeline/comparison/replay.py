@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from stream_learn.base.arrays import Floats, Ints
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.engine.engine import Engine
+from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.scoring.board import Drift, Scoreboard
 from stream_learn.engine.scoring.verdicts import UNSCORED
 from stream_learn.engine.step import Predicted
+from stream_learn.pipeline.comparison.verdict import log_losses
 from stream_learn.pipeline.comparison.window import TooFewRows, Window
+from stream_learn.pipeline.curves import Stretches
 from stream_learn.pipeline.reading import cut, unread
 from stream_learn.runs.run import Run
 from stream_learn.streams.source import Source
 
 _BATCH_ROWS = 8192
 _WEIGHT_POINTS = 40
-_MOST_WEIGHTS = 500
+_STRETCHES = 256  # of log losses
 _LABEL = np.dtype([("y", "f8"), ("given", "f8")])
 
 
@@ -73,8 +75,10 @@ class Replay:
     train: Labelled
     test: Labelled
     board: Scoreboard  # of the window alone
-    drifts: list[Drift]
-    weights: list[tuple[int, dict[str, Any]]]  # by rows learnt, on the way to the split
+    drifts: list[Drift]  # likewise
+    log_losses: Stretches  # likewise; of classes only
+    split: int  # the rows of the window that had been learnt by then
+    slopes: dict[int, dict[str, dict[str, float]]]  # by rows learnt, on the way to the split
     costs: dict[str, tuple[float, int]]  # each model's seconds over the window, and its bytes
 
     def rows(self, source: Source) -> Iterator[tuple[bool, Rows]]:
@@ -115,12 +119,16 @@ def replay(window: Window, source: Source, holdout: float) -> Replay:
     player = _Player(run, source, window.end)
     for _ in player.play(first):
         pass
-    opening, train, test, weights = run.copy(), list[Predicted](), list[Predicted](), []
+    opening, train, test, slopes = run.copy(), list[Predicted](), list[Predicted](), {}
     board = Scoreboard(engine.board.series, engine.classify, engine.recipe.threshold, engine.recipe.quantiles)
-    spent = engine.insight.costs()
+    spent, logs = engine.insight.costs(), Stretches.on(board)
 
     def note(taught: Predicted, kept: list[Predicted], since: Engine) -> None:
+        nonlocal logs
         board.add(taught.rows, taught.predictions, engine.positive, taught.quantiles)
+        if engine.classify and (given := taught.rows["given"] > 0).any():
+            losses = log_losses(taught.rows["y"][given], taught.predictions[:, given])
+            logs = logs.extended(losses, (last - first) // _STRETCHES + 1)
         chosen = (taught.rows["given"] > 0) & (taught.tickets >= since.counts.arrived)
         if engine.late:
             chosen &= taught.tickets < last
@@ -131,10 +139,8 @@ def replay(window: Window, source: Source, holdout: float) -> Replay:
     for goal in np.unique(np.linspace(first, split, _WEIGHT_POINTS + 1).astype(int)).tolist():
         for taught in player.play(goal):
             note(taught, train, opening.engine)
-        table = engine.insight.occupancy()
-        if table["features"] + table["hashed_slots"] <= _MOST_WEIGHTS:
-            weights.append((int(board.learnt[0]), engine.insight.weights()))
-    frozen = run.copy().engine
+        slopes[int(board.learnt[0])] = _slopes(engine)
+    frozen, learnt = run.copy().engine, int(board.learnt[0])
     for taught in player.play(2**62):
         note(taught, test, frozen)
     exact = engine.digest() == window.end.engine.digest()
@@ -157,7 +163,17 @@ def replay(window: Window, source: Source, holdout: float) -> Replay:
     costs = {
         name: (seconds - spent[name][0], size) for name, (seconds, size) in engine.insight.costs().items()
     }
-    return Replay(window, opening, frozen, engine, exact, *parts, board, drifts, weights, costs)
+    return Replay(window, opening, frozen, engine, exact, *parts, board, drifts, logs, learnt, slopes, costs)
+
+
+def _slopes(engine: Engine) -> dict[str, dict[str, float]]:
+    """Each linear model's weights of numbers. A level's weight has no one value to converge on."""
+    if len(engine.classes) > 2 or not (numbers := Ensemble([engine]).spreads()):
+        return {}
+    return {
+        model: {name: weight for name, weight in found["coefficients"].items() if name in numbers}
+        for model, found in engine.insight.weights().items()
+    }
 
 
 def _last_of(window: Window, source: Source) -> int:
