@@ -32,7 +32,7 @@ ROW = rec_dtype(
     classes="i4",  # how many were known before this row; in regression, 1 once any label is
     nonnegative="?",  # no label before this one was below 0, so no prediction may be
     clipped="?",
-    renews="?",  # one of its entries is renewed
+    renews="?",  # one of its entries is renewed, or is the first in a key's own slot
     restarts="?",  # the labels have changed, so the learners start again after this row
 )
 

@@ -278,12 +278,14 @@ def scale_rows(
     for row in rows:
         x, learning = entries[row.start : row.stop], row.given > 0
         row.counted, row.weight, row.clipped, row.renews, row.restarts = learning, 0.0, False, False, False
+        opens = False
         for i in range(len(x)):
             entry = x[i]
             uses[entry.slot] += learning
             if entry.twin:
                 shared = x[i - entry.twin]
                 entry.raw, entry.value, entry.renewed = shared.raw, shared.value, shared.renewed
+                opens |= uses[entry.slot] == 1
                 if row.tenure and scales[entry.slot].tenure < row.tenure:
                     _take_over(entry, scales[entry.slot], row)
             elif entry.level:
@@ -320,5 +322,6 @@ def scale_rows(
         _weigh(row, total)
         row.weight *= classify or (row.classes > 0 and not row.restarts)
         total.clipped += row.clipped or row.restarts or (row.renews and not row.tenure)
+        row.renews |= opens
         any_restarts |= row.restarts
     return any_restarts

@@ -18,10 +18,10 @@ _AT_ONCE = np.zeros(0, np.int64)
 
 
 class Bands:
-    def __init__(self, models: int, asked: Sequence[float], slots: int, *, sampled: bool) -> None:
-        self.levels = with_bounds(asked)
+    def __init__(self, models: int, asked: Sequence[float], slots: int, *, stale: bool) -> None:
+        self.levels, self._stale = with_bounds(asked), stale
         self._state = quantiles.init(models, slots, len(self.levels))
-        self._sample = np.array([0.0, ALL_SAMPLED if sampled else math.inf])
+        self._sample = np.array([0.0, math.inf if asked or stale else ALL_SAMPLED])
         self._bind()
 
     @property
@@ -78,4 +78,4 @@ class Bands:
         return np.full((len(rows), len(self.learnt), len(self.levels) - CENTRE), np.nan)
 
     def _bind(self) -> None:
-        self._run = bound(quantiles.run, *quantiles.bind(self._state, self._sample, self.levels))
+        self._run = bound(quantiles.run, *quantiles.bind(self._state, self._sample, self.levels, stale=self._stale))

@@ -224,12 +224,7 @@ class Models:
         self.blend = Mix(BLEND, size, classify, False, stored) if size > 1 else None
         self._staleness = Staleness(len(self.names))
         self._bands = {
-            kind: Bands(
-                len(self.names),
-                self._quantiles,
-                self._dims.slots,
-                sampled=kind == _FRESH and not self._quantiles,
-            )
+            kind: Bands(len(self.names), self._quantiles, self._dims.slots, stale=kind == _STORED)
             for kind in (_FRESH, _STORED)
             if self._storable and not classify
         }

@@ -154,7 +154,7 @@ def _teach_number(
         row.target,
         np.log(max(row.target, 0.0) + 0.1 * centre) if multiplies else 0.0,
     )
-    return growth.Lesson(clock.rows, lane, 1, False, unit, multiplies)
+    return growth.Lesson(clock.rows, lane, 1, False, unit, multiplies, np.exp(-clock.level))
 
 
 @kernel
@@ -175,7 +175,7 @@ def _teach_classes(
             weights.step(w, forest, x, count, k, THINNING if slight else 1.0, turnover.memory(clock))
     for k in range(len(line.outputs)):
         line.outputs[k] = k == row.y
-    return growth.Lesson(clock.rows, lane, units, True, 1.0, 0.0)
+    return growth.Lesson(clock.rows, lane, units, True, 1.0, 0.0, np.inf)
 
 
 @kernel

@@ -23,7 +23,7 @@ from stream_learn.learners.parts.learner import Dimensions, Learner
 
 Rate: TypeAlias = Annotated[float, Meta(gt=0, le=1e100)] | Literal["auto"]
 
-_START, _DRIFT, _LEVEL_DRIFT, _INTERCEPT_DRIFT = range(4)
+_START, _DRIFT, _LEVEL_DRIFT, _INTERCEPT_DRIFT, _OWN = range(5)
 
 
 class Lane(NamedTuple):
@@ -33,6 +33,7 @@ class Lane(NamedTuple):
     numbers: float  # a gain settles near the root of its drift
     levels: float
     intercept: float
+    own: float = 1e9  # the most first gain of a key's own slot. Lower takes the keys to be more alike
 
 
 class Rule(NamedTuple):
@@ -61,7 +62,7 @@ class Descent(Learner, frozen=True, kw_only=True):
         lanes = self._table(dims)
         if not self.adaptive:
             return [f"rate {rate:.2g}" for rate in lanes[_START]]
-        settled = np.sqrt(lanes[_DRIFT:]).T  # about where the gains come to rest
+        settled = np.sqrt(lanes[_DRIFT:_OWN]).T  # about where the gains come to rest
         words = "rate {:.2g} for numbers, {:.2g} for levels, {:.2g} for the intercept"
         return [words.format(*rates) if rates.any() else "a rate that falls to 0" for rates in settled]
 
@@ -78,12 +79,12 @@ class Descent(Learner, frozen=True, kw_only=True):
         if self.adaptive:
             return np.array(lanes, np.float64).T.copy()
         rates = np.geomspace(1e-1, 1e-8, len(lanes)) if self.rate == "auto" else [self.rate]
-        return np.outer([1.0, 0.0, 0.0, 0.0], rates)
+        return np.outer([1.0, 0.0, 0.0, 0.0, 1.0], rates)
 
 
 @inlined
 def renew(weights: Packed, gains: Packed, x: RecArray, row: Rec, rule: Rule) -> None:
-    """Wipe the slots whose past is void. The arrays are `[slot, unit]`."""
+    """Wipe the slots whose past is void, and start a key's new ones. The arrays are `[slot, unit]`."""
     if row.renews:
         _wipe(weights, gains, x, rule.lanes)
 
@@ -93,6 +94,8 @@ def _wipe(weights: Packed, gains: Packed, x: RecArray, lanes: Packed) -> None:
     for entry in x:
         for unit in range(weights.shape[1] if entry.renewed else 0):
             weights[entry.slot, unit], gains[entry.slot, unit] = 0.0, lanes[_START] * 1.0
+        for unit in range(weights.shape[1] if entry.twin else 0):
+            gains[entry.slot, unit] = np.minimum(gains[entry.slot, unit], lanes[_OWN])
 
 
 @inlined

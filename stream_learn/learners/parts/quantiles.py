@@ -31,9 +31,10 @@ SHAPE = Lane(start=0.006, numbers=1e-8, levels=1e-7, intercept=1e-6)
 WANDER = 3e-4  # more drift of the spread, with prompt labels. Higher follows storms sooner, and noise too
 MEMORY = 1000.0  # rows, of a correction. Fewer hold coverage closer through drift, at some pinball loss
 WAITS = 4.0  # and at least so many times the rows that a label waits
+STALE = 0.25  # a stored model is taken to serve for this share of its rows
 SURPRISE = 4.0  # spreads that one error counts for at most. Higher lets a heavy tail widen the band
 OWN_GAIN = 3.0  # how much sooner μ is believed than a feature
-FEWEST_ROWS = 5  # from which there are quantiles
+FEWEST_ROWS = 5  # from which labels that have never varied get quantiles too
 FEWEST_SAMPLED = 1 / 16
 MAX_SLOTS = 32_768  # later ones are left out, which bounds the memory
 _MAX_ENTRIES = 4096  # of a row
@@ -54,6 +55,7 @@ class Bands(NamedTuple):
     learnt: Floats  # [model]
     sample: Floats  # the rows that have come, and how many of the first all get quantiles
     levels: Floats  # [quantile, (α, its z under normal errors, about their density there)]
+    staleness: float  # the least share of the learnt rows that a label counts as having waited
     wander: Packed  # [0]: `WANDER`, in the spread's lane
     x: RecArray  # scratch, as are the rest
     lanes: Packed  # [(scores, errors, curvatures)]
@@ -75,14 +77,14 @@ def init(models: int, slots: int, quantiles: int) -> Arrays:
     return {"weights": aligned(weights), "gains": aligned(gains)} | counts
 
 
-def bind(state: Arrays, sample: Floats, levels: Sequence[float]) -> tuple[Bands, Rule]:
+def bind(state: Arrays, sample: Floats, levels: Sequence[float], *, stale: bool) -> tuple[Bands, Rule]:
     table, usual = _table(len(levels)), NormalDist(sigma=np.sqrt(np.pi / 2))
     facts = np.array([(level, usual.inv_cdf(level), 2 * min(level, 1 - level)) for level in levels])
     wander, flat = aligned(np.zeros((1, table.shape[1]))), aligned(np.zeros((3, table.shape[1])))
     wander[0, _SPREAD_LANE] = WANDER
     learnt = packed(state["weights"]), packed(state["gains"]), state["corrections"], state["learnt"]
     scratch = np.zeros(_OWN_ENTRIES + _MAX_ENTRIES, ENTRY), packed(flat), flat
-    return Bands(*learnt, sample, facts, packed(wander), *scratch), Rule(packed(table), True, True, 0.0)
+    return Bands(*learnt, sample, facts, STALE * stale, packed(wander), *scratch), Rule(packed(table), True, True, 0.0)
 
 
 @inlined
@@ -133,7 +135,8 @@ def _miss(probability: float, quantile: float, row: Rec) -> float:
 
 @inlined
 def _learn(bands: Bands, rule: Rule, model: int, x: RecArray, row: Rec, spread: float, given: Floats) -> None:
-    weight, wait = min(row.weight, 10.0) if row.weight > 0 else 1.0, bands.learnt[model] - given[LEARNT]
+    weight = min(row.weight, 10.0) if row.weight > 0 else 1.0
+    wait = max(bands.learnt[model] - given[LEARNT], bands.staleness * bands.learnt[model])
     scores, errors, curvatures = bands.flat[0], bands.flat[1], bands.flat[2]
     surprise = min(abs(row.y - given[CENTRE]) / spread, SURPRISE) - 1.0
     beyond = surprise * scores[_SPREAD_LANE] > 0 and not -30.0 < scores[_SPREAD_LANE] < 5.0
@@ -180,7 +183,7 @@ def run(
             if not np.isfinite(own[CENTRE]):
                 continue
             spread = _score(bands, model, x, row, own[CENTRE]) if row.scale > 0 else 0.0
-            if origin < 0 and bands.learnt[model] >= FEWEST_ROWS:
+            if origin < 0 and (spread > 0 or bands.learnt[model] >= FEWEST_ROWS):
                 _say(bands, model, row, own[CENTRE], spread, own)
             if row.given > 0 and spread > 0:
                 _learn(bands, rule, model, x, row, spread, own)

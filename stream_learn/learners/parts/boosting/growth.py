@@ -33,6 +33,7 @@ class Lesson(NamedTuple):
     classify: bool
     unit: float  # the gradient's, in those of the label
     multiplies: float  # 1 if the lanes that would multiply do
+    signal: float  # what the features explain of the labels, over what they leave
 
 
 @kernel
@@ -82,10 +83,12 @@ def _branch(w: Weights, forest: Forest, watch: Watch, tree: int, split: Split, l
     forest.trees[tree].nodes += 2
     watch.places[left], watch.places[left + 1] = watch.places[parent], (left + 1) // 2
     unit = lesson.unit + w.lanes[MULTIPLYING] * (lesson.multiplies * (1.0 - lesson.unit))
+    belief = min(lesson.signal, 1.0) ** 2  # where noise prevails, most splits are chance
     for child, step in ((left, split.left), (left + 1, split.right)):
         _plant(forest, watch, child, depth + 1, lesson.rows)
         weights.reset(w, child, NODE_GAIN * DEEPER ** min(depth, 10))
         w.gains[child, k] += (
             w.lanes[GAIN] * EVIDENT * min(step * step / (1.0 if lesson.classify else split.noise), 4.0)
         )
-        w.weights[child, k, NOW] = w.weights[child, k, MEAN] = HEAD_START * step * unit
+        w.gains[child, k] *= belief
+        w.weights[child, k, NOW] = w.weights[child, k, MEAN] = HEAD_START * belief * step * unit
