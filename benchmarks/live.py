@@ -71,12 +71,12 @@ def latency():
             row(client, *milliseconds(delays[WARM_UP * RATE :]))
 
 
-def ask(port, body, seconds):
+def ask(port, body, seconds, path="/predict"):
     """Each request's time, and the snapshot that answered it or None."""
     answers, end = [], time.monotonic() + seconds
     with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
         while (began := time.monotonic()) < end:
-            connection.request("POST", "/predict", body, {"Content-Type": "application/json"})
+            connection.request("POST", path, body, {"Content-Type": "application/json"})
             reply = (response := connection.getresponse()).read()
             answer = json.loads(reply) if response.status == 200 else {}
             answers.append(
@@ -113,7 +113,7 @@ def service():
             while not any(Path(run).glob("snapshots/*.npz")):
                 time.sleep(0.5)
             with running("serve", run, "--port", port):
-                while not _answers(port):
+                while not answers(port):
                     time.sleep(0.5)
                 for connections, size in ((1, 1), (4, 1), (1, 100)):
                     body = json.dumps({"x": ROWS[0]} if size == 1 else [{"x": x} for x in ROWS[:size]])
@@ -126,7 +126,7 @@ def service():
         stop.set()
 
 
-def _answers(port):
+def answers(port):
     with suppress(OSError):
         return ask(port, '{"x": {}}', 1)
 

@@ -1,6 +1,6 @@
 """Intervals, quantiles, counts and reasons.
 
-STREAM_LEARN_DATA=FOLDER python -m benchmarks.quantiles [coverage] [pinball] [counts] [cost]
+STREAM_LEARN_DATA=FOLDER python -m benchmarks.quantiles [coverage] [pinball] [counts] [cost] [reasons]
 """
 
 import logging
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import PoissonRegressor
 
+from benchmarks import live
 from benchmarks.boosting import UNSCORED, read, refitted
 from benchmarks.common import (
     column_flags,
@@ -28,6 +29,7 @@ from benchmarks.common import (
 )
 from stream_learn import learn, load
 from stream_learn.pipeline.settings import Options
+from tools.local_kafka import free_ports
 
 LEVELS, DELAYS = (0.1, 0.5, 0.9), (0, 500)
 
@@ -131,7 +133,26 @@ def cost():
     row(f"{plain:.2f} s", f"{asked:.2f} s", f"{asked / plain:.2f}")
 
 
+def reasons():
+    heading("Table", "Columns", "A prediction over HTTP", "An explanation", "Ratio")
+    for name, table in streams("tables").items():
+        [port], X = free_ports(1), read(table)[0]
+        body = f'{{"x": {X.iloc[-1].to_json()}}}'
+        with tempfile.TemporaryDirectory() as run:
+            learn(table["path"], out=run, **column_flags(table))
+            with live.running("serve", run, "--port", port):
+                while not live.answers(port):
+                    time.sleep(0.5)
+                paths = ("/predict", "/predict?explain=true")
+                turns = [[live.ask(port, body, 0.3, path) for path in paths] for _ in range(7)]
+        assert all(snapshot for turn in turns for asked in turn for _, snapshot in asked)
+        plain, why = np.median(
+            [[np.median([it[0] for it in asked]) for asked in turn] for turn in turns], axis=0
+        )
+        row(name, X.shape[1], f"{1000 * plain:.2f} ms", f"{1000 * why:.2f} ms", f"{why / plain:.1f}")
+
+
 if __name__ == "__main__":
     logging.getLogger("stream_learn").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", "The argument .eval_set")
-    run_chosen(coverage, pinball, counts, cost)
+    run_chosen(coverage, pinball, counts, cost, reasons)

@@ -78,4 +78,6 @@ class Bands:
         return np.full((len(rows), len(self.learnt), len(self.levels) - CENTRE), np.nan)
 
     def _bind(self) -> None:
-        self._run = bound(quantiles.run, *quantiles.bind(self._state, self._sample, self.levels, stale=self._stale))
+        self._run = bound(
+            quantiles.run, *quantiles.bind(self._state, self._sample, self.levels, stale=self._stale)
+        )

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from stream_learn import InputError, load
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.data.frames import from_records
 from stream_learn.runs.find import runs_at
@@ -32,20 +33,38 @@ def nearly(expected):
     return pytest.approx(expected, rel=1e-7) if isinstance(expected, float) else expected
 
 
+def as_in(expected, found):
+    """Without the columns and scores that later versions have added."""
+    if isinstance(expected, dict):
+        return {name: as_in(each, found[name]) for name, each in expected.items()}
+    return found
+
+
 @pytest.mark.parametrize(("model", "expected"), stored("answers"))
 def test_it_predicts_the_same(model, expected):
-    assert answers(model, model.with_name("asked.csv")) == list(map(nearly, expected))
+    for old, new in zip(expected, answers(model, model.with_name("asked.csv")), strict=True):
+        assert list(new)[: len(old)] == list(old)
+        assert as_in(old, new) == nearly(old)
+
+
+def test_a_run_of_version_1_gains_intervals_and_reasons_and_a_fitted_model_says_that_it_has_none():
+    folder = Path(__file__).with_name("version1")
+    answer = load(folder / "numbers").explain_one({"a": 1.0, "b": 100.0, "city": "city1"})
+    assert answer["lower"] < answer["prediction"] < answer["upper"]
+    assert answer["effects"]["a"] == pytest.approx(2, abs=0.5)
+    with pytest.raises(InputError, match="cannot explain.* Fit it again"):
+        load(folder / "ols.npz").explain_one({"a": 1.0})
 
 
 @pytest.mark.parametrize(("run", "expected"), stored("shown"))
 def test_it_has_the_same_counts_and_scores(run, expected):
-    assert figures(json.loads(cli("inspect", run, "--json").stdout)) == nearly(expected)
+    assert as_in(expected, figures(json.loads(cli("inspect", run, "--json").stdout))) == nearly(expected)
 
 
 @pytest.mark.parametrize(("run", "expected"), stored("then"))
 def test_it_goes_on_learning(run, expected, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
-    found = figures(learn(copy, run.with_name("later.csv")))
+    found = as_in(expected, figures(learn(copy, run.with_name("later.csv"))))
     if run.parent.name == f"version{VERSION}":
         assert found == nearly(expected)
     assert found | {"scores": None} == expected | {"scores": None}

@@ -34,7 +34,7 @@ WAITS = 4.0  # and at least so many times the rows that a label waits
 STALE = 0.25  # a stored model is taken to serve for this share of its rows
 SURPRISE = 4.0  # spreads that one error counts for at most. Higher lets a heavy tail widen the band
 OWN_GAIN = 3.0  # how much sooner μ is believed than a feature
-FEWEST_ROWS = 5  # from which labels that have never varied get quantiles too
+FEWEST_ROWS = 5  # before which a band's misses say nothing about it, and a constant label gets none
 FEWEST_SAMPLED = 1 / 16
 MAX_SLOTS = 32_768  # later ones are left out, which bounds the memory
 _MAX_ENTRIES = 4096  # of a row
@@ -84,7 +84,9 @@ def bind(state: Arrays, sample: Floats, levels: Sequence[float], *, stale: bool)
     wander[0, _SPREAD_LANE] = WANDER
     learnt = packed(state["weights"]), packed(state["gains"]), state["corrections"], state["learnt"]
     scratch = np.zeros(_OWN_ENTRIES + _MAX_ENTRIES, ENTRY), packed(flat), flat
-    return Bands(*learnt, sample, facts, STALE * stale, packed(wander), *scratch), Rule(packed(table), True, True, 0.0)
+    return Bands(*learnt, sample, facts, STALE * stale, packed(wander), *scratch), Rule(
+        packed(table), True, True, 0.0
+    )
 
 
 @inlined
@@ -149,7 +151,7 @@ def _learn(bands: Bands, rule: Rule, model: int, x: RecArray, row: Rec, spread: 
             probability, given[CENTRE] + spread * (level[_USUAL] + scores[1 + j]), row
         )
         curvatures[1 + j] = precision * density
-        if not np.isnan(given[j]):
+        if given[LEARNT] >= FEWEST_ROWS:
             bands.corrections[model, j] += weight * _miss(probability, given[j], row) / (density * memory)
     step(bands.weights[model], bands.gains[model], x, bands.lanes[1] * 1.0, bands.lanes[2] * 1.0, rule)
     bands.gains[model, 0] += bands.wander[0] * (1.0 / (1.0 + wait / 10) ** 2)
