@@ -67,6 +67,7 @@ class Predictor:
         self.snapshot = ",".join(str(path) for path, _ in found)
         self.name, self.runs, self.classes, self.lags = model.name, model.runs, model.classes, model.lags
         self.inputs, self.schema, options = model.inputs, model.schema, model.schema.options
+        self.fitted = model.fitted  # or else it has `runs`
         self._unspaced_lags = {lag.replace(" ", ""): lag for lag in self.lags}
         parts = (options.target, options.id, options.weight, options.variance, options.time, options.by)
         known = (*self.schema.columns, *self.schema.keyed, *self.lags, *options.ignore, *filter(None, parts))

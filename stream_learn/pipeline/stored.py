@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,9 @@ from stream_learn.runs import find
 from stream_learn.runs.format import Snapshot
 from stream_learn.runs.run import Run
 
+if TYPE_CHECKING:
+    from stream_learn.offline.fitted import Fitted
+
 log = logging.getLogger(__name__)
 
 _MOST_WARNINGS = 10
@@ -36,6 +40,7 @@ class Stored:
 
     features: list[Features]  # of each partition
     quantiles: Sequence[float] = ()  # that were asked for
+    fitted: "Fitted | None" = None
     _predict: Callable[..., Prediction]
     _typical: Callable[[], Typical | None]
 
@@ -82,7 +87,7 @@ class Stored:
         self._predict = lambda rows, bare=False: model.fitted.predict(
             with_keys(rows, model.inputs), quiet=bare
         )
-        self._typical = lambda: model.fitted.typical
+        self.fitted, self._typical = model.fitted, lambda: model.fitted.typical
         self._knows = lambda column, level: column not in levels or level in levels[column]
         self.classes, self._singled = model.fitted.classes or (), model.inputs.schema.positive is not None
         return [model.fitted.report["model"]]

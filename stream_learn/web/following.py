@@ -31,19 +31,20 @@ class Follower:
         self.store = Store(path)
         self._seen = self.store.newest()
         self.predictor: Predictor | None = None
-        self.trouble = f"There is no run at {path} yet."  # why there is no `predictor`
+        self.trouble: str | None = f"There is no run at {path} yet."  # why there is no newer `predictor`
         with suppress(NoRun):
-            self.predictor = self._load()
+            self._take(self._load())
+        self.follows = self.store.exists() or not self.predictor
 
     def follow(self, stop: threading.Event) -> None:
-        is_run = self.store.exists() or not self.predictor
-        while is_run and not stop.wait(POLL_SECONDS):
+        while self.follows and not stop.wait(POLL_SECONDS):
             try:
                 if (files := self.store.newest()) != self._seen:
                     self._seen = files
                     self._take(self._load())
             except Exception as error:  # whatever is wrong with a new file, the old model is good
-                self.trouble = f"{str(error).rstrip('.')}."
+                gone = isinstance(error, NoRun) and f"The run at {self.path} was moved or deleted."
+                self.trouble = gone or f"{str(error).rstrip('.')}."
                 still = f"Still answering from {self.predictor.snapshot}." if self.predictor else "Not ready."
                 log.warning(f"{self.trouble} {still}")
 
@@ -58,6 +59,8 @@ class Follower:
         fell_back = any(file not in {run.path for run in new.runs} for file in self._seen)
         if not (old and fell_back and _records(new) < _records(old)):
             self.predictor = new
+        damaged = fell_back and self.store.newest() == self._seen  # or a newer one has just come
+        self.trouble = "The run's newest snapshot is damaged." if damaged else None
 
     def _load(self) -> Predictor:
         predictor = self._open()

@@ -1,7 +1,6 @@
 """What the live page shows."""
 
-import time
-from contextlib import suppress
+import hashlib
 from functools import lru_cache
 from typing import Any
 
@@ -10,71 +9,65 @@ from markupsafe import Markup
 
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.pipeline.curves import Stretches, curves
-from stream_learn.pipeline.daemon.status import Status
 from stream_learn.pipeline.predictor import Predictor
 from stream_learn.pipeline.summary import summarise
-from stream_learn.runs.store import COMPARISON, Store
-from stream_learn.web.charts import learning_curves
+from stream_learn.runs.store import COMPARISON
+from stream_learn.web import charts, form, tables
+from stream_learn.web.following import Follower
 from stream_learn.web.pages import render
+from stream_learn.web.pulse import Pulse
 
-_MOST_FIELDS, _DRIFTS = 200, 5
-_SILENT_SECONDS = 10.0  # after which a worker is taken to have stopped
+_WEIGHTS = 15
 
 
-def content(store: Store, predictor: Predictor) -> Markup:
-    """The page's body: the workers' status, the snapshot that answers, and the latest comparison."""
-    working = [it for it in map(Status.read, store.parts()) if it and time.time() - it.time < _SILENT_SECONDS]
-    shown: dict[str, Any] = {"predictor": predictor, "status": None, "comparison": None} | _of_snapshot(
-        predictor
+def content(follower: Follower, has: str | None = None) -> Markup:
+    """The page's `main`. If the page `has` this snapshot's version, what comes from that is left out."""
+    predictor = follower.predictor
+    store = follower.store if follower.follows and follower.store.exists() else None
+    version = _version(predictor) if predictor else ""
+    html = render(
+        "content.html",
+        follower=follower,
+        predictor=predictor,
+        version=version,
+        snapshot=_of_snapshot(predictor) if predictor and has != version else None,
+        pulse=Pulse(predictor.runs if predictor else [], store),
+        comparison=_decoded(store.read(COMPARISON)) if store else None,
     )
-    with suppress(msgspec.DecodeError):
-        shown["comparison"] = msgspec.json.decode(store.read(COMPARISON) or b"")
-    if working:
-        shown["status"] = {name: sum(getattr(it, name) for it in working) for name in ("rows", "rate", "lag")}
-        shown["status"]["trouble"] = next(filter(None, (it.trouble for it in working)), None)
-        shown["losses"] = _rows(max(working, key=lambda it: it.rows).losses)
-    return Markup(render("content.html", **shown))
+    return Markup(html)
 
 
-def _rows(losses: dict[str, tuple[float, float]]) -> list[list[Any]]:
-    return [[name, *pair] for name, pair in losses.items()]
+def _version(predictor: Predictor) -> str:
+    identity = predictor.name, predictor.snapshot, [run.time for run in predictor.runs]
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
 
-def _example(predictor: Predictor) -> dict[str, str]:
-    """For each field of the form, a typical value or nothing."""
-    options = predictor.schema.options
-    fields = dict.fromkeys(
-        [*predictor.schema.kinds(), *filter(None, (options.by, options.time)), *predictor.lags], ""
-    )
-    for run in predictor.runs[:1]:
-        for name, scale in reversed(run.engine.insight.features().items()):
-            column, _, level = (
-                (name, "", f"{scale[0]:.6g}") if scale and name in fields else name.partition("=")
-            )
-            if column in fields and column not in predictor.lags and "*" not in level:
-                fields[column] = level
-    return dict(list(fields.items())[:_MOST_FIELDS])
+@lru_cache(maxsize=1)
+def _decoded(comparison: bytes | None) -> Any:
+    try:
+        return msgspec.json.decode(comparison or b"")
+    except msgspec.DecodeError:
+        return None
 
 
 @lru_cache(maxsize=1)
 def _of_snapshot(predictor: Predictor) -> dict[str, Any]:
-    """Drawn once for each snapshot."""
-    if not predictor.runs:
-        return {"summary": None, "example": _example(predictor)}
-    engine = max((run.engine for run in predictor.runs), key=lambda engine: engine.rows)
-    summary = summarise(predictor.runs)
-    measure = "error rate" if engine.classify else "RMSE"
-    chart = learning_curves(
-        curves([Stretches.on(engine.board)], engine.board.series, measure.lower()),
-        measure,
-        [it["row"] for it in engine.board.events],
-    )
-    return {
-        "summary": summary,
-        "spreads": Ensemble([engine]).spreads(),
-        "measure": measure,
-        "chart": chart,
-        "drifts": [[event["model"], event["row"]] for event in summary["drift"][::-1][:_DRIFTS]],
-        "losses": _rows(engine.board.losses()),
-        "example": _example(predictor),
+    """Worked out once for each snapshot."""
+    shown: dict[str, Any] = {"fields": form.fields(predictor)}
+    if not (engines := [run.engine for run in predictor.runs]):
+        return shown
+    summary, measure = summarise(predictor.runs), "error rate" if engines[0].classify else "RMSE"
+    parts = [Stretches.on(engine.board) for engine in engines]
+    lines = curves(parts, engines[0].board.series, measure.lower())
+    drift = [
+        event["row"] * sum(it.rows for it in parts) // part.rows
+        for engine, part in zip(engines, parts, strict=True)
+        for event in engine.board.events
+    ]
+    title = tables.whose(predictor.schema.options.by)
+    return shown | {
+        "chart": charts.learning_curves(lines, measure, drift) if lines else None,
+        "challengers": summary.get("challengers", {}),
+        "importance": summary["importance"],
+        "weights": tables.weights(summary["weights"], Ensemble(engines).spreads(), _WEIGHTS, title),
     }

@@ -1,7 +1,6 @@
 """`serve`: predictions over HTTP."""
 
 import logging
-import secrets
 import socket
 import threading
 from importlib.metadata import version
@@ -11,23 +10,19 @@ from typing import Any
 import msgspec
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request
-from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+from fastapi.responses import PlainTextResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.requests import ClientDisconnect
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.pipeline.predictor import MOST_UNKNOWN, Predictor, TooLarge
-from stream_learn.runs.store import REPORT
-from stream_learn.web import live, openapi
+from stream_learn.web import openapi, site
+from stream_learn.web.access import Gate
+from stream_learn.web.bodies import MAX_BYTES, body_of
 from stream_learn.web.following import Follower
 from stream_learn.web.metrics import Metrics
 from stream_learn.web.openapi import MAX_EXPLAINED, Question, Questions
-from stream_learn.web.pages import render
 
 log = logging.getLogger(__name__)
-
-MAX_BYTES = 4 << 20
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'"
 
 
 def application(follower: Follower, token: str | None) -> FastAPI:
@@ -35,16 +30,7 @@ def application(follower: Follower, token: str | None) -> FastAPI:
         title="stream-learn", version=version("stream-learn-pipeline"), docs_url=None, redoc_url=None
     )
     described, components = openapi.describe(MAX_BYTES, guarded=bool(token))
-    metrics = Metrics(follower)
-
-    def admit(request: Request) -> None:
-        scheme, _, shown = request.headers.get("authorization", "").partition(" ")
-        if token and not (
-            scheme.lower() == "bearer" and secrets.compare_digest(shown.encode("latin-1"), token.encode())
-        ):
-            raise HTTPException(
-                401, "Send the token as `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"}
-            )
+    gate, metrics = Gate(token), Metrics(follower)
 
     def ready() -> Predictor:
         if not (predictor := follower.predictor):
@@ -55,8 +41,8 @@ def application(follower: Follower, token: str | None) -> FastAPI:
     async def predict(request: Request) -> Response:
         """Predict one row, or a list of them."""
         with metrics.request():
-            admit(request)
-            asked, explain = _parsed(await _body(request)), _explains(request)
+            gate.check(request)
+            asked, explain = _parsed(await body_of(request)), _explains(request)
             answers = _answers(ready(), asked if isinstance(asked, list) else [asked], explain)
             metrics.count(answers)
             content = msgspec.json.encode(answers if isinstance(asked, list) else answers[0])
@@ -71,34 +57,10 @@ def application(follower: Follower, token: str | None) -> FastAPI:
     @app.get("/metrics", response_class=PlainTextResponse)
     def figures(request: Request) -> Response:
         """For Prometheus."""
-        admit(request)
+        gate.check(request)
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/", include_in_schema=False)
-    def page() -> HTMLResponse:
-        """With a token, the page comes empty, and asks for the token to fetch its content."""
-        nonce = secrets.token_urlsafe()
-        html = render(
-            "live.html",
-            nonce=nonce,
-            content=None if token else live.content(follower.store, ready()),
-        )
-        return HTMLResponse(
-            html, headers={"Content-Security-Policy": f"{_POLICY}; script-src 'nonce-{nonce}'"}
-        )
-
-    @app.get("/content", include_in_schema=False)
-    def content(request: Request) -> HTMLResponse:
-        admit(request)
-        return HTMLResponse(live.content(follower.store, ready()))
-
-    @app.get("/report", include_in_schema=False)
-    def report(request: Request) -> HTMLResponse:
-        admit(request)
-        if (html := follower.store.read(REPORT)) is None:
-            raise HTTPException(404, "There is no report yet. `stream-learn compare` writes one.")
-        return HTMLResponse(html)
-
+    app.include_router(site.routes(follower, gate))
     app.openapi()["components"] = components
     return app
 
@@ -122,18 +84,6 @@ def _explains(request: Request) -> bool:
         return msgspec.convert(request.query_params.get("explain", False), bool, strict=False)
     except msgspec.ValidationError:
         raise HTTPException(422, "`explain` is true or false.") from None
-
-
-async def _body(request: Request) -> bytearray:
-    body = bytearray()
-    try:
-        async for piece in request.stream():
-            body += piece
-            if len(body) > MAX_BYTES:
-                raise HTTPException(413, f"The body is over {MAX_BYTES:,} bytes. Send fewer rows at once.")
-    except ClientDisconnect:
-        raise HTTPException(400, "The request was cut short.") from None
-    return body
 
 
 def _parsed(body: bytearray) -> Question | list[Question]:

@@ -1,9 +1,9 @@
-"""The tables of weights, columns and mistakes, for a page or a terminal."""
+"""The tables of weights, columns, mistakes and reasons, for a page or a terminal."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from stream_learn.base.grammar import natural
+from stream_learn.base.grammar import counted, natural
 from stream_learn.data.expression import MISSING
 
 Weights: TypeAlias = Mapping[str, Mapping[str, Any]]  # by model, as in the JSON output
@@ -143,3 +143,27 @@ def _taken_for(counts: Mapping[str, int]) -> str:
     others = sum(counts[name] for name in commonest[_MISTAKEN_FOR:])
     named = [f"{name} ({counts[name]:,})" for name in commonest[:_MISTAKEN_FOR]]
     return ", ".join(named + [f"others ({others:,})"] * bool(others))
+
+
+def chances(probabilities: Mapping[str, float], most: int) -> Table:
+    """The likeliest classes of one answer."""
+    likeliest = sorted(probabilities, key=lambda name: (-probabilities[name], natural(name)))
+    return Table("Probabilities", ["class", "probability"], _first(likeliest, probabilities, most))
+
+
+def reasons(subject: str, base: float, effects: Mapping[str, float], most: int) -> Table:
+    """The largest effects on one answer. The rows add up to the last.
+
+    >>> reasons("it", 1, {"a": 2, "b": -3, "c": 1, "d": 0}, 1).rows
+    [['typical rows', 1], ['b', -3], ['2 others', 3], ['in all', 1]]
+    """
+    largest = sorted(filter(effects.get, effects), key=lambda name: (-abs(effects[name]), natural(name)))
+    rows = [["typical rows", base], *_first(largest, effects, most), ["in all", base + sum(effects.values())]]
+    return Table("Reasons", ["reason", f"adds to {subject}"], rows)
+
+
+def _first(names: Sequence[str], amounts: Mapping[str, float], most: int) -> list[list[Any]]:
+    """The first names with their amounts, and the sum of the others."""
+    rest = [amounts[name] for name in names[most:]]
+    others = [[counted(len(rest), "other"), sum(rest)]] if rest else []
+    return [*([name, amounts[name]] for name in names[:most]), *others]

@@ -26,8 +26,8 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A page that fails the test if it asks anything of another host, or has `errors` left at the end."""
-    page, outside = browser.new_page(), []
-    page.set_default_timeout(120_000)
+    page, outside = browser.new_context().new_page(), []
+    page.context.set_default_timeout(120_000)
     page.errors = []
     page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
     page.on("pageerror", lambda error: page.errors.append(error.message))
@@ -36,7 +36,7 @@ def page(browser):
         lambda route: (outside.append(route.request.url), route.abort()),
     )
     yield page
-    page.close()
+    page.context.close()
     assert (page.errors, outside) == ([], [])
 
 

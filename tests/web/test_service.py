@@ -13,8 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_learn import fit, learn, load
 from stream_learn.runs.store import Store
+from stream_learn.web.bodies import MAX_BYTES
 from stream_learn.web.openapi import MAX_ROWS
-from stream_learn.web.service import MAX_BYTES
 from tests.comparison.comparing import learnt, plane, predictions
 from tests.support import cli, line, mixed, until, write_csv
 

@@ -3,16 +3,25 @@
 import math
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import msgspec
 
 if TYPE_CHECKING:
+    from stream_learn.engine.engine import Engine
+    from stream_learn.engine.step import Step
     from stream_learn.pipeline.daemon.worker import Worker
     from stream_learn.runs.store import Store
 
 SECONDS = 1.0
+_EVENTS = 20  # the latest drift events
+
+
+class Event(msgspec.Struct):
+    row: int
+    model: str
+    time: float | None = None  # when it was noticed. A run's state holds no clock, so only this file does
 
 
 class Status(msgspec.Struct):
@@ -24,24 +33,36 @@ class Status(msgspec.Struct):
     rate: float  # records a second
     losses: dict[str, tuple[float, float]]  # recent and overall
     trouble: str | None = None
+    scores: dict[str, dict[str, float | None]] = {}
+    drifts: int = 0
+    events: list[Event] = []
+
+    @classmethod
+    def at_rest(cls, engine: "Engine", when: float) -> "Status":
+        board = engine.board
+        return cls(
+            when,
+            engine.rows,
+            engine.counts.rejected,
+            engine.clipped,
+            lag=0,
+            rate=0.0,
+            losses=board.losses(),
+            scores=board.scores(None),
+            drifts=sum(board.alarms.values()),
+            events=[Event(**event) for event in board.events[-_EVENTS:]],
+        )
 
     @classmethod
     def of(cls, worker: "Worker", rate: float) -> "Status":
-        engine = worker.run.engine
-        counts = engine.rows, engine.counts.rejected, engine.clipped
+        status = cls.at_rest(worker.run.engine, time.time())
         blocked = (
             worker.source.blocked
             and not rate
             and f"{worker.source.blocked:,} offsets wait behind an open transaction"
         )
-        return cls(
-            time.time(),
-            *counts,
-            worker.lag(),
-            rate,
-            engine.board.losses(),
-            worker.trouble() or blocked or None,
-        )
+        status.lag, status.rate, status.trouble = worker.lag(), rate, worker.trouble() or blocked or None
+        return status
 
     @classmethod
     def read(cls, store: "Store") -> "Status | None":
@@ -49,17 +70,31 @@ class Status(msgspec.Struct):
             return msgspec.json.decode(store.status() or b"", type=cls)
         return None
 
+    def date_events(self, known: list[Event]) -> None:
+        times = {(event.row, event.model): event.time for event in known}
+        for event in self.events:
+            event.time = times.get((event.row, event.model))
+
 
 class StatusFile:
-    """An observer that rewrites each worker's status file every second. Nothing depends on it arriving."""
+    """An observer that rewrites each worker's status file every second, and at a drift event.
+
+    Nothing depends on it arriving.
+    """
 
     def __init__(self) -> None:
-        self._last: dict[Path, tuple[float, int]] = {}
+        self._last: WeakKeyDictionary[Worker, tuple[float, int, list[Event]]] = WeakKeyDictionary()
 
-    def __call__(self, worker: "Worker", _: object) -> None:
-        folder, now, records = worker.store.folder, time.monotonic(), worker.run.cursor.records
-        then, before = self._last.get(folder, (-math.inf, records))
-        if now - then < SECONDS:
+    def __call__(self, worker: "Worker", step: "Step | None") -> None:
+        now, records = time.monotonic(), worker.run.cursor.records
+        if worker not in self._last:
+            earlier = Status.read(worker.store)
+            self._last[worker] = -math.inf, records, earlier.events if earlier else []
+        then, before, known = self._last[worker]
+        drifts = step.drifts if step else []
+        if now - then < SECONDS and not drifts:
             return
-        self._last[folder] = now, records
-        worker.store.post_status(msgspec.json.encode(Status.of(worker, (records - before) / (now - then))))
+        status = Status.of(worker, (records - before) / (now - then))
+        status.date_events([*known, *(Event(**event, time=status.time) for event in drifts)])
+        self._last[worker] = now, records, status.events
+        worker.store.post_status(msgspec.json.encode(status))

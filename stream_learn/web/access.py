@@ -1,0 +1,39 @@
+"""Who may ask: whoever sends the token, and for the pages a browser in which it was typed."""
+
+import hmac
+
+from fastapi import HTTPException, Request, Response
+
+CHALLENGE = {"WWW-Authenticate": "Bearer"}
+
+
+class Gate:
+    """A browser keeps a cookie that is derived from the token, and so is void once that changes."""
+
+    def __init__(self, token: str | None) -> None:
+        self._token = (token or "").encode()
+        # Cookies know no ports, so servers on one host need different names for theirs.
+        self._cookie = f"stream-learn-{hmac.digest(self._token, b'name', 'sha256').hex()[:8]}"
+        self._pass = hmac.digest(self._token, b"pass", "sha256").hex()
+
+    def admits(self, request: Request, *, browsers: bool = False) -> bool:
+        scheme, _, shown = request.headers.get("authorization", "").partition(" ")
+        kept = request.cookies.get(self._cookie, "") if browsers else ""
+        return (
+            not self._token
+            or (scheme.lower() == "bearer" and self.is_token(shown.encode("latin-1")))
+            or hmac.compare_digest(kept.encode(), self._pass.encode())
+        )
+
+    def check(self, request: Request, *, browsers: bool = False) -> None:
+        if not self.admits(request, browsers=browsers):
+            raise HTTPException(401, "Send the token as `Authorization: Bearer TOKEN`.", CHALLENGE)
+
+    def is_token(self, shown: bytes) -> bool:
+        return hmac.compare_digest(shown, self._token)
+
+    def let_in(self, request: Request, response: Response) -> None:
+        """With no path, the browser takes the one that it sees, which has any proxy's prefix."""
+        response.set_cookie(
+            self._cookie, self._pass, path=None, httponly=True, secure=request.url.scheme == "https"
+        )

@@ -1,0 +1,134 @@
+"""The live page's form: a field for each of a model's inputs, and its answer in words."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+from stream_learn.base.errors import InputError
+from stream_learn.base.grammar import counted, natural
+from stream_learn.data.schema.column import Column
+from stream_learn.data.times import UNITS
+from stream_learn.engine.ensemble import Ensemble
+from stream_learn.pipeline.predictor import Predictor
+from stream_learn.pipeline.summary import levels_of
+from stream_learn.web import tables
+from stream_learn.web.pages import render, text
+
+_OFFERED = 1000  # levels of one column
+_LISTED = 8  # classes, and reasons
+
+
+class Field(NamedTuple):
+    name: str
+    example: str
+    hint: str
+    levels: Sequence[str]
+
+    @property
+    def id(self) -> str:
+        """The same in every snapshot, so that what was typed stays."""
+        return "field-" + hashlib.sha256(self.name.encode()).hexdigest()[:12]
+
+
+def fields(predictor: Predictor) -> list[Field]:
+    schema, (levels, examples) = predictor.schema, _learnt(predictor)
+    named = {*schema.kinds(), *schema.keyed, *filter(None, (schema.options.by, schema.options.time))}
+    found = []
+    for name in sorted(named, key=natural):
+        known, column = levels.get(name, []), schema.columns.get(name, Column("category"))
+        hint = _hint(column, len(known), is_clock=name == schema.options.time)
+        found.append(Field(name, examples.get(name, ""), hint, known[:_OFFERED]))
+    return found + [Field(name, "", "If empty, from the latest rows", []) for name in predictor.lags]
+
+
+def _learnt(predictor: Predictor) -> tuple[Mapping[str, list[str]], dict[str, str]]:
+    """Each category's levels, and each column's usual value."""
+    if fitted := predictor.fitted:
+        levels, typical = (
+            {name: sorted(it, key=natural) for name, it in fitted.levels.items()},
+            fitted.typical,
+        )
+    else:
+        engines = [run.engine for run in predictor.runs]
+        levels, typical = levels_of(engines), Ensemble(engines).typical()
+        if by := predictor.schema.options.by:
+            levels[by] = sorted({key for it in engines for key in it.features.keys.names}, key=natural)
+    if not typical:
+        return levels, {}
+    numbers = {name: [it for it in values if it is not None] for name, values in typical.numbers.items()}
+    usual = {name: Counter(values).most_common(1)[0][0] or "" for name, values in typical.levels.items()}
+    return levels, usual | {name: _rounded(values) for name, values in numbers.items() if values}
+
+
+def _rounded(values: Sequence[float]) -> str:
+    """Their median, with as many digits as their spread makes worth typing.
+
+    >>> _rounded([0.1234, 0.5]), _rounded([1_700_000_000.2, 1_700_000_900.1])
+    ('0.312', '1700000450')
+    """
+    middle, spread = median(values), max(values) - min(values)
+    return f"{round(middle, 2 - int(f'{spread or middle:e}'.partition('e')[2])):z.15g}"
+
+
+def _hint(column: Column, levels: int, *, is_clock: bool) -> str:
+    if column.kind == "time":
+        if not column.dated:
+            return "A time like 18:30"
+        day = {"dmy": "31/01/2024", "mdy": "01/31/2024", None: "2024-01-31"}[column.dates]
+        return f"Like {day}" + " 18:30" * ("hour" in column.parts)
+    if column.kind == "number":
+        return f"A time, in {UNITS[column.unit]}" if is_clock else "A number"
+    if column.kind == "text":
+        return "Text"
+    return f"One of {counted(levels, 'level')}" if levels > 1 else "A level"
+
+
+def reply(predictor: Predictor, x: Mapping[str, str]) -> dict[str, Any]:
+    """The `answer`, and by field any `faults` that prevent one or `doubts` about it, all as HTML."""
+    faults: dict[str, str] = {}
+    while True:
+        rest = {name: value for name, value in x.items() if name not in faults}
+        try:
+            [answer] = predictor.answers(batch := predictor.batch_of([rest]), strict=True)
+            break
+        except InputError as error:
+            if (name := next((name for name in rest if repr(name) in str(error)), None)) is None:
+                return _worded({"refusal": str(error)}, faults, {})
+            faults[name] = str(error).replace(", or null", ", or empty")
+    if faults:
+        return _worded({"refusal": f"Correct {counted(len(faults), 'field')} to get an answer."}, faults, {})
+
+    doubts = {
+        name: f"The model has never met “{level}”, so it counts for nothing. Is it misspelt?"
+        for name, level in answer.get("unknown_levels", {}).items()
+    }
+    shown: dict[str, Any] = {"predictor": predictor, "answer": answer, "reasons": None, "unexplained": None}
+    shown["chances"] = tables.chances(answer.get("probabilities", {}), _LISTED)
+    try:
+        [explained] = predictor.answers(batch, strict=True, explain=True)
+    except InputError as error:
+        shown["unexplained"] = str(error)
+    else:
+        if explained["base"] is not None:
+            subject = _subject(predictor, explained)
+            shown["reasons"] = tables.reasons(subject, explained["base"], explained["effects"], _LISTED)
+    return _worded(shown, {}, doubts)
+
+
+def _subject(predictor: Predictor, answer: Mapping[str, Any]) -> str:
+    """What the effects add up to."""
+    if not (classes := predictor.classes):
+        return "the prediction"
+    positive = classes[min(predictor.schema.positive_of(classes), len(classes) - 1)]
+    name = next(it for it in (positive, *classes) if answer["probabilities"][it] == answer["probability"])
+    return f"the probability of {name}"
+
+
+def _worded(shown: dict[str, Any], faults: Mapping[str, str], doubts: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "answer": render("answer.html", **{"refusal": None} | shown),
+        "faults": {name: str(text(words)) for name, words in faults.items()},
+        "doubts": {name: str(text(words)) for name, words in doubts.items()},
+    }

@@ -1,0 +1,90 @@
+"""How a run is doing now: each partition's status or snapshot, whichever is newer, summed up as one."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_learn.pipeline.comparison.verdict import RARE
+from stream_learn.pipeline.daemon.status import Event, Status
+from stream_learn.runs.run import Run
+from stream_learn.runs.store import Store
+
+SILENT_SECONDS = 5.0  # after which a worker is taken to have stopped
+_DRIFTS = 5
+
+
+class Part(NamedTuple):
+    partition: int | None
+    figures: Status
+    report: Status | None  # its worker's latest, however old
+
+    @property
+    def working(self) -> bool:
+        return bool(self.report and time.time() - self.report.time < SILENT_SECONDS)
+
+
+class Pulse:
+    def __init__(self, runs: Sequence[Run], store: Store | None) -> None:
+        """Without a `store`, it is that of the snapshots alone."""
+        stores = dict[int | None, Store](store.partitions().items()) or {None: store} if store else {}
+        saved = {_partition_of(run): run for run in runs}
+        found = (_part(number, saved.get(number), stores.get(number)) for number in stores or saved)
+        self.parts = [part for part in found if part]
+        self.working = [part.report for part in self.parts if part.report and part.working]
+        self.silent = [part for part in self.parts if not part.working]
+        self.troubles = list(dict.fromkeys(it.trouble.rstrip(".") + "." for it in self.working if it.trouble))
+        self.heard = max((part.report.time for part in self.silent if part.report), default=None)
+        self._classes = len({name for run in runs for name in run.engine.classes})
+        self._inherited = runs[0].cursor.head_start if runs else 0
+
+    def total(self, count: str) -> int:
+        return sum(getattr(part.figures, count) for part in self.parts)
+
+    @property
+    def rows(self) -> int:
+        """Every partition began with those of `--from`."""
+        return self.total("rows") - self._inherited * (len(self.parts) - 1)
+
+    def losses(self) -> dict[str, dict[str, float | None]]:
+        """Each scored series' `recent` and `overall` loss, and its log loss or its interval's coverage."""
+        found = {}
+        for name in dict.fromkeys(name for part in self.parts for name in part.figures.losses):
+            each = [part.figures for part in self.parts if name in part.figures.losses]
+            scores = [it.scores.get(name, {"rows": it.rows}) for it in each]
+            rows, power = [it["rows"] or 0.0 for it in scores], 1 if self._classes else 2
+            means = np.average(np.power([it.losses[name] for it in each], power), axis=0, weights=rows)
+            other = [it.get("log_loss" if self._classes else "coverage") for it in scores]
+            found[name] = dict(zip(("recent", "overall"), (means ** (1 / power)).tolist(), strict=True)) | {
+                "other": None if None in other else float(np.average(np.array(other), weights=rows))
+            }
+        return found
+
+    def best(self) -> tuple[str | None, str]:
+        """The series, and the key of `losses` that says so. With a rare class, mistakes say little."""
+        losses = self.losses()
+        rare = self._classes == 2 and (losses.get("baseline_majority", {}).get("overall") or 0.0) < RARE
+        key = "other" if rare else "recent"
+        known = {name: loss for name in reversed(losses) if (loss := losses[name][key]) is not None}
+        return min(known, key=known.__getitem__, default=None), key
+
+    def drifts(self) -> list[tuple[Event, Part]]:
+        """The latest first."""
+        events = [(event, part) for part in self.parts for event in part.figures.events]
+        return sorted(events, key=lambda it: (it[0].time or 0, it[0].row), reverse=True)[:_DRIFTS]
+
+
+def _partition_of(run: Run) -> int | None:
+    return min(run.cursor.position) if run.cursor.grouped and len(run.cursor.position) == 1 else None
+
+
+def _part(partition: int | None, run: Run | None, store: Store | None) -> Part | None:
+    """What a stopped worker learnt after its last snapshot is lost, and so is not counted."""
+    report = Status.read(store) if store else None
+    reported = Part(partition, report, report) if report else None
+    if not run or (reported and reported.working and reported.figures.time > (run.time or 0)):
+        return reported
+    figures = Status.at_rest(run.engine, run.time or 0)
+    figures.date_events(report.events if report else [])
+    return Part(partition, figures, report)
