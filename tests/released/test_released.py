@@ -52,7 +52,7 @@ def test_a_run_of_version_1_gains_intervals_and_reasons_and_a_fitted_model_says_
     answer = load(folder / "numbers").explain_one({"a": 1.0, "b": 100.0, "city": "city1"})
     assert answer["lower"] < answer["prediction"] < answer["upper"]
     assert answer["effects"]["a"] == pytest.approx(2, abs=0.5)
-    with pytest.raises(InputError, match="cannot explain.* Fit it again"):
+    with pytest.raises(InputError, match=r"cannot explain.* Fit it again"):
         load(folder / "ols.npz").explain_one({"a": 1.0})
 
 
