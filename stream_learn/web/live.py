@@ -68,6 +68,7 @@ def _of_snapshot(predictor: Predictor) -> dict[str, Any]:
     return shown | {
         "chart": charts.learning_curves(lines, measure, drift) if lines else None,
         "challengers": summary.get("challengers", {}),
+        "positive": summary.get("positive") if len(predictor.classes) == 2 else None,
         "importance": summary["importance"],
         "weights": tables.weights(summary["weights"], Ensemble(engines).spreads(), _WEIGHTS, title),
     }

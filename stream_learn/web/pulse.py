@@ -25,6 +25,12 @@ class Part(NamedTuple):
         return bool(self.report and time.time() - self.report.time < SILENT_SECONDS)
 
 
+class Losses(NamedTuple):
+    recent: float  # the RMSE or the error rate
+    overall: float
+    other: float | None  # the interval's coverage, or the log loss
+
+
 class Pulse:
     def __init__(self, runs: Sequence[Run], store: Store | None) -> None:
         """Without a `store`, it is that of the snapshots alone."""
@@ -36,6 +42,7 @@ class Pulse:
         self.silent = [part for part in self.parts if not part.working]
         self.troubles = list(dict.fromkeys(it.trouble.rstrip(".") + "." for it in self.working if it.trouble))
         self.heard = max((part.report.time for part in self.silent if part.report), default=None)
+        self._classify = any(run.engine.classify for run in runs)
         self._classes = len({name for run in runs for name in run.engine.classes})
         self._inherited = runs[0].cursor.head_start if runs else 0
 
@@ -47,27 +54,33 @@ class Pulse:
         """Every partition began with those of `--from`."""
         return self.total("rows") - self._inherited * (len(self.parts) - 1)
 
-    def losses(self) -> dict[str, dict[str, float | None]]:
-        """Each scored series' `recent` and `overall` loss, and its log loss or its interval's coverage."""
-        found = {}
-        for name in dict.fromkeys(name for part in self.parts for name in part.figures.losses):
-            each = [part.figures for part in self.parts if name in part.figures.losses]
-            scores = [it.scores.get(name, {"rows": it.rows}) for it in each]
-            rows, power = [it["rows"] or 0.0 for it in scores], 1 if self._classes else 2
-            means = np.average(np.power([it.losses[name] for it in each], power), axis=0, weights=rows)
-            other = [it.get("log_loss" if self._classes else "coverage") for it in scores]
-            found[name] = dict(zip(("recent", "overall"), (means ** (1 / power)).tolist(), strict=True)) | {
-                "other": None if None in other else float(np.average(np.array(other), weights=rows))
-            }
-        return found
+    def losses(self) -> dict[str, Losses]:
+        """Of each series that has been scored."""
+        names = dict.fromkeys(name for part in self.parts for name in part.figures.losses)
+        return {name: self._pooled(name) for name in names}
 
-    def best(self) -> tuple[str | None, str]:
-        """The series, and the key of `losses` that says so. With a rare class, mistakes say little."""
-        losses = self.losses()
-        rare = self._classes == 2 and (losses.get("baseline_majority", {}).get("overall") or 0.0) < RARE
-        key = "other" if rare else "recent"
-        known = {name: loss for name in reversed(losses) if (loss := losses[name][key]) is not None}
-        return min(known, key=known.__getitem__, default=None), key
+    def _pooled(self, name: str) -> Losses:
+        each = [part.figures for part in self.parts if name in part.figures.losses]
+        scores = [it.scores.get(name, {}) for it in each]  # an earlier release's status has none
+        rows, power = [it.get("rows") or 1 for it in scores], 1 if self._classify else 2
+        means = np.average(np.power([it.losses[name] for it in each], power), axis=0, weights=rows)
+        recent, overall = (means ** (1 / power)).tolist()
+        others = np.array([it.get("log_loss" if self._classify else "coverage") for it in scores], np.float64)
+        return Losses(
+            recent, overall, None if np.isnan(others).any() else float(np.average(others, weights=rows))
+        )
+
+    def is_rare(self) -> bool:
+        """Whether one of two classes is so rare that the share of mistakes says little."""
+        majority = self.losses().get("baseline_majority")
+        return bool(self._classes == 2 and majority and majority.overall < RARE)
+
+    def best(self) -> str | None:
+        """By recent loss, or where a class is rare by log loss. No model is best for matching a baseline."""
+        rare = self.is_rare()
+        losses = {name: it.other if rare else it.recent for name, it in reversed(self.losses().items())}
+        known = {name: loss for name, loss in losses.items() if loss is not None}
+        return min(known, key=known.__getitem__, default=None)
 
     def drifts(self) -> list[tuple[Event, Part]]:
         """The latest first."""

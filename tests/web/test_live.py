@@ -14,7 +14,7 @@ import pytest
 
 from stream_learn import compare, fit, learn, load
 from stream_learn.pipeline.daemon.status import Status
-from stream_learn.runs.store import Store
+from stream_learn.runs.store import COMPARISON, Store
 from tests.broker import create_topic, fresh_url, send_raw
 from tests.comparison.comparing import QUICK_GMDH, learnt, plane
 from tests.support import message, until, write_csv
@@ -205,6 +205,16 @@ def test_a_group_is_shown_whole_and_at_once_until_its_broker_stops(page, serving
     assert "▼drift" in page.locator("#curves .legend li").all_text_contents()
 
 
+def test_with_a_rare_class_the_best_is_by_log_loss(page, serving, tmp_path):
+    rows = [row | {"y": "fraud" if row["y"] > 5 else "fine"} for row in plane(1000)]
+    scores = learn(write_csv(tmp_path / "rows.csv", rows), out=tmp_path / "run", positive="fraud")["scores"]
+    page.goto(str(serving(tmp_path / "run").base_url))
+    [(name, cells)] = [it for it in table_in(page.locator("#losses")).items() if "best" in it[0].split()]
+    lowest = min(it["log_loss"] for it in scores.values() if "log_loss" in it)
+    assert scores[name.split()[0]]["log_loss"] == lowest == pytest.approx(number(cells["log loss"]), rel=1e-3)
+    assert "A weight above 0 speaks for “fraud”." in page.inner_text("#weights")
+
+
 def test_a_frozen_server_is_noticed_and_its_answer_marked(page, spawn, compared_run):
     server = spawn("serve", compared_run, "--port", 0)
     page.goto(until(lambda: re.search(r"http://127\.0\.0\.1:\d+/", server.log.read_text()))[0])
@@ -264,7 +274,11 @@ def test_a_file_and_a_deleted_run_are_explained(page, serving, compared_run, tmp
         assert number(said) == pytest.approx(load(path).predict_one({COLUMN: 1, "kind": LEVEL}), rel=1e-3)
 
     run = shutil.copytree(compared_run, tmp_path / "run")
+    earlier = msgspec.json.decode(Store(run).read(COMPARISON))  # as the first release wrote it
+    del earlier["verdict"]["enough"], earlier["shadows"]
+    Store(run).write(COMPARISON, msgspec.json.encode(earlier))
     page.goto(url := str(serving(run).base_url))
+    assert "best batch model" in page.inner_text("#scores")
     shutil.rmtree(run)
     see(page, "#notes", "was moved or deleted. Answers still come from the snapshot above.")
     assert "90% likely" in try_out(page, {COLUMN: "1"}).inner_text()

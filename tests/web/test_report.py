@@ -98,6 +98,17 @@ def test_weights_are_by_key_against_one_level_and_led_by_the_best_model(page, tm
     check_readable(page)
 
 
+def test_a_wide_category_leaves_the_charts_right(page, tmp_path):
+    rows = [row | {"user": f"u{i // 2}"} for i, row in enumerate(plane(1750))]
+    opened(page, learnt(tmp_path, rows, model="lms"))
+    assert page.locator("#paths figcaption").all_inner_texts() == ["a", "b"]
+    chart = page.locator("#curves svg:visible")
+    start, tick = (chart.get_by_text(it, exact=True).first.bounding_box() for it in ("0", "1k"))
+    start, tick = (box["x"] + box["width"] / 2 for box in (start, tick))
+    held_out = chart.locator("path[style*='opacity: 0.15']").bounding_box()["x"]
+    assert 1000 * (held_out - start) / (tick - start) == pytest.approx(1400, abs=10)
+
+
 def test_a_ratio_of_right_to_left_names_reads_forwards(page, tmp_path):
     rows = [{"גובה": 3 + row["a"], "משקל": 1 + abs(row["b"])} for row in plane(300)]
     rows = [row | {"\u202eflip": i % 2, "y": 7 * row["גובה"] / row["משקל"]} for i, row in enumerate(rows)]
