@@ -3,7 +3,7 @@ FROM python:3.13-slim
 WORKDIR /app
 COPY pyproject.toml README.md ./
 COPY stream_learn stream_learn
-RUN pip install --no-cache-dir ".[fast]" \
+RUN pip install --no-cache-dir ".[fast,protobuf]" \
     && useradd --create-home learner \
     && install -d -o learner runs
 COPY producers producers

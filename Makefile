@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test test-servers test-lowest lint kafka bench
+.PHONY: demo test test-servers test-lowest lint kafka registry bench
 
 demo: .venv/base
 	@$(BIN)/stream-learn demo
@@ -27,6 +27,9 @@ lint: .venv/dev
 
 kafka: .venv/base
 	$(BIN)/python -m tools.local_kafka
+
+registry: .venv/base
+	$(BIN)/python -m tools.local_servers
 
 bench: .venv/bench
 	$(BIN)/python -m benchmarks.speed

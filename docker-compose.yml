@@ -33,6 +33,17 @@ services:
       interval: 10s
       retries: 12
 
+  # For topics in Avro or Protobuf: --schema-registry http://registry:8081, or from the host http://localhost:8081
+  registry:
+    image: confluentinc/cp-schema-registry:8.0.0
+    ports: ["127.0.0.1:8081:8081"]
+    depends_on:
+      kafka: { condition: service_healthy }
+    environment:
+      SCHEMA_REGISTRY_HOST_NAME: registry
+      SCHEMA_REGISTRY_LISTENERS: http://0.0.0.0:8081
+      SCHEMA_REGISTRY_KAFKASTORE_BOOTSTRAP_SERVERS: PLAINTEXT://kafka:19092
+
   sensor-producer:
     <<: *app
     command: python producers/sensor.py kafka://kafka:19092/sensor

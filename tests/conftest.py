@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from tests.support import COMMAND
 
-pytest_plugins = ["tests.broker"]
+pytest_plugins = ["tests.broker", "tests.registry"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

@@ -17,7 +17,7 @@ from typing import Self
 from filelock import FileLock
 
 HOST = "127.0.0.1"
-POM = Path(__file__).parent / "kafka" / "pom.xml"
+JAVA = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
 START_SECONDS = 180
 ONE_NODE = {
     "process.roles": "broker,controller",
@@ -53,18 +53,19 @@ def run(*command: object) -> None:
         raise BrokerError(f"{command[0]} failed:\n{(error.stdout + error.stderr)[-2000:]}") from None
 
 
-def classpath() -> Path:
-    """Kafka's jars, fetched once into the user's cache folder."""
+def fetched(name: str) -> Path:
+    """The files that the POM in a folder of this name lists, fetched once into the user's cache."""
+    pom = Path(__file__).parent / name / "pom.xml"
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stream-learn"
-    jars = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    jars = cache / f"{name}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
     cache.mkdir(parents=True, exist_ok=True)
     with FileLock(jars.with_suffix(".lock")):
         if not jars.exists():
-            print("Fetching Apache Kafka with Maven (once).", file=sys.stderr)
+            print(f"Fetching the {name} server with Maven (once).", file=sys.stderr)
             partial = jars.with_suffix(".partial")
-            run("mvn", "-B", "-q", "-f", POM, "dependency:copy-dependencies", f"-DoutputDirectory={partial}")
+            run("mvn", "-B", "-q", "-f", pom, "dependency:copy-dependencies", f"-DoutputDirectory={partial}")
             partial.rename(jars)
-    return jars / "*"
+    return jars
 
 
 def free_ports(count: int) -> list[int]:
@@ -77,22 +78,23 @@ class LocalKafka:
 
     `address` is its plaintext listener. With `secured`, `addresses` also has SSL, SASL_PLAINTEXT and
     SASL_SSL, which take `certificate`, and `username` and `password` by PLAIN or SCRAM.
+    With an `issuer` too, SASL_PLAINTEXT takes its OAuth tokens for the audience `kafka`, until they expire.
     """
 
-    def __init__(self, port: int | None = None, *, secured: bool = False) -> None:
+    def __init__(self, port: int | None = None, *, secured: bool = False, issuer: str | None = None) -> None:
         names = ["PLAINTEXT", "CONTROLLER", *(["SSL", "SASL_PLAINTEXT", "SASL_SSL"] if secured else [])]
         self._ports = dict(zip(names, free_ports(len(names)), strict=True))
         self._ports["PLAINTEXT"] = port or self._ports["PLAINTEXT"]
         self.addresses = {name: f"{HOST}:{port}" for name, port in self._ports.items()}
         self.address = self.addresses["PLAINTEXT"]
         self.username, self.password = "learner", secrets.token_hex(12)
-        self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", classpath()]
+        self._java = [*JAVA, "-cp", fetched("kafka") / "*"]
         self._temporary = tempfile.TemporaryDirectory(prefix="local-kafka-")
         self.folder = Path(self._temporary.name)
         self.certificate = self.folder / "certificate.pem"
         self._settings, self._log = self.folder / "server.properties", self.folder / "broker.log"
         self._process: subprocess.Popen[bytes] | None = None
-        self._format(secured)
+        self._format(secured, issuer)
 
     def start(self) -> Self:
         """Start the broker if it is not running, and return once it serves requests."""
@@ -133,8 +135,8 @@ class LocalKafka:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _format(self, secured: bool) -> None:
-        settings = ONE_NODE | (self._secure() if secured else {})
+    def _format(self, secured: bool, issuer: str | None) -> None:
+        settings = ONE_NODE | (self._secure() if secured else {}) | (self._trust(issuer) if issuer else {})
         settings["listeners"] = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         protocols = {name: name for name in self.addresses} | {"CONTROLLER": "PLAINTEXT"}
         settings["listener.security.protocol.map"] = ",".join(map(":".join, protocols.items()))
@@ -148,6 +150,22 @@ class LocalKafka:
         cluster = f"--cluster-id={secrets.token_urlsafe(16)}"
         tool = [*self._java, "kafka.tools.StorageTool"]
         run(*tool, "format", "--standalone", cluster, "-c", self._settings, *users)
+
+    def _trust(self, issuer: str) -> dict[str, object]:
+        self._java.insert(1, f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={issuer}/jwks")
+        module, listener = "org.apache.kafka.common.security.oauthbearer", "listener.name.sasl_plaintext"
+        return {
+            f"{listener}.sasl.enabled.mechanisms": "OAUTHBEARER",
+            f"{listener}.oauthbearer.sasl.jaas.config": f"{module}.OAuthBearerLoginModule required;",
+            f"{listener}.oauthbearer.sasl.server.callback.handler.class": (
+                f"{module}.OAuthBearerValidatorCallbackHandler"
+            ),
+            "sasl.oauthbearer.jwks.endpoint.url": f"{issuer}/jwks",
+            "sasl.oauthbearer.expected.issuer": issuer,
+            "sasl.oauthbearer.expected.audience": "kafka",
+            "sasl.oauthbearer.clock.skew.seconds": 0,
+            "connections.max.reauth.ms": 3_600_000,  # which makes a session end with its token
+        }
 
     def _secure(self) -> dict[str, object]:
         """Make a self-signed certificate, and return the settings of the secured listeners."""

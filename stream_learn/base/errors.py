@@ -11,3 +11,7 @@ class InputError(StreamLearnError, ValueError):
     """Wrong usage, or input that cannot be used as it is."""
 
     exit_status = 2
+
+
+class Unavailable(StreamLearnError):
+    """A server did not answer, but may later."""

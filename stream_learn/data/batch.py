@@ -17,6 +17,9 @@ A file or generator is partition 0, and its offsets count records from 0.
 LABEL_PARTITIONS = 1_000_000
 """A topic of late labels numbers its partitions from here, so that one position covers both topics."""
 
+UPDATE = "@update"
+"""In an envelope: true for an update of a table's row, false for an insert, and null for any other record."""
+
 
 class Reject(NamedTuple):
     """Why a record cannot be used, and the record itself as far as it is known."""
@@ -76,7 +79,7 @@ class Batch:
     places: Places
     columns: dict[str, pa.Array] = field(default_factory=dict)
     envelope: dict[str, pa.Array] = field(default_factory=dict)
-    """What a message says beside its features: `y`, `id`, `weight`, and the Kafka `key`."""
+    """What a message says beside its features: `y`, `id`, `weight`, `UPDATE`, and the Kafka `key`."""
     paired: Bools | None = None
     """Which records came as an (x, y) pair rather than flat. None if none did."""
     rejects: dict[int, Reject] = field(default_factory=dict)

@@ -1,7 +1,5 @@
 """Single records in any message form, and batches made of them."""
 
-import base64
-import binascii
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -9,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_learn.data import limits
-from stream_learn.data.batch import Batch, Places, Reject
+from stream_learn.data.batch import UPDATE, Batch, Places, Reject
 from stream_learn.data.cells import array_of
+from stream_learn.data.connect import change_in, is_connect, payload_of
+from stream_learn.data.logical import MISFITS
 from stream_learn.data.values import duration
 
-ENVELOPE = ("y", "id", "weight")
+ENVELOPE = ("y", "id", "weight", UPDATE)
 _SCALARS = frozenset({float, int, str, bool, type(None)})
 _SEQUENCES = (list, tuple, np.ndarray)
 NESTED = (Mapping, *_SEQUENCES)
@@ -26,8 +26,20 @@ class Record(NamedTuple):
     envelope: dict[str, Any] | None = None
 
 
+class Insert(Record):
+    """A new row of a table."""
+
+
+class Update(Record):
+    """A row of a table as an update has left it."""
+
+
 class Unusable(Exception):
     """A record cannot be used, for the reason given."""
+
+
+class Deletion(Unusable):
+    """It holds no row, and nothing is wrong with it."""
 
 
 def reject(reason: object, record: bytes) -> Reject:
@@ -36,13 +48,24 @@ def reject(reason: object, record: bytes) -> Reject:
 
 
 def record_of(message: object) -> Record:
-    """Take apart a decoded message: a pair or a flat object, either of them in Kafka Connect's envelope.
+    """Take apart a decoded message: a pair or a flat object, either of them in Kafka Connect's envelopes.
 
     >>> record_of({"x": {"wind": {"speed": 3}}, "y": 1})
     Record(cells={'wind.speed': 3}, envelope={'y': 1})
     """
-    if isinstance(message, Mapping) and is_connect(message):
-        message = _connect_value(message["payload"], message["schema"], limits.NESTING)
+    if not isinstance(message, Mapping):
+        return _row(message)
+    try:
+        payload = payload_of(message) if is_connect(message) else message
+        change, row = ("delete", None) if payload is None else change_in(payload)
+    except (RecursionError, *MISFITS):
+        raise Unusable("its payload does not fit its Kafka Connect schema") from None
+    if change == "delete":
+        raise Deletion("it tells of a row that was deleted")
+    return _row(row) if change is None else (Update if change == "update" else Insert)(*_row(row))
+
+
+def _row(message: object) -> Record:
     if not isinstance(message, Mapping):
         raise Unusable('not an object such as {"x": {...}, "y": 1}')
     if not isinstance(message.get("x"), NESTED) or "Y" in message:
@@ -107,31 +130,6 @@ def scalar(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
-def is_connect(message: Mapping[Any, Any]) -> bool:
-    """Whether this is the envelope that Kafka Connect's JSON converter writes."""
-    return message.keys() == {"schema", "payload"} and isinstance(message["payload"], Mapping)
-
-
-def _connect_value(value: Any, schema: Any, depth: int) -> Any:
-    """Undo Connect's logical types: decimals in base64, and times as counts from 1970."""
-    if not isinstance(schema, Mapping) or value is None or depth == 0:
-        return value
-    try:
-        if isinstance(value, Mapping):
-            fields = {field["field"]: field for field in schema.get("fields", ())}
-            return {key: _connect_value(item, fields.get(key), depth - 1) for key, item in value.items()}
-        logical = str(schema.get("name")).removeprefix("org.apache.kafka.connect.data.")
-        if logical == "Decimal" and isinstance(value, str):
-            unscaled = int.from_bytes(base64.b64decode(value), signed=True)
-            return float(f"{unscaled}e{-int(schema['parameters']['scale'])}")
-        if logical in ("Date", "Timestamp", "Time"):
-            text = str(np.datetime64(value, "D") if logical == "Date" else np.datetime64(value, "ms"))
-            return {"Date": text, "Timestamp": text + "Z", "Time": text.partition("T")[2]}[logical]
-    except (KeyError, TypeError, ValueError, OverflowError, binascii.Error):
-        raise Unusable("its payload does not fit its Kafka Connect schema") from None
-    return value
-
-
 def batch_of(records: Sequence[Record | Reject], first: int = 0) -> Batch:
     """The records in columns, with places counted from `first`."""
     size = len(records)
@@ -144,7 +142,10 @@ def batch_of(records: Sequence[Record | Reject], first: int = 0) -> Batch:
             rejects[i] = record
             continue
         paired[i] = record.envelope is not None
-        for table, cells in ((columns, record.cells), (envelope, record.envelope or {})):
+        beside = record.envelope or {}
+        if type(record) is not Record:
+            beside = beside | {UPDATE: type(record) is Update}
+        for table, cells in ((columns, record.cells), (envelope, beside)):
             for name, value in cells.items():
                 if name not in table:
                     table[name] = [None] * size

@@ -257,9 +257,9 @@ class Engine:
 
     def _way_of_waiting(self) -> Waiting:
         late, delay = self.recipe.late, self.recipe.inputs.delay
-        if late.labels or late.label_time:
+        if late.labels or late.label_time or (self.schema.changes and not delay):
             wait = seconds(late.label_wait) if late.label_wait else math.inf
-            return (Join if late.labels else Backtest)(
+            return (Backtest if late.label_time else Join)(
                 wait, self._default_label(late.default_label), late.max_waiting
             )
         return Delay(delay, late.max_waiting) if delay else Waiting()

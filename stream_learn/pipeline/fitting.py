@@ -14,6 +14,7 @@ from stream_learn.base.arrays import nested, section
 from stream_learn.base.errors import InputError
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import names
+from stream_learn.data.schema.updates import as_rows
 from stream_learn.data.spec import Spec
 from stream_learn.encoding.features import Features
 from stream_learn.engine.recipe import Inputs
@@ -113,7 +114,7 @@ def fit(
         inputs = settle(head, asked)
         features, job, rejected = inputs.features(), begin_job(spec, inputs, formula, start), Counter[str]()
         strays, records = Counter[str](), 0
-        for batch in filter(len, batches):
+        for batch in filter(len, as_rows(batches, inputs.schema)):
             rows = inputs.schema.read(batch)
             if rows.rejects and not rejected:
                 at, reject = next(iter(rows.rejects.items()))

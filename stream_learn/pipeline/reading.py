@@ -20,7 +20,7 @@ from stream_learn.data.hints import hinted, hints_of
 from stream_learn.data.options import ColumnOptions, FileReading
 from stream_learn.data.schema import HEAD, names
 from stream_learn.data.schema.column import clock_of
-from stream_learn.data.schema.labels import is_late
+from stream_learn.data.schema.labels import is_label
 from stream_learn.pipeline.settings import Options
 from stream_learn.streams.open import open_source
 from stream_learn.streams.source import Source
@@ -45,7 +45,7 @@ def reopen(run: "Run", kafka: Mapping[str, str], **topic: Any) -> Source:
     """The run's source, checked to be what the run has read."""
     recipe, columns = run.engine.recipe, run.engine.schema.options
     topic |= {"labels": recipe.late.labels, "keys": columns.by == names.KAFKA_KEY}
-    files = FileReading.of(recipe.inputs.files, columns)
+    files, kafka = FileReading.of(recipe.inputs.files, columns), run.cursor.schemas | dict(kafka)
     with ExitStack() as failing:
         source = failing.enter_context(open_source(run.cursor.source, files=files, kafka=kafka, **topic))
         source.verify(run.cursor.identity)
@@ -141,7 +141,7 @@ class Skip:
         at = _times(batch, options) if self.timed else batch.places.offset
         inside = (self.first <= at) & (at <= self.last)
         if self.partition is None and not self.timed:
-            return inside & ~is_late(batch)
+            return inside & ~is_label(batch)
         return inside if self.partition is None else inside & (batch.places.partition == self.partition)
 
 

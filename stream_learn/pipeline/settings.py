@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct, structs
@@ -89,17 +90,29 @@ class CompareOptions(Struct, frozen=True, kw_only=True):
 
 
 class KafkaOptions(Struct, frozen=True, kw_only=True):
-    kafka_option: Annotated[tuple[str, ...], about("TLS, SASL or tuning for Kafka.", "KEY=VALUE")] = ()
+    kafka_option: Annotated[tuple[Any, ...], about("TLS, SASL or tuning for Kafka.", "KEY=VALUE")] = ()
+    schema_registry: Annotated[str | None, about("Where the topics' schemas are registered.", "URL")] = None
+    schema: Annotated[str | None, about("An .avsc or a Protobuf descriptor set.", "FILE")] = None
 
     def __repr__(self) -> str:
         return "KafkaOptions(...)"  # they may hold a password
 
-    def parsed(self) -> dict[str, str]:
+    def parsed(self) -> dict[str, Any]:
         if not self.kafka_option:
-            return {}
+            return self.schemas()
         from stream_learn.streams.kafka.options import parse_options
 
-        return parse_options(self.kafka_option)
+        return parse_options(self.kafka_option) | self.schemas()
+
+    def schemas(self) -> dict[str, str]:
+        """Those that a run remembers."""
+        file = self.schema and str(Path(self.schema).expanduser().absolute())
+        named = {"schema.registry.url": self.schema_registry, "schema.file": file}
+        if given := {key: value for key, value in named.items() if value}:
+            from stream_learn.streams.kafka.options import check_options
+
+            check_options(given)  # a URL with a password in it must not be stored
+        return given
 
 
 GROUPS: dict[str, type[Struct]] = {
@@ -114,6 +127,7 @@ GROUPS: dict[str, type[Struct]] = {
 }
 
 _ALIASES = {"from": "from_", "models": "model", "features": "feature", "kafka_options": "kafka_option"}
+_OBJECTS = ("model", "kafka_option")  # a Python caller's estimators and token providers
 _COMMA_LISTS = ("columns", "ignore", "categorical", "numeric", "text", "quantiles")
 
 
@@ -179,11 +193,11 @@ def _loosen(key: str, value: Any, default: Any) -> Any:
     if not isinstance(default, tuple):
         return value if isinstance(default, int | float) else _text(value)
     if isinstance(value, Mapping):
-        value = list(value.items()) if key == "model" else [f"{k}={_text(v)}" for k, v in value.items()]
+        value = list(value.items()) if key in _OBJECTS else [f"{k}={_text(v)}" for k, v in value.items()]
     items = list(value) if isinstance(value, list | tuple) else [value]
     if key in _COMMA_LISTS:
         return [part.strip() for item in items for part in _text(item).split(",") if part.strip()]
-    return items if key == "model" else [_text(item) for item in items]
+    return items if key in _OBJECTS else [_text(item) for item in items]
 
 
 def _text(value: Any) -> str:

@@ -22,6 +22,7 @@ class Cursor(msgspec.Struct, kw_only=True):
     id: str = ""  # tells its transactions from those of any other run. Format 1 had none
     source: str
     identity: dict[str, Any]
+    schemas: dict[str, str] = {}  # the Kafka options that say where its topics' schemas are
     repeatable: bool
     start: Position
     position: Position

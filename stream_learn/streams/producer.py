@@ -1,10 +1,10 @@
 """Sending (x, y) pairs to a topic."""
 
 import atexit
+import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from numbers import Real
 from time import monotonic, sleep
@@ -17,9 +17,10 @@ from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data import times
 from stream_learn.data.batch import Batch
 from stream_learn.data.frames import from_frame
-from stream_learn.data.messages import decode_all, encode_arrow, encode_json
+from stream_learn.data.messages import decode_all
 from stream_learn.data.records import scalar
-from stream_learn.streams.kafka.unpack import KEY_COLUMN, key_texts
+from stream_learn.streams.kafka.packing import Packer, as_key
+from stream_learn.streams.kafka.unpack import key_texts
 
 When: TypeAlias = datetime | np.datetime64 | str | float | None
 
@@ -31,7 +32,8 @@ PACE_SECONDS = 0.005
 class Producer:
     """Sends pairs to a topic, which is created if there is none. Every delivery is checked.
 
-    With `format="json"` each row is a message. With `"arrow"` many rows share one, which is far faster.
+    With `format="json"` or `"avro"` each row is a message. With `"arrow"` many rows share one, which is far
+    faster. Avro needs a `schema_registry`, or the file of a `schema`.
     `sent` counts the rows handed over; they are safe in Kafka once `flush` or `close` has returned.
     """
 
@@ -39,17 +41,17 @@ class Producer:
         self,
         url: str,
         *,
-        format: Literal["json", "arrow"] = "json",
+        format: Literal["json", "arrow", "avro"] = "json",
         partitions: int | None = None,
-        kafka_options: Mapping[str, str] | None = None,
+        kafka_options: Mapping[str, Any] | None = None,
+        schema_registry: str | None = None,
+        schema: str | os.PathLike[str] | None = None,
     ) -> None:
-        from stream_learn.streams.kafka.sink import TopicSink
-
-        if format not in ("json", "arrow"):
-            raise InputError(f"There is no format {format!r}. Choose json or arrow.")
+        schemas = {"schema.registry.url": schema_registry, "schema.file": schema}
+        options = dict(kafka_options or {}) | {key: value for key, value in schemas.items() if value}
         self.sent = 0
-        self._packed = format == "arrow"
-        self._sink = TopicSink(url, kafka_options, partitions)
+        self._packed, self._packer = format == "arrow", Packer(url, format, options, partitions)
+        self._sink = self._packer.sink
         self._waiting: list[tuple[bytes, bytes | None]] = []  # JSON rows and their keys, to be packed
         self._time: int | None = None  # theirs
         self._lock = threading.RLock()
@@ -77,16 +79,16 @@ class Producer:
         message = _json({name: value for name, value in fields.items() if value is not None})
         with self._lock:
             if self._packed:
-                self._hold(message, _key(key), _milliseconds(time))
+                self._hold(message, as_key(key), _milliseconds(time))
             else:
-                self._sink.send([message], [_key(key)], time=_milliseconds(time))
+                self._packer.send_json([message], [as_key(key)], _milliseconds(time))
             self.sent += 1
 
     def send_label(self, id: Any, y: Any, *, time: When = None) -> None:
         """Send the label of an earlier row, to a topic that `learn --labels` reads."""
         with self._lock:
             self._pack()
-            self._sink.send([_json({"id": id, "y": y})], time=_milliseconds(time))
+            self._packer.send_json([_json({"id": id, "y": y})], [], _milliseconds(time))
             self.sent += 1
 
     def send_many(self, X: Any, y: Any = None) -> None:
@@ -95,15 +97,9 @@ class Producer:
 
     def send_batch(self, batch: Batch) -> None:
         """Send the usable rows of a batch whose envelope holds their labels, ids, weights and keys."""
-        if batch.rejects:
-            batch = batch.take(np.delete(np.arange(len(batch)), list(batch.rejects)))
         with self._lock:
             self._pack()
-            if self._packed:
-                self._send_arrow(batch, _keys(batch))
-            else:
-                self._sink.send(encode_json(batch), _keys(batch))
-            self.sent += len(batch)
+            self.sent += self._packer.send(batch)
 
     def flush(self) -> None:
         """Return once Kafka has confirmed every row, or raise if it has not taken one."""
@@ -146,18 +142,7 @@ class Producer:
             if batch.rejects:  # as JSON, the consumer can set them aside with the reason
                 self._sink.send(messages, keys, time=self._time)
             else:
-                self._send_arrow(batch, keys, self._time)
-
-    def _send_arrow(self, batch: Batch, keys: Sequence[bytes | None], time: int | None = None) -> None:
-        most = self._sink.largest * 85 // 100  # which leaves room for Kafka's own bytes
-        if all(key is None for key in keys):
-            self._sink.send(encode_arrow(batch, most), time=time)
-            return
-        batch = replace(batch, columns=batch.columns | {KEY_COLUMN: key_texts(keys)})
-        partitions = np.array([self._sink.partition_of(key) for key in keys])
-        for partition in np.unique(partitions).tolist():
-            rows = batch.take(np.flatnonzero(partitions == partition))
-            self._sink.send(encode_arrow(rows, most), partition=partition, time=time)
+                self._packer.send_arrow(batch, keys, self._time)
 
 
 def paced(batches: Iterable[Batch], rows_per_second: float) -> Iterator[Batch]:
@@ -183,14 +168,6 @@ def _milliseconds(time: When) -> int | None:
     if isinstance(time, bool) or not 0.001 <= seconds < times.FAR:
         raise InputError(f"time= takes a datetime after 1970, ISO text, or seconds since then, not {time!r}.")
     return round(seconds * 1000)
-
-
-def _key(key: object) -> bytes | None:
-    return key if key is None or isinstance(key, bytes) else str(key).encode()
-
-
-def _keys(batch: Batch) -> list[bytes | None]:
-    return list(map(_key, batch.envelope["key"].to_pylist())) if "key" in batch.envelope else []
 
 
 def _plain(value: Any) -> Any:

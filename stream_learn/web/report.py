@@ -65,5 +65,5 @@ def comparisons(run: Path, pause: float, stop: threading.Event, **options: Any) 
 
 def _settings(options: Mapping[str, Any]) -> tuple[CompareOptions, dict[str, str]]:
     own = {key_of(key): value for key, value in options.items()}
-    kafka = filled(KafkaOptions, {"kafka_option": own.pop("kafka_option", None)})
+    kafka = filled(KafkaOptions, {key: own.pop(key, None) for key in KafkaOptions.__struct_fields__})
     return filled(CompareOptions, own), kafka.parsed()

@@ -67,7 +67,7 @@ def test_the_services_work_together(services, broker, tmp_path):
         )
         up_until(["compare", "serve"], lambda: (tmp_path / "runs/lms/report.html").exists() and answer())
         assert answer().json()["prediction"] == pytest.approx(4.9, abs=0.2)
-        assert {*running, "kafka"} == set(services)
+        assert {*running, "kafka", "registry"} == set(services)
         for name in [*learners, "compare", "serve"]:
             running[name].terminate()
             assert running[name].wait(60) == 0, name

@@ -140,7 +140,7 @@ def test_the_empty_batch_that_compaction_leaves_of_a_marker(topic, broker, monke
         """The cleaner takes several rounds, and each needs a new segment."""
         send_raw(topic, pairs([len(sent)]), key=b"%d" % len(sent))
         sent.append(len(sent))
-        read_raw(topic)
+        read_raw(topic, "read_uncommitted")
         return any(batch and batch.is_control_batch and not batch.records_count for batch in batches)
 
     until(emptied)

@@ -14,15 +14,26 @@ from stream_learn.data.concat import concat
 from stream_learn.data.messages.arrow import MAGIC, decode_arrow, table_batches
 from stream_learn.data.messages.fast import FastDecoder, decoder_for
 from stream_learn.data.messages.text import decode_json, without_prefix
-from stream_learn.data.records import Record, Unusable, batch_of, cuts, reject
+from stream_learn.data.records import Deletion, Record, Unusable, batch_of, cuts, reject
 
 Decoded: TypeAlias = Record | Batch | Reject | None
+
+
+class Refused(bytes):
+    """Stands for a message that has already been found unusable."""
+
+    reject: Reject
+
+    def __new__(cls, reason: Unusable, message: bytes) -> "Refused":
+        refused = super().__new__(cls)
+        refused.reject = reject(reason, message)
+        return refused
 
 
 def decode_all(values: Sequence[bytes | None]) -> Iterator[Batch]:
     """The records in these messages, in batches of a bounded size. A record's offset is its message's index.
 
-    A tombstone gives no record, and a message that cannot be used gives one rejected record.
+    A tombstone or a deletion gives no record, and a message that cannot be used gives one rejected record.
     """
     decoder = _common_decoder(values)
     step = limits.BATCH_CELLS // (len(decoder.names) + 1) if decoder else len(values) or 1
@@ -92,8 +103,8 @@ def _in_parts(table: pa.Table, message: bytes, index: int) -> Iterator[Batch]:
 
 def _decode_one(message: bytes | None) -> Decoded | pa.Table:
     """A message that makes more than one batch stays a table."""
-    if message is None:
-        return None
+    if message is None or isinstance(message, Refused):
+        return None if message is None else message.reject
     try:
         if len(message) > limits.MESSAGE_BYTES:
             raise Unusable(f"larger than {limits.MESSAGE_BYTES:,} bytes")
@@ -102,6 +113,8 @@ def _decode_one(message: bytes | None) -> Decoded | pa.Table:
         table = decode_arrow(message)
         first = next(table_batches(table), None)
         return first if first is None or len(first) == len(table) else table
+    except Deletion:
+        return None
     except Unusable as reason:
         return reject(reason, message)
 

@@ -14,10 +14,14 @@ _REGISTRY_PREFIXES = {0: 5, 1: 17}
 _decode = msgspec.json.Decoder().decode
 
 
-def without_prefix(message: bytes) -> bytes:
-    """The JSON behind a Schema Registry prefix, or the message itself if it has none."""
+def prefix_of(message: bytes) -> bytes:
+    """A message's Schema Registry prefix, or nothing."""
     size = _REGISTRY_PREFIXES.get(message[0], 0) if message else 0
-    return message[size:] if len(message) > size else message
+    return message[:size] if len(message) >= size else b""
+
+
+def without_prefix(message: bytes) -> bytes:
+    return message[len(prefix_of(message)) :]
 
 
 def parse(message: bytes) -> Any:
@@ -33,7 +37,7 @@ def parse(message: bytes) -> Any:
     except ValueError as error:
         if len(body) < len(message) and not body.startswith(b'{"'):
             raise Unusable(
-                "Avro or Protobuf behind a Schema Registry prefix, which is not read yet; send JSON or Arrow"
+                "Avro or Protobuf behind a Schema Registry prefix, which needs --schema-registry"
             ) from None
         cause = error.msg if isinstance(error, json.JSONDecodeError) else "not UTF-8, or a number is too long"
         raise Unusable(f"not JSON ({cause})") from None

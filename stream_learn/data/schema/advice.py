@@ -21,6 +21,7 @@ _ENOUGH = 20  # rows, below which a pattern may be chance
 _FEW = 12  # values, up to which whole numbers may be codes
 _EXACT = 1e-6  # of the target's spread
 _DATE_NAME = re.compile("date|day|time", re.IGNORECASE)
+_SHORT_BASE64 = re.compile(r"([A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}([A-Za-z0-9+/]{2}|[A-Za-z0-9+/]=|==)")
 _DAY_NUMBERS = ((25_569, 55_000), (19000000, 21000000))
 _NUMBER_WITH_UNIT = r"""^[\s<>~='"]*(\pL{1,3} )?[-+]?\d[\d.,]*(D[-+]\d+)?\s*[\pL°%µ/²³"]{0,5}\s*$"""
 
@@ -28,7 +29,7 @@ _NUMBER_WITH_UNIT = r"""^[\s<>~='"]*(\pL{1,3} )?[-+]?\d[\d.,]*(D[-+]\d+)?\s*[\pL
 def advise(head: Batch, schema: Schema) -> list[str]:
     """Warnings about how the head reads, each with the flag that acts on it."""
     rows = schema.trial().read(head)
-    advice = list(_misreadings(head, schema, rows))
+    advice = [*_base64(head, schema), *_misreadings(head, schema, rows)]
     if len(rows) >= _ENOUGH:
         advice += _features(schema, rows)
     labelled = rows.labelled()
@@ -39,6 +40,19 @@ def advise(head: Batch, schema: Schema) -> list[str]:
             f"The first rows have no label, so the task is taken for {schema.task}. --task sets it."
         )
     return advice
+
+
+def _base64(head: Batch, schema: Schema) -> Iterator[str]:
+    """Without its schema, Kafka Connect's decimal has lost its scale."""
+    for name, cells in head.columns.items() if not hints_of(head).delimiter else ():
+        used = name == schema.target or (schema.is_feature(name) and name not in schema.options.categorical)
+        texts = set(cells.drop_null().to_pylist()) if used and cells.type == pa.string() else set()
+        signs = "=" if len(texts) < _FEW else "=+/"
+        if all(map(_SHORT_BASE64.fullmatch, texts)) and set(signs) & set("".join(texts)):
+            yield (
+                f"{name!r} holds base64, such as {min(texts)!r}, and is read as categories. If these are "
+                "decimals from Debezium, set decimal.handling.mode=double in its connector."
+            )
 
 
 def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:

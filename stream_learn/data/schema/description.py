@@ -29,6 +29,7 @@ class Description(Struct, kw_only=True):
     verbatim: bool = False  # whether 3.10 and 3.1 are two levels. Format 1 had them as one
     width: int = 0  # of the arrays that were learnt
     keyed: tuple[str, ...] = ()  # the columns that windows are by
+    changes: bool = False  # whether its rows are a table's, whose updates may bring their labels
 
     @property
     def target(self) -> str:

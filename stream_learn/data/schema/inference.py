@@ -36,9 +36,9 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
         _check_usable(head)
     schema = Schema(options=_resolved(head, options, labelled=labelled), task="regression", verbatim=True)
     options, hints = schema.options, hints_of(head)
-    schema.columns = _bags(head, options, hints)
+    schema.columns, schema.changes = _bags(head, options, hints), labels.has_changes(head)
     features = {
-        name: only(cells, ~labels.is_late(head)) for name, cells in schema.feature_cells(head).items()
+        name: only(cells, ~labels.is_label(head)) for name, cells in schema.feature_cells(head).items()
     }
     for name in sorted(features):
         if (
@@ -106,7 +106,7 @@ def _check_usable(head: Batch) -> None:
 
 def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnOptions:
     """The options with each name as the source spells it."""
-    late, columns = labels.is_late(head), list(head.columns)
+    late, columns = labels.is_label(head), list(head.columns)
     flat = ~labels.is_paired(head) & ~late & labels.Refusals(head).usable
     paired = bool(labels.is_paired(head).any())
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from stream_learn.base.arrays import Bools, Floats, Ints
 from stream_learn.base.errors import InputError
 from stream_learn.data import limits, normalise, values
-from stream_learn.data.batch import LABEL_PARTITIONS, Batch
+from stream_learn.data.batch import LABEL_PARTITIONS, UPDATE, Batch
 from stream_learn.data.cells import either, flags, only, plain, present
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.records import reject
@@ -64,8 +64,23 @@ def is_paired(batch: Batch) -> Bools:
 
 
 def is_late(batch: Batch) -> Bools:
-    """Which records are labels for earlier ones."""
+    """Which records are no rows, but may be labels for earlier ones."""
+    return is_label(batch) | is_update(batch)
+
+
+def is_label(batch: Batch) -> Bools:
+    """Which records are from the topic of late labels."""
     return batch.places.partition >= LABEL_PARTITIONS
+
+
+def is_update(batch: Batch) -> Bools:
+    cells = batch.envelope.get(UPDATE, pa.nulls(0))
+    return flags(cells) if cells.type == pa.bool_() else np.zeros(len(batch), np.bool_)
+
+
+def has_changes(batch: Batch) -> bool:
+    """Whether some of its rows are a table's change events."""
+    return UPDATE in batch.envelope and bool((present(batch.envelope[UPDATE]) & ~is_label(batch)).any())
 
 
 def label_cells(batch: Batch, target: str) -> pa.Array:
@@ -87,7 +102,7 @@ def id_cells(batch: Batch, options: ColumnOptions) -> pa.Array | None:
 
 def _of_late_labels(batch: Batch, name: str) -> pa.Array | None:
     cells = either(batch.columns.get(name), batch.columns.get(name.upper()))  # as ksqlDB writes it
-    return only(cells, late) if cells is not None and (late := is_late(batch)).any() else None
+    return only(cells, late) if cells is not None and (late := is_label(batch)).any() else None
 
 
 def read(
@@ -100,7 +115,7 @@ def read(
     learning: bool,
 ) -> tuple[Floats | Levels, Floats]:
     """The labels in these cells, and each record's weight. Only `learning` refuses a bad one of either."""
-    options, late = schema.options, is_late(refusals.batch)
+    options, batch = schema.options, refusals.batch
     y: Floats | Levels
     if schema.task == "regression":
         y, strays = normalise.numbers(cells, schema.mark(schema.target), options.missing)
@@ -110,7 +125,9 @@ def read(
     else:
         y = schema.levels(cells)
         labelled = y.codes >= 0
-    if np.count_nonzero(late):
+    if np.count_nonzero(late := is_label(batch)):
+        if UPDATE in batch.envelope:  # a table of labels may have a row before it has the label
+            late &= labelled | ~present(batch.envelope[UPDATE])
         refusals.add(np.flatnonzero(late & ~labelled), "a late label without a label")
         refusals.add(
             np.flatnonzero(late if ids is None else late & ~present(ids)), "a late label without an id"

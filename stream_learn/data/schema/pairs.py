@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_learn.base.arrays import Floats
-from stream_learn.data.batch import Batch
+from stream_learn.data.batch import UPDATE, Batch
 from stream_learn.data.cells import either, plain
 from stream_learn.data.hints import hints_of
 from stream_learn.data.options import ColumnOptions
@@ -42,11 +42,11 @@ def pairs_of(
             columns[name] = cells
         elif name in (*options.columns, *options.categorical, *options.numeric) and name != options.target:
             columns[name] = pa.nulls(len(batch))  # so that the same flags find it
-    weighted = options.weight or options.variance or "weight" in batch.envelope
     envelope = {
         "y": _classes(rows.y) if isinstance(rows.y, Levels) else _cells(rows.y),
         "id": rows.ids,
-        "weight": _cells(rows.weight) if weighted else None,
+        "weight": None if rows.offered is None else _cells(rows.offered),
+        UPDATE: batch.envelope.get(UPDATE),
         "key": batch.envelope.get("key") if rows.keys is None else rows.keys.text(),
     }
     envelope = {name: cells for name, cells in envelope.items() if cells is not None}

@@ -19,6 +19,7 @@ from stream_learn.data.schema.advice import advise
 from stream_learn.data.schema.column import Column, column_of, kind_in
 from stream_learn.data.schema.inference import HEAD, infer
 from stream_learn.data.schema.schema import Schema
+from stream_learn.data.schema.updates import as_rows
 
 MOST_LEVELS = 1_000
 """A category's levels are counted up to here."""
@@ -74,7 +75,7 @@ def preview(batches: Iterable[Batch], options: ColumnOptions) -> dict[str, Any]:
     tallies = {name: _Tally() for name in head.columns if name in shown or name == schema.target}
     target = _target_column(schema, label)
     rows = rejected = 0
-    for batch in itertools.chain([start], rest):
+    for batch in as_rows(itertools.chain([start], rest), schema):
         usable = np.ones(len(batch), np.bool_)
         usable[list(schema.read(batch).rejects)] = False
         rows, rejected = rows + int(usable.sum()), rejected + int((~usable).sum())

@@ -43,7 +43,7 @@ class Schema(Description, kw_only=True):
 
     def _read(self, batch: Batch, *, learning: bool) -> tuple[Rows, dict[str, Floats]]:
         """The rows, and the seconds of each time column."""
-        options, late = self.options, labels.is_late(batch)
+        options, late = self.options, (labels.is_late if learning else labels.is_label)(batch)
         refusals = labels.Refusals(batch)
         for name in sorted(set(options.text) - self.columns.keys()) if learning else ():
             self.columns[name] = Column("text", nested=True)

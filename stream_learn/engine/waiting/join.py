@@ -1,4 +1,4 @@
-"""`--labels`: rows and labels meet by id, whichever comes first."""
+"""`--labels`: rows and labels meet by id, whichever comes first. A table's updates are labels too."""
 
 import logging
 import math
@@ -13,7 +13,7 @@ from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, sec
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import present
-from stream_learn.data.schema.labels import is_late
+from stream_learn.data.schema.labels import is_label, is_update
 from stream_learn.encoding import clock
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.hashing import hash_names
@@ -48,10 +48,11 @@ class Join(Waiting):
 
     def check(self, batch: Batch) -> None:
         at = batch.places
-        if self._rules.wait < math.inf and at.timestamp is not None and (untimed := at.timestamp < 0).any():
+        stamps = np.full(len(batch), -1) if at.timestamp is None else at.timestamp
+        if self._rules.wait < math.inf and (untimed := stamps < 0).any():
             raise InputError(
                 f"--label-wait goes by record timestamps, and the record at offset {at.offset[untimed][0]} "
-                f"of the {'labels' if is_late(batch)[untimed][0] else 'rows'} has none (-1). Have its "
+                f"of the {'labels' if is_label(batch)[untimed][0] else 'rows'} has none (-1). Have its "
                 "producer set them, or give the topic message.timestamp.type=LogAppendTime."
             )
 
@@ -159,16 +160,17 @@ class Join(Waiting):
 
 def _arrivals(prepared: Prepared) -> RecArray:
     """The batch's usable rows and labels, in order."""
-    read, stamps = prepared.read, prepared.batch.places.timestamp
-    assert stamps is not None  # only a topic has late labels
+    read, batch, stamps = prepared.read, prepared.batch, prepared.batch.places.timestamp
     arrivals = np.zeros(len(read), ARRIVAL)
     arrivals["ticket"], arrivals["y"], arrivals["weight"], arrivals["time"] = (
         LABEL,
         prepared.labels,
         read.weight,
-        np.where(stamps < 0, np.nan, stamps / 1000),
+        np.nan if stamps is None else np.where(stamps < 0, np.nan, stamps / 1000),
     )
     arrivals["ticket"][prepared.kept] = prepared.tickets
     if read.ids is not None:
         arrivals["id"], arrivals["named"] = hash_names(read.ids), present(read.ids)
-    return np.delete(arrivals, list(prepared.rejects))
+    empty = (arrivals["ticket"] == LABEL) & ~(arrivals["named"] & (read.weight > 0))
+    arrivals["named"] &= is_label(batch) | ~is_update(batch)  # an update never comes before its row
+    return np.delete(arrivals, [*prepared.rejects, *np.flatnonzero(empty)])

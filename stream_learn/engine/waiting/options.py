@@ -25,8 +25,6 @@ class LabelOptions(Struct, frozen=True, kw_only=True):
             raise InputError(
                 f"{given[0]} imitates late labels, so it cannot go with {given[1]}. Leave one out"
             )
-        if not (self.labels or self.label_time) and (self.label_wait or self.default_label):
-            raise InputError("--label-wait and --default-label need a topic of --labels, or --label-time")
         if self.default_label and not self.label_wait:
             raise InputError("--default-label needs --label-wait, to say when a label is not coming")
         rows_or_seconds(self.delay or "0"), seconds(self.label_wait or "1s")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.data.schema import HEAD, names
+from stream_learn.data.schema.labels import is_update
 from stream_learn.engine.step import Step
 from stream_learn.pipeline.reading import check_rejects
 from stream_learn.runs.run import Run
@@ -16,6 +17,14 @@ log = logging.getLogger(__name__)
 _ENOUGH_ROWS = 200
 _SETTLED_ROWS = 10_000  # from which scores are judged before the run ends
 _MOST_NOTICES, _MOST_COLUMNS = 50, 10
+_UPDATES = (
+    "An update teaches only if it brings the label of a row that this run has seen inserted without one. "
+    "None has so far. If labels are filled in later, let their column be NULL until then."
+)
+_NO_UPDATES = (
+    "Updates are left out, and so are the labels that they fill in. To learn those, start a run on this "
+    "topic without --delay or --label-time."
+)
 
 
 class Notices:
@@ -43,6 +52,8 @@ class Notices:
         self._reasons.update(reject.reason for reject in list(step.prepared.rejects.values())[:HEAD])
         self._reasons = Counter(dict(self._reasons.most_common(_MOST_NOTICES)))
         self._warn(*self._streaks(run.cursor.records, step), *run.engine.warnings(step), *_warnings(run))
+        if is_update(step.prepared.batch).any():
+            self._warn(*_on_updates(run))
         if step.taught.tickets.size and run.engine.rows >= _SETTLED_ROWS and run.engine.board.losses():
             self.conclude(run)
 
@@ -73,6 +84,14 @@ class Notices:
                     "Check the source and the flags."
                 )
             yield f"{HEAD} records in a row were rejected: {reject.reason}. Check their producer."
+
+
+def _on_updates(run: Run) -> Iterator[str]:
+    counts = run.engine.waiting
+    if "joined" not in counts or run.engine.recipe.late.label_time:
+        yield _NO_UPDATES
+    elif not counts["joined"] and not counts["waiting"]:
+        yield _UPDATES
 
 
 def _warnings(run: Run) -> Iterator[str]:

@@ -4,6 +4,7 @@ import logging
 import threading
 import uuid
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,7 @@ def resume(store: Store, source: Source, options: Options) -> Run | None:
         source.identity() if half_read else cursor.identity,
     )
     run.cursor.id = cursor.id or uuid.uuid5(uuid.NAMESPACE_URL, str(store.origin.resolve())).hex
+    run.cursor.schemas = cursor.schemas | options.kafka.schemas()
     run.engine.schema.guessed &= options.columns.task is None
     return run
 
@@ -81,6 +83,7 @@ def begin(
         position={},
         skips=options.start.skip,
         grouped=grouped,
+        schemas=options.kafka.schemas(),
     )
     if options.start.from_:
         run, batches = _warm(options.start.from_, store, source, options, cursor, stop)
@@ -116,8 +119,10 @@ def _warm(
     cursor.position = cursor.start
     if same:
         cursor.skips = tuple(dict.fromkeys(parent.skips + cursor.skips))
+        cursor.schemas = parent.schemas | cursor.schemas
     begun: list[Iterator[Batch]] = []
 
+    @cache
     def head() -> Batch:
         """A topic's latest records, since those have the columns that it has now."""
         first, ends = source.locate("earliest"), source.locate("latest")

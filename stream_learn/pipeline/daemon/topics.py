@@ -32,9 +32,14 @@ class Topics(Output):
     """
 
     def __init__(self, run: Run, source: Source, options: Options, stop: threading.Event) -> None:
-        asked, kafka = options.run, options.kafka.parsed()
+        asked, kafka = options.run, run.cursor.schemas | options.kafka.parsed()
         urls = asked.dead_letters, asked.predictions if is_topic(asked.predictions or "") else None
         self._run, self._once, self._sent = run, None, Position()
+        self._avro = None
+        if urls[1] and (checked := ClientOptions(kafka)).get("schema.registry.url"):
+            from stream_learn.streams.kafka.avro_writer import AvroWriter
+
+            self._avro = AvroWriter(Address.parse(urls[1]).topic, checked, stop, paired=False)
         with ExitStack() as stack:
             if asked.exactly_once:
                 self._once = _transactions(run, source, list(filter(None, urls)), kafka, stop)
@@ -70,7 +75,8 @@ class Topics(Output):
         self._opened.close()
 
     def trouble(self) -> str | None:
-        return next((it.trouble for it in (self._once, *self._sinks) if it and it.trouble), None)
+        troubles = [it.trouble for it in (self._once, *self._sinks, self._avro) if it]
+        return next(filter(None, troubles), None)
 
     def _send(self, sink: TopicSink, columns: dict[str, pa.Array]) -> None:
         engine = self._run.engine
@@ -79,12 +85,11 @@ class Topics(Output):
             natives = {name: tables.native(name) for name in engine.classes}
             cells |= {name: [natives.get(c, c) for c in cells[name]] for name in ("y", *engine.names)}
         cells["prediction"] = cells[engine.names[-1]]
-        messages = [
-            msgspec.json.encode(
-                tables.nest_quantiles(dict(zip(cells, row, strict=True)), engine.recipe.quantiles)
-            )
+        rows = (
+            tables.nest_quantiles(dict(zip(cells, row, strict=True)), engine.recipe.quantiles)
             for row in zip(*cells.values(), strict=True)
-        ]
+        )
+        messages = list(self._avro.encode(rows) if self._avro else map(msgspec.json.encode, rows))
         sink.send(messages, [None if name is None else name.encode() for name in cells.get("id", ())])
 
 

@@ -62,6 +62,10 @@ def delayed(inputs: Inputs, late: LabelOptions) -> Inputs:
     delay = rows_or_seconds(late.delay or "0")
     if isinstance(delay, float) and inputs.schema.options.time is None:
         raise InputError(f"--delay {late.delay} needs each row's time. Name its column with --time.")
+    if late.label_wait and not (late.labels or late.label_time or (inputs.schema.changes and not delay)):
+        raise InputError(
+            "--label-wait and --default-label need a topic of --labels, --label-time, or Debezium's updates."
+        )
     lags = [lag for text in inputs.expressions for found in parse_many(text) for lag in found.lags]
     if (late.label_time or late.labels) and (own := [it for it in lags if it.column == inputs.schema.target]):
         fault = (

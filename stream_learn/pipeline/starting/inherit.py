@@ -11,6 +11,7 @@ from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.schema import names
 from stream_learn.data.schema.inference import KINDS
+from stream_learn.data.schema.labels import has_changes
 from stream_learn.engine.engine import Counts
 from stream_learn.engine.recipe import Inputs, Recipe
 from stream_learn.engine.waiting.options import LabelOptions
@@ -56,6 +57,8 @@ def warm(
     others = options.given.keys() - {*_FEATURES}
     if changed := agreement.differences(snapshot.manifest, options, others):
         recipe = structs.replace(recipe, inputs=_resettled(recipe, options, head()))
+    if cursor.repeatable and not same_source:
+        recipe.inputs.schema.changes = has_changes(head())
     recipe = structs.replace(recipe, inputs=delayed(recipe.inputs, recipe.late))
     learners = (
         registry.build(options.models.model, parent.options.get("raw", False)) or parent.engine.learners

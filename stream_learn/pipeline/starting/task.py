@@ -3,15 +3,19 @@
 import logging
 import math
 import threading
+from collections.abc import Iterator
+
+import numpy as np
 
 from stream_learn.base.errors import InputError
 from stream_learn.data import values
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Position
+from stream_learn.data.cells import present
 from stream_learn.data.schema import infer
-from stream_learn.data.schema.labels import label_cells
+from stream_learn.data.schema.labels import has_changes, label_cells
 from stream_learn.learners import registry
 from stream_learn.pipeline.reading import open_as_asked, with_head
-from stream_learn.pipeline.settings import Options
+from stream_learn.pipeline.settings import Options, is_topic
 
 log = logging.getLogger(__name__)
 
@@ -20,22 +24,27 @@ _PAUSE_SECONDS = 0.5
 
 def are_classes(address: str, start: Position, head: Batch, options: Options, stop: threading.Event) -> bool:
     """If the flags and the head leave the task open, ask the first labels, or else `--default-label`."""
-    if not options.late.labels or _is_settled(head, options):
+    if not (options.late.labels or (has_changes(head) and is_topic(address))) or _is_settled(head, options):
         return False
+    target, position = infer(head, options.columns).target, dict(start)
     with open_as_asked(address, options) as source:
 
+        def labelled(ends: Position) -> Iterator[Batch]:
+            for batch in source.batches(position, ends):
+                position.update(batch.end())
+                yield batch.take(np.flatnonzero(present(label_cells(batch, target))))
+
         def first_labels() -> Batch:
-            ends = {
-                number: end for number, end in source.locate("latest").items() if number >= LABEL_PARTITIONS
-            }
-            return with_head(source.batches(start, ends), stop=stop)[0]
+            least = LABEL_PARTITIONS if options.late.labels else 0  # or else they come in updates
+            ends = {number: end for number, end in source.locate("latest").items() if number >= least}
+            return with_head(labelled(ends), stop=stop, lag=lambda: 1)[0]
 
         if not len(labels := first_labels()):
             if (default := options.late.default_label) is not None:
                 return math.isnan(number := values.number(default)) or number in (-1, 0, 1)
             if options.run.until_end:
                 raise InputError(
-                    f"{options.late.labels} has no label yet to tell the task from. Pass --task."
+                    f"{options.late.labels or address} has no label yet to tell the task from. Pass --task."
                 )
             log.info("Waiting for a first label to settle the task. --task starts at once.")
         while not len(labels) and not stop.wait(_PAUSE_SECONDS):

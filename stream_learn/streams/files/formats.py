@@ -51,6 +51,10 @@ def read_file(file: io.BufferedReader, options: FileReading, *, live: bool) -> I
         start = file.peek(8)
     if start.startswith(MAGIC):
         yield from binary.read_arrow_stream(file)
+    elif start.startswith(b"Obj\x01"):
+        from stream_learn.streams.files.avro import read_avro
+
+        yield from read_avro(file)
     elif start.startswith((b"PAR1\x15", b"ARROW1\0", *_WORKBOOKS)):
         with _spooled(file) if live or unpack else contextlib.nullcontext(file) as seekable:
             if start.startswith(_WORKBOOKS):
@@ -74,7 +78,9 @@ def _read_text(blocks: Iterator[bytes], options: FileReading) -> Iterator[Batch]
     first = next(blocks)
     lines = list(itertools.islice(_content(io.BytesIO(first)), 20))
     if len(re.findall(rb"[\0-\x08\x0e-\x19]", first[:500].rstrip(b"\0\n"))) > 5:
-        raise InputError("This is neither text nor Parquet, Arrow or a workbook. Save it as one of them.")
+        raise InputError(
+            "This is neither text nor Parquet, Arrow, Avro or a workbook. Save it as one of them."
+        )
     if options.delimiter or options.quote or not lines:
         return read_table(first, blocks, options)
     if is_arff(first):

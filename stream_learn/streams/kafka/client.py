@@ -34,7 +34,7 @@ class Fetched(NamedTuple):
     offsets: Ints
     timestamps: Ints
     values: list[bytes | None]
-    keys: list[bytes | None] | None  # only if they were asked for
+    keys: list[bytes | None] | None
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Polled:
 class Reader(Protocol):
     """Reads committed records of the partitions that it is told to, and reconnects by itself."""
 
-    def __init__(self, servers: str, options: ClientOptions, topics: Sequence[str], keys: bool) -> None: ...
+    def __init__(self, servers: str, options: ClientOptions, topics: Sequence[str]) -> None: ...
 
     def seek(self, partition: int, offset: int) -> None:
         """Read this partition from here, beside any others, even if it was paused."""

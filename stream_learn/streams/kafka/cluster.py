@@ -8,17 +8,13 @@ from typing import NamedTuple, TypeVar
 from kafka import IsolationLevel, KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource
 
-from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
 from stream_learn.streams.kafka.address import Address, named, numbered
 from stream_learn.streams.kafka.connection import python_config
 from stream_learn.streams.kafka.diagnosis import diagnose
 from stream_learn.streams.kafka.options import ClientOptions
 
 T = TypeVar("T")
-
-
-class Unavailable(StreamLearnError):
-    """The cluster did not answer, but may later."""
 
 
 class MissingTopic(InputError):
@@ -38,10 +34,12 @@ class Cluster:
         config = python_config(servers, options, "connection")
         self._patience = config["bootstrap_timeout_ms"] / 1000
         try:
+            self._check_token()
             with self._explained():
                 self._admin = KafkaAdminClient(**config, request_timeout_ms=config["bootstrap_timeout_ms"])
-        except Unavailable:
-            raise InputError(diagnose(servers, options)) from None
+        except Unavailable as error:
+            of_kafka = isinstance(error.__cause__, errors.KafkaError | OSError)
+            raise InputError(diagnose(servers, options) if of_kafka else str(error)) from None
         try:
             self.id: str = self.patiently(self._id)
         except Unavailable as error:
@@ -128,14 +126,24 @@ class Cluster:
         with self._explained():
             return self._admin.describe_cluster()["cluster_id"]
 
+    def _check_token(self) -> None:
+        """A client that gets none would only time out."""
+        if self.options.tokens:
+            self.options.tokens.get()
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except errors.SaslAuthenticationFailedError:
+            advice = (
+                "the token's audience, issuer and expiry,"
+                if self.options.tokens
+                else "sasl.username, sasl.password"
+            )
             raise InputError(
                 f"Kafka at {self.servers} refused the login: authentication failed. "
-                "Check sasl.username, sasl.password and sasl.mechanism."
+                f"Check {advice} and sasl.mechanism."
             ) from None
         except (errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError):
             raise InputError(
@@ -147,6 +155,7 @@ class Cluster:
                 f"Kafka at {self.servers} denies access ({error}). Check this user's ACLs."
             ) from None
         except (errors.KafkaError, OSError) as error:
+            self._check_token()
             raise Unavailable(f"Kafka at {self.servers} is not available ({error}).") from error
 
 

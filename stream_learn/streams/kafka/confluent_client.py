@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
-from itertools import filterfalse, groupby
+from itertools import compress, count, filterfalse, groupby
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,10 @@ from confluent_kafka import (
 )
 from kafka import ConsumerGroupMetadata
 
-from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
 from stream_learn.streams.kafka.address import named, numbered
 from stream_learn.streams.kafka.client import Fenced, Fetched, Offsets, Outgoing, Polled, transaction_refused
-from stream_learn.streams.kafka.cluster import Unavailable
+from stream_learn.streams.kafka.headers import prefixed
 from stream_learn.streams.kafka.options import ClientOptions, Role
 
 MOST_MESSAGES = 16_384
@@ -56,8 +56,8 @@ def _open(kind: Any, servers: str, options: ClientOptions, role: Role, config: d
 
 
 class Reader:
-    def __init__(self, servers: str, options: ClientOptions, topics: Sequence[str], keys: bool) -> None:
-        self._topics, self._keys = topics, keys
+    def __init__(self, servers: str, options: ClientOptions, topics: Sequence[str]) -> None:
+        self._topics = topics
         self._assigned: set[int] = set()
         config = {
             "group.id": "stream-learn",  # required, but never joined
@@ -102,11 +102,14 @@ class Reader:
             for partition, run in groupby(of_topic, Message.partition):
                 arrived.setdefault(numbered(self._topics, topic, partition), []).extend(run)
         for number, messages in arrived.items():
+            keys, values = list(map(Message.key, messages)), list(map(Message.value, messages))
+            for i in compress(count(), map(Message.headers, messages)):
+                keys[i], values[i] = prefixed(keys[i], values[i], messages[i].headers())
             polled.messages[number] = Fetched(
                 np.fromiter(map(Message.offset, messages), np.int64, len(messages)),
                 np.array([time for _, time in map(Message.timestamp, messages)]),
-                list(map(Message.value, messages)),
-                list(map(Message.key, messages)) if self._keys else None,
+                values,
+                keys,
             )
         return polled
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from stream_learn.base.errors import InputError
+from stream_learn.streams.kafka.tokens import Tokens, client_credentials
 
 ENVIRONMENT = "STREAM_LEARN_KAFKA_"
 CLIENT_VARIABLE = ENVIRONMENT + "CLIENT"
 
-Role: TypeAlias = Literal["connection", "reader", "writer", "member"]
+Role: TypeAlias = Literal["connection", "reader", "writer", "member", "ours"]
 
 
 class Secret(str):
@@ -23,17 +24,28 @@ class Secret(str):
         return "'...'"
 
 
+class Url(str):
+    """Of an HTTP server. It may be shown and stored, so it holds no login."""
+
+
 class Option(NamedTuple):
-    python: str  # kafka-python's name for it
+    python: str  # kafka-python's name for it, if it has one
     kind: type | tuple[str, ...] = str  # its type, or its choices
     role: Role = "connection"
 
 
 OPTIONS = {
     "security.protocol": Option("security_protocol", ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")),
-    "sasl.mechanism": Option("sasl_mechanism", ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")),
+    "sasl.mechanism": Option("sasl_mechanism", ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")),
     "sasl.username": Option("sasl_plain_username"),
     "sasl.password": Option("sasl_plain_password", Secret),
+    "sasl.oauthbearer.method": Option("", ("oidc",), "ours"),
+    "sasl.oauthbearer.token.endpoint.url": Option("", Url, "ours"),
+    "sasl.oauthbearer.client.id": Option("", str, "ours"),
+    "sasl.oauthbearer.client.secret": Option("", Secret, "ours"),
+    "sasl.oauthbearer.scope": Option("", str, "ours"),
+    "sasl.oauthbearer.extensions": Option("", str, "ours"),
+    "sasl.oauthbearer.token.provider": Option("sasl_oauth_token_provider", object, "ours"),
     "ssl.ca.location": Option("ssl_cafile", Path),
     "ssl.certificate.location": Option("ssl_certfile", Path),
     "ssl.key.location": Option("ssl_keyfile", Path),
@@ -59,6 +71,10 @@ OPTIONS = {
     "heartbeat.interval.ms": Option("heartbeat_interval_ms", int, "member"),
     "max.poll.interval.ms": Option("max_poll_interval_ms", int, "member"),
     "group.instance.id": Option("group_instance_id", str, "member"),
+    "schema.file": Option("", str, "ours"),
+    "schema.registry.url": Option("", Url, "ours"),
+    "schema.registry.username": Option("", str, "ours"),
+    "schema.registry.password": Option("", Secret, "ours"),
 }
 DEFAULTS = {
     "client.id": "stream-learn",
@@ -74,47 +90,67 @@ DEFAULTS = {
     "session.timeout.ms": 45_000,
 }
 _LEAST_BYTES = 1000  # of confluent-kafka's largest message
-ALIASES = {option.python.replace("_", "."): name for name, option in OPTIONS.items()} | {
+ALIASES = {option.python.replace("_", "."): name for name, option in OPTIONS.items() if option.python} | {
     "sasl.mechanisms": "sasl.mechanism",
     "compression.codec": "compression.type",
     "message.timeout.ms": "delivery.timeout.ms",
 }
 
 
-def parse_options(items: Iterable[str]) -> dict[str, str]:
-    """Check `KEY=VALUE` flags, and return them under their usual names.
+def parse_options(items: Iterable[str | tuple[str, Any]]) -> dict[str, Any]:
+    """Check `KEY=VALUE` flags or pairs, and return them under their usual names.
 
     >>> parse_options(["sasl_plain_username=ada", "linger.ms=5"])
     {'sasl.username': 'ada', 'linger.ms': '5'}
     """
     options = {}
     for item in items:
-        key, equals, value = item.partition("=")
+        key, equals, value = (item[0], "=", item[1]) if isinstance(item, tuple) else str(item).partition("=")
         if not equals:
             raise InputError("Write each Kafka option as KEY=VALUE, such as security.protocol=SSL.")
         options[_name(key)] = value
     return options
 
 
+def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not empty, under their usual names and with their types."""
+    named = {_name(key): value for key, value in options.items()}
+    return {name: _value(name, value) for name, value in named.items() if value not in ("", None)}
+
+
 class ClientOptions:
     """The given options over those of the environment, checked, and ready for either client."""
 
-    def __init__(self, given: Mapping[str, str] | None = None) -> None:
+    def __init__(self, given: Mapping[str, Any] | None = None) -> None:
         inherited = {
             k: v for k, v in os.environ.items() if k.startswith(ENVIRONMENT) and k != CLIENT_VARIABLE
         }
-        texts = {_name(key): str(value) for key, value in [*inherited.items(), *(given or {}).items()]}
-        self._given = {name: _value(name, text) for name, text in texts.items() if text}
+        self._given = check_options(inherited | dict(given or {}))
         self._values: dict[str, Any] = DEFAULTS | self._given
         protocol = self.get("security.protocol") or ""
         self.tls, self.sasl = protocol.endswith("SSL"), protocol.startswith("SASL")
-        if self.sasl:
+        self.tokens: Tokens | None = None
+        if self.get("sasl.mechanism") == "OAUTHBEARER":
+            if not self.sasl:
+                raise InputError(
+                    "OAUTHBEARER needs the Kafka option security.protocol=SASL_SSL or SASL_PLAINTEXT."
+                )
+            self.tokens = Tokens(self._provider(), self.get("sasl.oauthbearer.extensions") or "")
+        elif self.sasl:
             self._values.setdefault("sasl.mechanism", "PLAIN")
             if not (self.get("sasl.username") and self.get("sasl.password")):
                 raise InputError(f"{protocol} needs the Kafka options sasl.username and sasl.password.")
 
     def get(self, name: str) -> Any:
         return self._values.get(name)
+
+    def _provider(self) -> Any:
+        names = [f"sasl.oauthbearer.{name}" for name in ("token.endpoint.url", "client.id", "client.secret")]
+        if provider := self.get("sasl.oauthbearer.token.provider"):
+            return provider
+        if not all(map(self.get, names)):
+            raise InputError(f"OAUTHBEARER needs the Kafka options {', '.join(names[:2])} and {names[2]}.")
+        return client_credentials(*map(self.get, names), self.get("sasl.oauthbearer.scope"))
 
     def for_partitions(self, count: int) -> "ClientOptions":
         """These options, with each fetch shared out so that one round brings records of every partition."""
@@ -138,6 +174,8 @@ class ClientOptions:
 
     def for_confluent(self, role: Role) -> dict[str, Any]:
         config = self._for(role)
+        if self.tokens:
+            config["oauth_cb"] = self.tokens.for_confluent
         if role == "reader":  # it asks that a fetch be no smaller, though a larger message still comes
             config["message.max.bytes"] = min(max(config["fetch.max.bytes"], _LEAST_BYTES), 1 << 20)
             config["fetch.max.bytes"] = max(config["fetch.max.bytes"], _LEAST_BYTES)
@@ -151,6 +189,8 @@ class ClientOptions:
     def for_python(self, role: Role) -> dict[str, Any]:
         config = {OPTIONS[name].python: value for name, value in self._for(role).items()}
         config["ssl_check_hostname"] = config.get("ssl_check_hostname") != "none"
+        if self.tokens:
+            config["sasl_oauth_token_provider"] = self.tokens
         if config.get("compression_type") == "none":
             del config["compression_type"]
         return config
@@ -167,8 +207,12 @@ def _name(key: str) -> str:
     return name
 
 
-def _value(name: str, text: str) -> str | int:
-    kind = OPTIONS[name].kind
+def _value(name: str, given: Any) -> Any:
+    kind, text = OPTIONS[name].kind, os.fspath(given) if isinstance(given, os.PathLike) else str(given)
+    if kind is object:
+        if not callable(getattr(given, "token", given)):
+            raise InputError(f"The Kafka option {name} is for Python: a function, or an object with token().")
+        return given
     if isinstance(kind, tuple):
         choices = {choice.lower(): choice for choice in kind}
         if "https" in choices:  # kafka-python's ssl_check_hostname is a boolean
@@ -182,4 +226,11 @@ def _value(name: str, text: str) -> str | int:
         return int(text)
     if kind is Path and not os.path.isfile(text):  # noqa: PTH113 (Path.is_file may raise, quoting the value)
         raise InputError(f"The Kafka option {name} must be the path of a PEM file, and there is none there.")
+    if kind is Url and not re.fullmatch(
+        r"https?://([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?(/[!-~]*)?", text, re.ASCII
+    ):
+        raise InputError(
+            f"Write {name} as http://host:port or https://host/path, with no user or password in it. "
+            "A login goes in the environment: see docs/kafka.md."
+        )
     return Secret(text) if kind is Secret else text

@@ -15,12 +15,12 @@ from kafka import (
     errors,
 )
 
-from stream_learn.base.errors import StreamLearnError
+from stream_learn.base.errors import StreamLearnError, Unavailable
 from stream_learn.streams.kafka import patches
 from stream_learn.streams.kafka.address import named, numbered
 from stream_learn.streams.kafka.client import Fenced, Fetched, Offsets, Outgoing, Polled, transaction_refused
-from stream_learn.streams.kafka.cluster import Unavailable
 from stream_learn.streams.kafka.connection import python_config
+from stream_learn.streams.kafka.headers import prefixed
 from stream_learn.streams.kafka.options import ClientOptions
 
 # A flush ends with the second if the broker finds a batch too large, and it is being sent again in halves.
@@ -37,8 +37,8 @@ PASSING = (
 
 
 class Reader:
-    def __init__(self, servers: str, options: ClientOptions, topics: Sequence[str], keys: bool) -> None:
-        self._topics, self._keys = topics, keys
+    def __init__(self, servers: str, options: ClientOptions, topics: Sequence[str]) -> None:
+        self._topics = topics
         self._partitions: dict[int, TopicPartition] = {}
         try:
             self._consumer = KafkaConsumer(
@@ -73,7 +73,7 @@ class Reader:
                 if fields := _fields_of(records):
                     offsets, times, keys, values = zip(*fields, strict=True)
                     polled.messages[numbered(self._topics, *partition)] = Fetched(
-                        np.array(offsets), np.array(times), list(values), list(keys) if self._keys else None
+                        np.array(offsets), np.array(times), list(values), list(keys)
                     )
             for number, partition in self._partitions.items():
                 if number not in polled.messages and (offset := self._consumer.position(partition, 0)):
@@ -94,8 +94,12 @@ def _fields_of(polled: Iterable[Any]) -> list[Any]:
     """The real records in what was polled. They may begin before the offset that was sought."""
     found: list[Any] = []
     for record in polled:
-        whole = isinstance(record.value, list)  # logs from before Kafka 0.11 have no such batches
-        found += record.value if whole else [(record.offset, record.timestamp, record.key, record.value)]
+        if isinstance(record.value, list):
+            found += record.value
+        else:  # logs from before Kafka 0.11 have no such batches
+            found.append(
+                (record.offset, record.timestamp, *prefixed(record.key, record.value, record.headers))
+            )
     return found
 
 

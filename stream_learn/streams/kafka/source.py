@@ -4,17 +4,19 @@ import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Literal
 from weakref import WeakSet
 
-from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Places, Position
 from stream_learn.streams.kafka.address import Address, numbered
 from stream_learn.streams.kafka.client import chosen_client
-from stream_learn.streams.kafka.cluster import Cluster, MissingTopic, Unavailable
+from stream_learn.streams.kafka.cluster import Cluster, MissingTopic
 from stream_learn.streams.kafka.committer import Committer
 from stream_learn.streams.kafka.feed import Feed
 from stream_learn.streams.kafka.options import ClientOptions
+from stream_learn.streams.kafka.schemas import Schemas
 from stream_learn.streams.kafka.unpack import unpack
 from stream_learn.streams.kafka.watch import Survey, Watch
 from stream_learn.streams.source import Source
@@ -52,6 +54,7 @@ class KafkaSource(Source):
         self._passes: WeakSet[Generator[Batch]] = WeakSet()
         self._watch: Watch | None = None
         self._position: Position = {}
+        self._schemas = Schemas(ClientOptions(options))
         self._cluster = Cluster(address.servers, ClientOptions(options))
         self._committer = Committer(address.servers, self._cluster.options, self._topics)
         try:
@@ -104,7 +107,7 @@ class KafkaSource(Source):
 
     @property
     def away(self) -> str | None:
-        return self._watch.away if self._watch else None
+        return (self._watch and self._watch.away) or self._schemas.away
 
     @property
     def blocked(self) -> int:
@@ -112,13 +115,14 @@ class KafkaSource(Source):
 
     def commit(self, group: str, position: Position) -> None:
         """Show a position to lag tools, if the cluster takes it within seconds. No run resumes from it."""
-        if not self.away:
+        if not (self._watch and self._watch.away):
             self._committer.commit(group, position)
 
     def close(self) -> None:
         for batches in list(self._passes):
             if not batches.gi_running:  # type: ignore[attr-defined]
                 batches.close()
+        self._schemas.close()
         self._committer.close()
         self._cluster.close()
 
@@ -133,7 +137,7 @@ class KafkaSource(Source):
                 stop = ends if stop is None else {p: min(stop[p], ends[p]) for p in stop.keys() & ends.keys()}
             servers, options = self._cluster.servers, self._cluster.options.for_partitions(len(survey.end))
             on_gap = self.gaps.append if self._allow_gaps else None
-            with closing(self._client.Reader(servers, options, self._topics, self._keys)) as reader:
+            with closing(self._client.Reader(servers, options, self._topics)) as reader:
                 feed = Feed(reader, self._topics, start, stop, on_gap)
                 feed.update(survey)
                 yield from self._follow(feed, watch, start, stop or {})
@@ -152,8 +156,10 @@ class KafkaSource(Source):
             while (survey := watch.current(TICK)) is None:
                 yield EMPTY  # what was read waits until the topic is vouched for
             feed.update(survey)
-            held = EMPTY
-            for batch in unpack(feed.take(), start, stop, self._keys):
+            held, messages = EMPTY, feed.take()
+            while not self._schemas.ready(chain(messages.values, messages.keys), TICK):
+                yield EMPTY
+            for batch in unpack(messages, start, stop, self._schemas, self._keys):
                 if len(held):
                     yield held
                 held = batch

@@ -6,17 +6,16 @@ import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kafka import ConsumerGroupMetadata, KafkaConsumer, TopicPartition, errors
 
-from stream_learn.base.errors import StreamLearnError
+from stream_learn.base.errors import StreamLearnError, Unavailable
 from stream_learn.data.batch import Position
 from stream_learn.streams.errand import errand
 from stream_learn.streams.kafka import python_client
 from stream_learn.streams.kafka.address import named
 from stream_learn.streams.kafka.client import Fenced, Outgoing, Transactor, chosen_client
-from stream_learn.streams.kafka.cluster import Unavailable
 from stream_learn.streams.kafka.connection import python_config
 from stream_learn.streams.kafka.options import ClientOptions
 
@@ -49,8 +48,9 @@ class Transactions:
         self._options: list[ClientOptions] = []
         self._held: dict[str, list[Outgoing]] = {}
         self._transactor: Transactor | None = None
+        self._confirmed: Position = {}
         self._position: Position = {}  # once what is under way has been committed
-        self._under_way: Future[object] | None = None
+        self._under_way: Future[Any] | None = None
         self._due, self._closed = 0.0, False
 
     def holder(self, topic: str, options: ClientOptions) -> list[Outgoing]:
@@ -60,20 +60,22 @@ class Transactions:
 
     def begin(self) -> Position:
         """Fence earlier writers, and return how far they have committed."""
-        self._position = self._awaited(errand("kafka-commit", self._take_over))
+        self._position = self._confirmed = self._awaited(errand("kafka-commit", self._take_over))
         return self._position
 
     def advance(self, position: Position) -> None:
         """What has been sent answers everything before this position. Commit it, if that is due."""
-        if any(self._held.values()) and time.monotonic() >= self._due:
+        if time.monotonic() >= self._due:
             self._start(position)
-        elif self._under_way and self._under_way.done():
-            self._finish()
 
     def commit(self, position: Position) -> None:
         """Likewise, but at once, and return when it is done."""
         self._start(position)
         self._finish()
+
+    def covers(self, position: Position) -> bool:
+        """Whether everything before this position is known to be committed."""
+        return all(at <= self._confirmed.get(number, (0, 0)) for number, at in position.items())
 
     def close(self) -> None:
         """Whatever has not been committed is dropped."""
@@ -97,10 +99,10 @@ class Transactions:
     def _finish(self) -> None:
         if self._under_way:
             self._awaited(self._under_way)
-            self._under_way = None
+            self._under_way, self._confirmed = None, self._position
 
     def _awaited(self, future: Future[T]) -> T:
-        self._under_way = future  # type: ignore[assignment]
+        self._under_way = future
         if wait([future], QUIET_SECONDS).not_done:
             self.trouble = f"Kafka at {self._servers} has not yet confirmed a transaction"
             log.warning(f"{self.trouble}. Waiting for it.")

@@ -2,33 +2,47 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
 
+import msgspec
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from stream_learn.data.batch import Batch, Places, Position
+from stream_learn.base.arrays import Ints
+from stream_learn.data.batch import UPDATE, Batch, Places, Position
+from stream_learn.data.cells import either, only, present
 from stream_learn.data.messages import decode_all
+from stream_learn.data.messages.text import decode_json
+from stream_learn.data.records import Unusable
 from stream_learn.streams.kafka.merge import OVERHEAD_BYTES, Messages
+from stream_learn.streams.kafka.schemas import Schemas
 
 BATCH_BYTES = 6 << 20
-KEY_COLUMN = "@key"  # where a packed message holds the keys of its rows
+KEY_COLUMN, TIME_COLUMN = (
+    "@key",
+    "@record_time",
+)  # where a packed message holds its rows' keys and record times
 
 
-def unpack(messages: Messages, start: Position, stop: Position, keys: bool) -> Iterator[Batch]:
+def unpack(
+    messages: Messages, start: Position, stop: Position, schemas: Schemas, keys: bool
+) -> Iterator[Batch]:
     """Decode messages, without the rows of a packed one that lie before `start` or after `stop`."""
-    pieces = np.cumsum(messages.sizes + OVERHEAD_BYTES) // BATCH_BYTES
-    cuts = np.flatnonzero(pieces[1:] != pieces[:-1]) + 1
-    for first, last in pairwise([0, *cuts, len(messages)] if len(messages) else []):
-        for batch in decode_all(messages.values[first:last].tolist()):
-            own, at = first + batch.places.offset, batch.places
-            places = Places(
-                messages.partitions[own], messages.offsets[own], at.row, at.last, messages.timestamps[own]
-            )
-            batch = _keyed(batch, messages.keys[first:last]) if keys and len(batch) else batch
-            batch.columns.pop(KEY_COLUMN, None)
-            yield _trimmed(replace(batch, places=places), start, stop)
+    while len(messages):
+        most = max(int(np.cumsum(messages.sizes + OVERHEAD_BYTES).searchsorted(BATCH_BYTES)), 1)
+        values = schemas.values(messages.values[:most].tolist())
+        for batch in filter(len, decode_all(values)):
+            own, at = batch.places.offset, batch.places
+            times = _times(batch.columns.get(TIME_COLUMN), messages.timestamps[own])
+            places = Places(messages.partitions[own], messages.offsets[own], at.row, at.last, times)
+            envelope = batch.envelope
+            if keys or UPDATE in envelope:
+                sent = list(map(schemas.key, messages.keys[own[0] : own[-1] + 1]))
+                envelope = envelope | _from_keys(batch, sent, own - own[0], keys)
+            columns = {
+                name: it for name, it in batch.columns.items() if name not in (KEY_COLUMN, TIME_COLUMN)
+            }
+            yield _trimmed(replace(batch, places=places, columns=columns, envelope=envelope), start, stop)
+        messages = messages[len(values) :]
 
 
 def key_texts(keys: Iterable[bytes | None]) -> pa.Array:
@@ -38,13 +52,32 @@ def key_texts(keys: Iterable[bytes | None]) -> pa.Array:
     )
 
 
-def _keyed(batch: Batch, sent: NDArray[np.object_]) -> Batch:
-    """Give each row its message's key, unless a packed message has brought one for the row."""
-    index = batch.places.offset
-    keys = key_texts(sent[index[0] : index[-1] + 1]).take(index - index[0])
-    if KEY_COLUMN in batch.columns:
-        keys = batch.columns[KEY_COLUMN].cast(pa.string()).fill_null(keys)
-    return replace(batch, envelope=batch.envelope | {"key": keys})
+def _times(own: pa.Array | None, of_messages: Ints) -> Ints:
+    if own is None or own.type != pa.int64():
+        return of_messages
+    return np.where(present(own), own.fill_null(0).to_numpy(), of_messages)
+
+
+def _from_keys(batch: Batch, sent: list[bytes | None], index: Ints, keys: bool) -> dict[str, pa.Array]:
+    """Each row's key, which a packed message may have brought for it, and a change event's id."""
+    found = {}
+    if keys:
+        found["key"] = key_texts(sent).take(index)
+        if KEY_COLUMN in batch.columns:
+            found["key"] = batch.columns[KEY_COLUMN].cast(pa.string()).fill_null(found["key"])
+    if UPDATE in batch.envelope:
+        ids = only(key_texts(map(_primary_key, sent)).take(index), present(batch.envelope[UPDATE]))
+        found["id"] = either(batch.envelope.get("id"), ids)
+    return found
+
+
+def _primary_key(key: bytes | None) -> bytes | None:
+    """The value of a table's one key column, or those of several with commas between them."""
+    try:
+        values = list(decode_json(key or b"").cells.values())
+    except Unusable:
+        return key
+    return values[0].encode() if list(map(type, values)) == [str] else msgspec.json.encode(values)[1:-1]
 
 
 def _trimmed(batch: Batch, start: Position, stop: Position) -> Batch:

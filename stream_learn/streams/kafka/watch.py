@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stream_learn.streams.kafka.cluster import Unavailable
+from stream_learn.base.errors import Unavailable
 
 log = logging.getLogger(__name__)
 

@@ -14,6 +14,8 @@ from kafka.errors import CorruptRecordError
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.util import decode_varint
 
+from stream_learn.streams.kafka.headers import MARK, prefixed
+
 Fields: TypeAlias = tuple[int, int, bytes | None, bytes | None]  # offset, timestamp, key, value
 
 
@@ -84,8 +86,19 @@ class _WholeBatch(DefaultRecordBatch):
             value = None if size < 0 else data[at : (at := at + size)]
             if at >= end:
                 raise ValueError("a record is longer than it says")
+            if data[at] and MARK in data[at:end]:
+                key, value = prefixed(key, value, _headers(data, at))
             fields.append((base_offset + offset, appended or base_time + time, key, value))
             at = end
         if at != len(data):
             raise ValueError("its records do not fill it")
         return fields
+
+
+def _headers(data: bytes, at: int) -> Iterator[tuple[str, bytes]]:
+    count, at = decode_varint(data, at)
+    for _ in range(count):
+        size, at = decode_varint(data, at)
+        name = data[at : (at := at + size)]
+        size, at = decode_varint(data, at)
+        yield name.decode(errors="replace"), data[at : (at := at + max(size, 0))]

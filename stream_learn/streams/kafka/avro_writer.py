@@ -1,0 +1,151 @@
+"""Rows as Avro messages, by a schema that is given, or that grows to fit them and is registered."""
+
+import json
+import re
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from io import BytesIO
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+from fastavro import parse_schema, schemaless_writer
+from fastavro.schema import SchemaParseException
+
+from stream_learn.base.errors import InputError
+from stream_learn.data.logical import MISFITS
+from stream_learn.data.messages.avro import TRUE_NAME
+from stream_learn.streams.kafka.options import ClientOptions
+from stream_learn.streams.kafka.registry import Registry
+
+_NAMESPACE = "stream_learn"
+_TYPES: dict[type, Any] = {
+    NoneType: "null",
+    bool: "boolean",
+    int: "long",
+    float: "double",
+    str: "string",
+    dict: {"type": "map", "values": ["null", "double"]},
+}
+_MOST_SHAPES = 4096
+
+
+class _Fields:
+    """A record type whose fields, each optional, are only ever added to. So it stays backward compatible."""
+
+    def __init__(self, name: str, earlier: Iterable[Mapping[str, Any]] = ()) -> None:
+        self._name, self._fields = name, {it.get(TRUE_NAME, it["name"]): dict(it) for it in earlier}
+        self._fitting: set[tuple[Any, ...]] = set()
+
+    def grow(self, row: Mapping[str, Any]) -> bool:
+        """Make room for a row, and say whether that has changed anything."""
+        if (shape := (*row, *map(type, row.values()))) in self._fitting:
+            return False
+        self._fitting, grown = {shape, *(self._fitting if len(self._fitting) < _MOST_SHAPES else ())}, False
+        for name, value in row.items():
+            known = self._fields[name]["type"] if name in self._fields else []
+            if new := [it for it in ("null", _TYPES[type(value)]) if it not in known]:
+                field = self._fields.setdefault(name, self._field(name))
+                field["type"], grown = [*known, *new[: 1 if value is None else 2]], True
+        return grown
+
+    def named(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        return {self._fields[name]["name"]: value for name, value in row.items()}
+
+    def schema(self, *first: Mapping[str, Any]) -> dict[str, Any]:
+        fields = [*first, *self._fields.values()]
+        return {"type": "record", "name": self._name, "namespace": _NAMESPACE, "fields": fields}
+
+    def _field(self, name: str) -> dict[str, Any]:
+        legal, taken = (
+            re.sub(r"^(?=\d|$)|\W", "_", name, flags=re.ASCII),
+            {it["name"] for it in self._fields.values()},
+        )
+        while legal in taken:
+            legal += "_"
+        return {"name": legal, "default": None} | ({} if legal == name else {TRUE_NAME: name})
+
+
+class AvroWriter:
+    """A row is flat, or with `paired` has its flat features in `x`."""
+
+    def __init__(
+        self, topic: str, options: ClientOptions, stop: threading.Event | None = None, *, paired: bool
+    ) -> None:
+        self._subject, self._paired, self._prefix = f"{topic}-value", paired, b""
+        self._registry = Registry(options, stop) if options.get("schema.registry.url") else None
+        self._file = options.get("schema.file") if paired else None
+        self._schema: Any = None
+        if self._file:
+            self._use(_read(self._file))
+        elif self._registry:
+            self._start_from(json.loads(self._registry.latest(self._subject) or "{}"))
+        else:
+            raise InputError("--format avro needs --schema-registry, or an .avsc file in --schema.")
+
+    @property
+    def trouble(self) -> str | None:
+        return self._registry.away if self._registry else None
+
+    def encode(self, rows: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+        for row in rows:
+            message = BytesIO()
+            try:
+                record = self._as_given(row) if self._file else self._as_grown(row)
+                message.write(self._prefix)
+                schemaless_writer(message, self._schema, record)
+            except InputError:
+                raise
+            except MISFITS as error:
+                raise InputError(f"A row does not fit {self._file or 'Avro'}: {str(error)[:300]}.") from None
+            yield message.getvalue()
+
+    def _start_from(self, latest: Any) -> None:
+        ours = isinstance(latest, dict) and latest.get("namespace") == _NAMESPACE
+        fields = {field["name"]: field for field in latest["fields"]} if ours else {}
+        x = fields.pop("x")["type"]["fields"] if self._paired and "x" in fields else ()
+        self._top = _Fields("Pair" if self._paired else "Prediction", fields.values())
+        self._x = _Fields("Features", x)
+
+    def _as_grown(self, row: dict[str, Any]) -> dict[str, Any]:
+        x = row.pop("x", {}) if self._paired else {}
+        if self._top.grow(row) | self._x.grow(x) or not self._schema:
+            self._schema = None  # until the registry has taken the new one
+            self._use(self._top.schema(*[{"name": "x", "type": self._x.schema()}] * self._paired))
+        return self._top.named(row) | {"x": self._x.named(x)} if self._paired else self._top.named(row)
+
+    def _as_given(self, row: dict[str, Any]) -> dict[str, Any]:
+        """As a pair if the schema has an `x`, and else flat. No value may be left out."""
+        fields = {field["name"]: field["type"] for field in self._schema["fields"]}
+        x, places = {name: _whole(it) for name, it in row.pop("x", {}).items()}, fields.keys()
+        record = {name: _whole(it) for name, it in row.items()}
+        if isinstance(inner := fields.get("x"), dict) and "fields" in inner:
+            strays = {
+                name: it for name, it in x.items() if all(name != field["name"] for field in inner["fields"])
+            }
+            record["x"] = x
+        else:
+            strays, record = {}, x | record
+        strays |= {name: it for name, it in record.items() if name not in places}
+        if lost := [name for name, value in strays.items() if value is not None]:
+            raise ValueError(f"it has no field {lost[0]!r}")
+        return record
+
+    def _use(self, schema: Any) -> None:
+        self._prefix = self._registry.register(self._subject, json.dumps(schema)) if self._registry else b""
+        self._schema = parse_schema(schema)
+
+
+def _whole(value: Any) -> Any:
+    """An integer fits a field of any kind of number."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def _read(path: str) -> Any:
+    try:
+        schema = json.loads(Path(path).read_bytes())
+        parse_schema(schema)["fields"]  # type: ignore[call-overload,index]
+    except (OSError, SchemaParseException, *MISFITS) as error:
+        cause = getattr(error, "strerror", "it is not the Avro schema of a record")
+        raise InputError(f"Cannot write by --schema {path}: {cause}.") from None
+    return schema

@@ -1,0 +1,153 @@
+"""Messages that have a schema, turned into the JSON of the same rows. From there on all are read alike."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, wait
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import msgspec
+
+from stream_learn.base.errors import InputError
+from stream_learn.data import limits
+from stream_learn.data.messages.arrow import MAGIC
+from stream_learn.data.messages.poll import Refused
+from stream_learn.data.messages.text import parse, prefix_of
+from stream_learn.data.records import Unusable
+from stream_learn.streams.errand import errand
+from stream_learn.streams.kafka.options import ClientOptions
+from stream_learn.streams.kafka.registry import Registry
+
+Read: TypeAlias = Callable[[bytes, int], Any]
+"""The value in a message from a byte on, or `Unusable`."""
+
+_DOUBT_SECONDS = 10  # for which an id stays unknown
+_encode = msgspec.json.Encoder().encode
+
+
+class Schemas:
+    def __init__(self, options: ClientOptions) -> None:
+        self._closed = threading.Event()
+        self._registry = Registry(options, self._closed) if options.get("schema.registry.url") else None
+        self._own = _from_file(path) if (path := options.get("schema.file")) else None
+        self._readers: dict[bytes, Read] = {}  # by prefix
+        self._unknown: dict[bytes, Unusable] = {}
+        self._doubted = time.monotonic()
+        self._fetching: Future[None] | None = None
+
+    @property
+    def away(self) -> str | None:
+        return self._registry.away if self._registry else None
+
+    def ready(self, messages: Iterable[bytes | None], seconds: float) -> bool:
+        """Whether the registry has answered for all these messages, within that time. Else ask again."""
+        if not self._registry:
+            return True
+        if not self._fetching:
+            if time.monotonic() > self._doubted + _DOUBT_SECONDS:
+                self._unknown, self._doubted = {}, time.monotonic()
+            prefixes = set(map(prefix_of, filter(None, messages)))
+            if not (new := prefixes - {b""} - self._readers.keys() - self._unknown.keys()):
+                return True
+            self._fetching = errand("schema-registry", lambda: self._fetch(new))
+        if wait([self._fetching], seconds).not_done:
+            return False
+        fetched, self._fetching = self._fetching, None
+        fetched.result()
+        return True
+
+    def values(self, messages: list[bytes]) -> Sequence[bytes]:
+        """The first of these messages, as many as make a batch: a few bytes may stand for much JSON."""
+        if not (self._registry or self._own):
+            return messages
+        values, size = [], 0
+        for message in messages:
+            try:
+                values.append(self._as_json(message))
+            except Unusable as reason:
+                values.append(Refused(reason, message))
+            if (size := size + len(values[-1])) > limits.BATCH_BYTES:
+                break
+        return values
+
+    def key(self, key: bytes | None) -> bytes | None:
+        """Text as it is, and any other value as JSON. One that only looks prefixed stays as it came."""
+        if key and (read := self._readers.get(prefix := prefix_of(key))):
+            try:
+                value = parse(key) if read is _json else read(key, len(prefix))
+            except Unusable:
+                return key
+            return None if value is None else value.encode() if isinstance(value, str) else _encode(value)
+        return key
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _as_json(self, message: bytes) -> bytes:
+        if len(message) > limits.MESSAGE_BYTES:
+            return message  # to be refused as any other is
+        prefix = prefix_of(message)
+        if read := self._readers.get(prefix):
+            return message if read is _json else _json_of(read(message, len(prefix)))
+        if self._own:
+            try:
+                return _json_of(self._own(message, 0))
+            except Unusable:
+                if prefix and not self._registry:
+                    return _json_of(self._own(message, len(prefix)))
+                if not (prefix or message.startswith((b'{"', MAGIC))):
+                    raise
+        if prefix:
+            raise Unusable(self._unknown[prefix])
+        return message
+
+    def _fetch(self, prefixes: set[bytes]) -> None:
+        assert self._registry
+        for prefix in prefixes:
+            try:
+                self._readers[prefix] = _reader(*self._registry.schema(prefix))
+            except Unusable as reason:
+                self._unknown[prefix] = reason
+
+
+def _json(message: bytes, at: int) -> None:
+    """Stands for the reader of a JSON Schema, whose messages need none."""
+
+
+def _json_of(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except RecursionError:
+        raise Unusable(f"nested more than {limits.NESTING} deep") from None
+
+
+def _reader(kind: str, texts: dict[str, str]) -> Read:
+    if kind == "PROTOBUF":
+        from stream_learn.streams.kafka.protoc import from_registry
+
+        return from_registry(texts.items())
+    if kind == "AVRO":
+        from stream_learn.data.messages.avro import AvroReader
+
+        *references, own = (parse(text.encode()) for text in texts.values())
+        return AvroReader(own, references)
+    return _json
+
+
+def _from_file(named: str) -> Read:
+    """`FILE#package.Message` chooses among the messages of a descriptor set."""
+    path, _, message = (named, "", "") if Path(named).is_file() or "#" not in named else named.rpartition("#")
+    try:
+        content = Path(path).read_bytes()
+        try:
+            return _reader("AVRO", {path: json.dumps(json.loads(content))})
+        except ValueError as error:
+            if content.lstrip().startswith(b"{"):
+                raise Unusable(f"it is not valid JSON ({error})") from None
+        from stream_learn.streams.kafka.protoc import from_descriptor_set
+
+        return from_descriptor_set(content).of(message)
+    except (OSError, Unusable) as error:
+        raise InputError(f"Cannot use --schema {path}: {getattr(error, 'strerror', error)}.") from None

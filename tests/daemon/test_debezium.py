@@ -1,0 +1,106 @@
+"""A table's change events, as real Debezium writes them: recorded, and with `make test-servers` live."""
+
+import json
+import lzma
+
+import pytest
+
+from stream_learn import InputError, fit
+from tests.broker import fresh_url, send_raw
+from tests.daemon.running import START, crash_back_to, drain
+from tests.streams import shop
+from tests.support import cli, read_csv, write_csv
+
+OPTIONS = {"target": "days", "id": "id", "model": "lms"}
+
+
+@pytest.fixture(scope="module", params=["recorded", pytest.param("live", marks=pytest.mark.servers)])
+def recording(request, broker):
+    live = request.param == "live"
+    return shop.recording(broker, 300) if live else json.loads(lzma.decompress(shop.RECORDED.read_bytes()))
+
+
+@pytest.fixture
+def replay(recording, stand_in, broker):
+    """Sends a set-up's messages, or those that a function of their number keeps, to a new topic."""
+    stand_in.schemas, stand_in.subjects = dict(enumerate(recording["schemas"], 1)), recording["subjects"]
+
+    def send(setup, keep=lambda number: True):
+        pairs = [pair for number, pair in enumerate(recording["topics"][setup]) if keep(number)]
+        keys, values = ([it and it.encode("latin-1") for it in side] for side in zip(*pairs, strict=True))
+        send_raw(url := fresh_url(broker), values, key=keys, timestamp=[START + i for i in range(len(keys))])
+        return url
+
+    return send
+
+
+def plain(broker, rows, first=0):
+    stamps = [START + first + i for i in range(len(rows))]
+    send_raw(url := fresh_url(broker), [json.dumps(row).encode() for row in rows], timestamp=stamps)
+    return url
+
+
+@pytest.mark.parametrize("setup", ["json", "avro", "unwrapped"])
+def test_a_table_is_learnt_as_its_json_twin(setup, recording, replay, stand_in, broker, tmp_path):
+    """The twin has each row as it was inserted, and a topic of the labels that were filled in."""
+    rows = recording["rows"]
+    labels = plain(broker, [{"id": i, "y": shop.label(i)} for i in range(0, rows, 3)], 2 * rows)
+    twin = drain(
+        plain(broker, list(map(shop.order, range(rows)))), tmp_path / "twin", labels=labels, **OPTIONS
+    )
+    found = drain(replay(setup), tmp_path / "run", schema_registry=stand_in.url, **OPTIONS)
+    assert (found["rows"], found["rejected"], found["labels"]["joined"]) == (rows, 0, rows // 3)
+    assert (found["digest"], found["scores"]) == (twin["digest"], twin["scores"])
+
+
+def test_rows_that_bring_their_labels_are_learnt_as_on_any_topic(recording, replay, broker, tmp_path, caplog):
+    rows = recording["rows"]
+    labelled = [shop.order(i) for i in range(rows) if i % 3]
+    twin = drain(plain(broker, labelled), tmp_path / "twin", target="days")
+    found = drain(
+        replay("json", lambda number: number % 3 or number >= rows), tmp_path / "run", target="days"
+    )
+    assert (found["rows"], found["digest"]) == (len(labelled), twin["digest"])
+    assert "An update teaches only if" in caplog.text
+
+
+def test_labels_meet_their_rows_by_the_key_across_restarts_and_in_other_commands(recording, replay, tmp_path):
+    rows, topic, out = recording["rows"], replay("json"), tmp_path / "run"
+    options = {"target": "days", "model": "lms", "predictions": tmp_path / "said.csv", "snapshot_every": rows}
+    whole = drain(topic, out, **options)
+    crash_back_to(out, rows)
+    assert drain(topic, out, **options)["digest"] == whole["digest"] and whole["rows"] == rows
+    assert [it["id"] for it in read_csv((tmp_path / "said.csv").read_text())] == list(map(str, range(rows)))
+    assert fit(topic, target="days")["rows"] == rows
+    history = write_csv(tmp_path / "history.csv", [{"price": i, "days": i % 7} for i in range(50)])
+    drain(history, tmp_path / "history", target="days", model="lms")
+    assert drain(topic, tmp_path / "live", from_=tmp_path / "history")["rows"] == 50 + rows
+
+
+def test_the_task_comes_from_the_first_labels_and_a_default_may_stand_in(broker, tmp_path):
+    def change(op, i, late):
+        return {"op": op, "source": {}, "before": None, "after": {"id": i, "a": i % 2, "late": late}}
+
+    events = [change("c", i, None) for i in range(200)] + [change("u", i, i % 2 == 1) for i in range(150)]
+    events += [change("c", i, None) for i in (200, 201)]
+    topic, options = plain(broker, events), {"target": "late", "id": "id"}
+    summary = drain(topic, tmp_path / "a", **options)
+    assert (summary["task"], summary["rows"], summary["labels"]["waiting"]) == ("classification", 150, 52)
+    summary = drain(topic, tmp_path / "b", label_wait="0.1s", default_label="false", **options)
+    assert (summary["rows"], summary["labels"]["waiting"]) == (200, 2)
+    (tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, events)))
+    assert drain(tmp_path / "events.jsonl", tmp_path / "c", task="classification", **options)["rows"] == 150
+
+
+def test_flags_that_cannot_follow_updates_say_so(recording, replay, tmp_path, caplog):
+    assert drain(replay("json"), tmp_path, delay=1, **OPTIONS)["rows"] == recording["rows"] * 2 // 3
+    assert "Updates are left out" in caplog.text
+    with pytest.raises(InputError, match="need a topic of --labels"):
+        drain(replay("json"), tmp_path / "other", delay=1, label_wait="1h", **OPTIONS)
+
+
+def test_decimals_without_their_schema_name_the_cure(replay):
+    found = json.loads(cli("preview", replay("bare"), "--target=days", "--json").stdout)
+    (warning,) = (it for it in found["warnings"] if "'price' holds base64" in it)
+    assert "decimal.handling.mode=double" in warning
+    assert (found["columns"]["share"]["kind"], found["columns"]["city"]["levels"]) == ("number", 3)

@@ -1,0 +1,171 @@
+"""What Avro's and Protobuf's values mean, and what is refused before it is decoded."""
+
+import datetime
+import decimal
+import gzip
+import json
+import uuid
+
+import fastavro
+import msgspec
+import pytest
+
+from stream_learn import InputError
+from stream_learn.data.messages.avro import AvroReader
+from stream_learn.data.records import Unusable
+from stream_learn.streams.kafka.protoc import from_descriptor_set, from_registry
+from tests.data.reading import load
+from tests.streams.schemas import cells, compiled, datum, logical, record
+
+NOON = datetime.datetime(2026, 3, 1, 12, 30, 0, 250_000, datetime.UTC)
+ID = uuid.UUID(int=7)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "meaning"),
+    [
+        (logical("bytes", "decimal", precision=6, scale=2), decimal.Decimal("-12.34"), -12.34),
+        (
+            logical("fixed", "decimal", name="D", size=9, precision=20),
+            decimal.Decimal(10**19 + 1),
+            10**19 + 1,
+        ),
+        (logical("bytes", "big-decimal"), b"\x04\x04\xd2\x04", 12.34),
+        (logical("int", "date"), NOON.date(), "2026-03-01"),
+        (logical("int", "time-millis"), NOON.time(), "12:30:00.250"),
+        (logical("long", "time-micros"), NOON.time(), "12:30:00.250000"),
+        (logical("long", "timestamp-millis"), NOON, "2026-03-01T12:30:00.250Z"),
+        (logical("long", "timestamp-nanos"), 1, "1970-01-01T00:00:00.000000001Z"),
+        (logical("long", "local-timestamp-micros"), NOON.replace(tzinfo=None), "2026-03-01T12:30:00.250000"),
+        (
+            logical("fixed", "duration", name="D", size=12),
+            bytes([0] * 4 + [1, 0, 0, 0, 250, 0, 0, 0]),
+            86400.25,
+        ),
+        (logical("string", "uuid"), ID, str(ID)),
+        (logical("long", "not-known"), 5, 5),
+        (["null", "string", logical("int", "date")], NOON.date(), "2026-03-01"),
+        (["null", record("A", a="int"), record("B", b="string")], {"b": "x"}, {"b": "x"}),
+        ({"type": "enum", "name": "E", "symbols": ["LOW", "HIGH"]}, "HIGH", "HIGH"),
+        ({"type": "map", "values": {"type": "array", "items": "float"}}, {"a": [0.5]}, {"a": [0.5]}),
+        (record("Node", next=["null", "Node"]), {"next": {"next": None}}, {"next": {"next": None}}),
+        ("bytes", b"\xff\x00", "/wA="),
+    ],
+)
+def test_an_avro_value_means_what_its_json_does(kind, value, meaning):
+    schema = record("Row", it=kind)
+    assert json.loads(msgspec.json.encode(AvroReader(schema)(datum(schema, {"it": value}), 0))) == {
+        "it": meaning
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "message", "reason"),
+    [
+        ("double", b"\0" * 7, "not valid Avro"),
+        ("double", b"\0" * 9, "left over"),
+        ("string", b"\xfe" * 8 + b"\x0f", "not valid Avro"),
+        ("string", b"\x02\xff", "not valid Avro"),
+        (["null", "int"], b"\x08", "not valid Avro"),
+        ({"type": "array", "items": "null"}, b"\xfe" * 8 + b"\x0f\0", "more than 50,000"),
+        ({"type": "array", "items": record("Empty")}, b"\xfe" * 8 + b"\x0f\0", "more than 50,000"),
+        (
+            {"type": "array", "items": record("R", a="int")},
+            datum("int", 10**6) + bytes(10**6 + 1),
+            "more than",
+        ),
+        (record("Node", next=["null", "Node"]), b"\x02" * 40_000 + b"\0", "nested more than"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_avro_that_is_corrupt_or_past_a_limit_is_refused(kind, message, reason):
+    with pytest.raises(Unusable, match=reason):
+        AvroReader(record("Row", it=kind))(message, 0)
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"])
+def test_a_container_file_is_a_source(codec, tmp_path):
+    schema, path = record("Row", at=logical("int", "date"), n=["null", "long"]), tmp_path / "rows"
+    with path.open("wb") as file:
+        fastavro.writer(file, schema, [{"at": 1, "n": n} for n in range(5000)], codec, sync_interval=2000)
+    assert cells(load(path)) == [{"at": "1970-01-02", "n": n} for n in range(5000)]
+    path.write_bytes(gzip.compress(path.read_bytes()[:-30]))
+    with pytest.raises(InputError, match="not valid Avro"):
+        load(path)
+
+
+PROTO = """
+syntax = "proto3"; package shop;
+import "google/protobuf/timestamp.proto"; import "google/protobuf/duration.proto";
+import "google/protobuf/wrappers.proto"; import "google/protobuf/struct.proto";
+message Order {
+  enum Size { SMALL = 0; LARGE = 1; }
+  message Line { sint64 count = 1; repeated Line parts = 2; }
+  double price = 1; optional double tip = 2; Size size = 3; repeated Line lines = 4;
+  map<int32, string> notes = 5;
+  oneof payer { string card = 6; bool cash = 7; }
+  google.protobuf.Timestamp at = 8; google.protobuf.Duration took = 9; google.protobuf.Int32Value age = 10;
+  google.protobuf.Struct extra = 11; repeated int32 codes = 12;
+}"""
+
+
+@pytest.fixture(scope="module")
+def orders(tmp_path_factory):
+    path, kind = compiled(tmp_path_factory.mktemp("proto"), shop=PROTO)
+    return from_descriptor_set(path.read_bytes()), kind("shop.Order")
+
+
+def test_an_absent_protobuf_scalar_is_its_default_unless_it_has_presence(orders):
+    absent = dict.fromkeys(["tip", "card", "cash", "at", "took", "age", "extra"])
+    assert orders[0].of("")(b"", 0) == absent | {
+        "price": 0,
+        "size": "SMALL",
+        "lines": [],
+        "notes": {},
+        "codes": [],
+    }
+
+
+def test_a_protobuf_value_means_what_its_json_does(orders):
+    reader, order = orders
+    given = {"price": 2.5, "tip": 0, "size": "LARGE", "cash": False, "codes": [3], "extra": {"a": [1]}}
+    sent = order(**given, lines=[{"count": -2}], notes={2: "b"}, at=NOON, took={"seconds": 3}, age={})
+    assert reader(b"\0" + sent.SerializeToString(), 0) == given | {
+        "lines": [{"count": -2, "parts": []}],
+        "notes": {"2": "b"},
+        "at": "2026-03-01T12:30:00.250000Z",
+        "took": 3,
+        "age": 0,
+        "card": None,
+    }
+    assert reader(b"\x04\0\0\x08\x06", 0) == {"count": 3, "parts": []}  # the way to Order.Line
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        (b"\0\x09\0\0", "not valid Protobuf"),
+        (b"\x02\x0a", "no such message"),
+        (b"\0" + b"\x22\0" * 10**6, "more than 50,000"),
+        (b"\0\x62\xc0\x84\x3d" + bytes(10**6), "more than 50,000"),
+    ],
+    ids=["short", "index", "messages", "packed"],
+)
+def test_protobuf_that_is_corrupt_or_past_a_limit_is_refused(orders, message, reason):
+    with pytest.raises(Unusable, match=reason):
+        orders[0](message, 0)
+
+
+def test_the_text_that_java_clients_register_is_compiled():
+    money = """syntax = "proto3"; import "confluent/type/decimal.proto";
+        message M { confluent.type.Decimal sum = 1; }"""
+    row = """syntax = "proto3"; import "a/money.proto"; import "confluent/meta.proto";
+        import "google/type/date.proto";
+        message Row { M paid = 1 [(confluent.field_meta) = {doc: "net"}]; google.type.Date on = 2; }"""
+    message = b"\0\x0a\x08\x0a\x06\x0a\x02\x04\xd2\x18\x02\x12\x07\x08\xea\x0f\x10\x03\x18\x01"
+    assert from_registry([("a/money.proto", money), ("row", row)])(message, 0) == {
+        "paid": {"sum": 12.34},
+        "on": "2026-03-01",
+    }
+    with pytest.raises(Unusable, match="schema is not valid"):
+        from_registry([("row", "message {")])
