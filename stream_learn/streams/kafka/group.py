@@ -3,11 +3,19 @@
 import logging
 import threading
 from collections.abc import Collection, Mapping
-from contextlib import closing
-from typing import Self
+from contextlib import closing, suppress
+from typing import NamedTuple, Self
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+from kafka import (
+    ConsumerGroupMetadata,
+    ConsumerRebalanceListener,
+    KafkaConsumer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.batch import Position
@@ -23,22 +31,33 @@ COMMIT_MS = 2000
 DAY_MS = 86_400_000
 
 
+class Term(NamedTuple):
+    """Our partitions in one generation of the group. The broker takes its commits only while that lasts."""
+
+    membership: ConsumerGroupMetadata
+    partitions: frozenset[int]
+
+
 class Membership(ConsumerRebalanceListener):
     """Joins a group to be told which partitions are ours. It reads no records.
 
-    Assignment is cooperative and sticky: a rebalance touches only the partitions that have to move.
+    If `sticky`, a rebalance touches only the partitions that have to move. Otherwise each ends the `term`,
+    and neighbouring partitions stay together.
     """
 
-    def __init__(self, url: str, group: str, options: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, url: str, group: str, options: Mapping[str, str] | None = None, *, sticky: bool = True
+    ) -> None:
         address, checked = Address.parse(url), ClientOptions(options)
         with closing(Cluster(address.servers, checked)) as cluster:
             cluster.patiently(lambda: cluster.describe(address.topic))
+        self.term: Term | None = None
         self._topic, self._group = address.topic, group
         self._owned: frozenset[int] = frozenset()
         self._uncommitted: Position = {}
         self._failure: Exception | None = None
         self._lock, self._changed, self._closed = threading.Lock(), threading.Event(), threading.Event()
-        self._assignor = CooperativeStickyAssignor()
+        self._assignor = CooperativeStickyAssignor() if sticky else RangePartitionAssignor()
         config = python_config(address.servers, checked, "member")
         config.setdefault("heartbeat_interval_ms", min(1000, config["session_timeout_ms"] // 3))
         try:
@@ -73,6 +92,16 @@ class Membership(ConsumerRebalanceListener):
         with self._lock:
             self._uncommitted |= position
 
+    def has_committed(self, position: Position) -> bool:
+        """Whether the group is known to have got that far."""
+        with suppress(errors.RetriableError):
+            return all(
+                (self._consumer.committed(TopicPartition(self._topic, number), timeout_ms=COMMIT_MS) or 0)
+                >= offset
+                for number, (offset, _) in position.items()
+            )
+        return False
+
     def close(self) -> None:
         """Leave the group, so that the others take over at once."""
         self._send_commits()
@@ -88,9 +117,12 @@ class Membership(ConsumerRebalanceListener):
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
         self._owned |= {partition for _, partition in assigned}
+        if (membership := self._consumer.group_metadata()).generation_id >= 0:
+            self.term = Term(membership, self._owned)
         self._changed.set()
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        self.term = None
         self._owned -= {partition for _, partition in revoked}
         self._changed.set()
 
