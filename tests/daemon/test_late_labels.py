@@ -173,4 +173,4 @@ def test_compare_holds_out_no_row_whose_default_label_is_yet_to_come(topic, labe
     result = compare(tmp_path)
     assert (result["test_rows"], result["replay_exact"]) == (160, True)
     assert result["scores"]["baseline_majority"]["accuracy"] == 0.75
-    assert any("The last 200 rows are left out" in note for note in result["notes"])
+    assert any("leaves out 200 rows at the end" in note for note in result["notes"])
