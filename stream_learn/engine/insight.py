@@ -75,23 +75,32 @@ class Insight:
         named = zip(self._encoder.slots.names[1:], scales[1:], strict=False)
         return {name: (mean, variance**0.5) if count else None for name, (count, mean, variance) in named}
 
+    def levels(self, features: Features) -> dict[str, dict[str, float]]:
+        """For each category, the share of the rows that each level with a slot of its own has had."""
+        schema, found = self._encoder.schema, defaultdict[str, dict[str, float]](dict)
+        columns = {*schema.columns, *features.names, schema.options.by or ""}
+        awkward = sorted((name for name in columns if "=" in name), key=len, reverse=True)
+        apart = {schema.options.by, *schema.bags()}
+        for name, share in zip(self._encoder.slots.names[1:], self._shares()[1:], strict=False):
+            column = next((it for it in awkward if name.startswith(f"{it}=")), name.partition("=")[0])
+            if name not in columns and name != column and column not in apart and self._counts(name):
+                found[column][name[len(column) + 1 :]] = share
+        return dict(found)
+
+    def _shares(self) -> list[float]:
+        return (self._encoder.uses / max(self._encoder.uses[0], 1)).tolist()
+
     def typical(self, features: Features) -> Typical:
         """Rows like those that were learnt. Levels that share hashed slots count as missing."""
         slots, scales = self._encoder.slots, self._encoder.scales[: len(self._encoder.slots.names)]
-        shares = (self._encoder.uses / max(self._encoder.uses[0], 1)).tolist()
-        numbers, levels, bags = {}, defaultdict[str, dict[str, float]](dict), self._encoder.schema.bags()
+        numbers, levels, shares = {}, self.levels(features), self._shares()
         statistics = scales[["count", "average", "variance", "least", "most"]].tolist()
         for name, (count, *spread), share in zip(slots.names[1:], statistics[1:], shares[1:], strict=False):
-            column, _, level = name.partition("=")
-            if column == slots.by or not self._counts(name):
-                continue
-            if count:
+            if count and self._counts(name) and not (slots.by and name.startswith(f"{slots.by}=")):
                 numbers[name] = Spread._make([*spread, share])
-            elif column not in bags:
-                levels[column][level] = share
         for key in features.keys.names:
             if slot := slots.find(f"{slots.by}={features.keys.seat_of(key)}"):
-                levels[str(slots.by)][key] = shares[slot]
+                levels.setdefault(str(slots.by), {})[key] = shares[slot]
         return Typical.drawn(numbers, levels)
 
     def occupancy(self) -> dict[str, int]:

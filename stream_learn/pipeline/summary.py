@@ -116,18 +116,14 @@ def weights_of(engines: Sequence[Engine], key: str | None = None) -> dict[str, A
     return {name: _mean(each) if len(each) > 1 else each[0][0] for name, each in parts.items()}
 
 
-def levels_of(engines: Sequence[Engine]) -> dict[str, list[str]]:
-    """Each category's levels that have a slot of their own, sorted. Words and `--by` keys are no levels."""
-    found = defaultdict(set)
+def levels_of(engines: Sequence[Engine]) -> dict[str, dict[str, float]]:
+    """Each category's named levels in order, with their rows. Words and `--by` keys are no levels."""
+    found = defaultdict[str, dict[str, float]](lambda: defaultdict(float))
     for engine in engines:
-        schema = engine.schema
-        columns = {*schema.columns, *engine.features.names, schema.options.by or ""}
-        awkward = sorted((name for name in columns if "=" in name), key=len, reverse=True)
-        for name in engine.insight.features().keys() - columns:
-            column = next((it for it in awkward if name.startswith(f"{it}=")), name.partition("=")[0])
-            found[column].add(name[len(column) + 1 :])
-    apart = {"", engines[0].schema.options.by, *(name for it in engines for name in it.schema.bags())}
-    return {name: sorted(found[name], key=natural) for name in sorted(found.keys() - apart, key=natural)}
+        for column, shares in engine.insight.levels(engine.features).items():
+            for level, share in shares.items():
+                found[column][level] += share * engine.rows
+    return {name: {it: rows[it] for it in sorted(rows, key=natural)} for name, rows in sorted(found.items())}
 
 
 def strict(value: Any) -> Any:

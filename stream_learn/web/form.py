@@ -52,7 +52,8 @@ def _learnt(predictor: Predictor) -> tuple[Mapping[str, list[str]], dict[str, st
         )
     else:
         engines = [run.engine for run in predictor.runs]
-        levels, typical = levels_of(engines), Ensemble(engines).typical()
+        levels = {name: list(met) for name, met in levels_of(engines).items()}
+        typical = Ensemble(engines).typical()
         if by := predictor.schema.options.by:
             levels[by] = sorted({key for it in engines for key in it.features.keys.names}, key=natural)
     if not typical:

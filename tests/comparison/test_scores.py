@@ -171,6 +171,15 @@ def test_a_wide_category_moves_neither_the_split_nor_the_weights(tmp_path):
     assert ends == {"a": pytest.approx([1400, 2], abs=0.1), "b": pytest.approx([1400, -1], abs=0.1)}
 
 
+def test_the_reference_is_the_commonest_level_whatever_its_column_is_called(tmp_path):
+    rows = [row | {"k=v": "pqqr"[i % 4], "y": row["y"] + i % 4} for i, row in enumerate(plane(300))]
+    run = learnt(tmp_path, rows, model="lms", feature="a >= 0")
+    assert compared(run)["references"] == {"k=v": "q"}
+    model = load(run)
+    [answer] = model.answers(model.batch_of([{"a": 0, "b": 0, "k=v": "r"}]), explain=True)
+    assert answer["effects"]["k=v"] == pytest.approx(3 - 1.5, abs=0.3)
+
+
 def test_rare_positives_get_curves_of_log_loss(tmp_path):
     rows = [row | {"y": "fraud" if row["y"] > 5 else "fine"} for row in plane(2000)]
     run = learnt(tmp_path, rows, model="logistic", positive="fraud", predictions=tmp_path / "said.csv")

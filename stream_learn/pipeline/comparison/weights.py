@@ -35,8 +35,8 @@ def of(engines: Sequence[Engine], ols: Mapping[str, Any], losses: Mapping[str, f
     return found
 
 
-def _references(levels: Mapping[str, Sequence[str]], fit: Mapping[str, Any]) -> dict[str, str]:
-    """For each category, the first level that `ols` tells apart as the learners do."""
+def _references(levels: Mapping[str, Mapping[str, float]], fit: Mapping[str, Any]) -> dict[str, str]:
+    """For each category, the commonest level that `ols` tells apart as the learners do."""
     fitted = next(iter(fit.get("per_class", {"": fit}).values()))["coefficients"]
     shared = {column: [it for it in met if f"{column}={it}" in fitted] for column, met in levels.items()}
-    return {column: met[0] for column, met in shared.items() if met}
+    return {column: max(met, key=levels[column].__getitem__) for column, met in shared.items() if met}
