@@ -7,6 +7,9 @@ import sys
 import confluent_kafka
 import kafka
 import vowpalwabbit
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.serialization import SerializationContext
 from river import linear_model, preprocessing
 
 from stream_learn.streams.kafka.address import Address
@@ -88,6 +91,12 @@ def confluent_values(url, count, most=10_000):
 
 def usual_loop(values):
     river((pair["x"], pair["y"]) for pair in map(json.loads, values))
+
+
+def avro_loop(url, count, registry):
+    read = AvroDeserializer(SchemaRegistryClient({"url": registry}))
+    context = SerializationContext(Address.parse(url).topic, "value")
+    river((pair["x"], pair["y"]) for pair in (read(value, context) for value in confluent_values(url, count)))
 
 
 def kafka_python_send(url, pairs):

@@ -1,6 +1,6 @@
 """Rows a second, beside the peers on the same rows. Each figure is the median of runs that take turns.
 
-python -m benchmarks.speed [memory] [trees] [file] [kafka] [produce]
+python -m benchmarks.speed [memory] [trees] [file] [kafka] [avro] [produce]
 """
 
 import gc
@@ -23,6 +23,7 @@ from benchmarks.common import broker, generated, heading, new_topic, row, run_ch
 from stream_learn import LMS, LogisticRegression, MLPRegressor, TreesRegressor, learn
 from stream_learn.pipeline import sending
 from stream_learn.pipeline.settings import Options
+from tools.local_servers import registry
 
 RUNS = 7
 
@@ -162,15 +163,15 @@ def file():
         )
 
 
-def consume(url, client):
+def consume(url, client, **options):
     os.environ["STREAM_LEARN_KAFKA_CLIENT"] = client
     with tempfile.TemporaryDirectory() as folder:
-        learn(url, model="lms", until_end=True, out=folder)
+        learn(url, model="lms", until_end=True, out=folder, **options)
 
 
-def send(source, url, format, client):
+def send(source, url, format, client, **options):
     os.environ["STREAM_LEARN_KAFKA_CLIENT"] = client
-    sending.produce(str(source), url, Options.of({}), threading.Event(), format)
+    sending.produce(str(source), url, Options.of(options), threading.Event(), format)
     return url
 
 
@@ -207,6 +208,20 @@ def kafka():
         )
 
 
+def avro():
+    few, some = 50_000, 300_000
+    with broker() as servers, registry() as url, tempfile.TemporaryDirectory() as folder:
+        topic = send(saved(some, folder), new_topic(servers), "avro", "confluent", schema_registry=url)
+        ours = {
+            f"`lms`, Kafka, Avro{extra}": (some, partial(consume, topic, client, schema_registry=url))
+            for client, extra in (("kafka-python", ""), ("confluent", ", `fast` extra"))
+        }
+        peer = "confluent-kafka, `AvroDeserializer`, River"
+        race(
+            ours | {peer: (few, partial(peers.avro_loop, topic, few, url))}, *((name, peer) for name in ours)
+        )
+
+
 def produce():
     few, many = 100_000, 2_000_000
     with broker() as servers, tempfile.TemporaryDirectory() as folder:
@@ -228,4 +243,4 @@ def produce():
 
 if __name__ == "__main__":
     logging.getLogger("stream_learn").setLevel(logging.ERROR)
-    run_chosen(memory, trees, file, kafka, produce)
+    run_chosen(memory, trees, file, kafka, avro, produce)

@@ -9,12 +9,15 @@ import uuid
 import fastavro
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stream_learn import InputError
 from stream_learn.data.messages.avro import AvroReader
+from stream_learn.data.messages.flat_avro import FlatAvro
 from stream_learn.data.records import Unusable
 from stream_learn.streams.kafka.protoc import from_descriptor_set, from_registry
-from tests.data.reading import load
+from tests.data.reading import decoded, load
 from tests.streams.schemas import cells, compiled, datum, logical, record
 
 NOON = datetime.datetime(2026, 3, 1, 12, 30, 0, 250_000, datetime.UTC)
@@ -128,9 +131,9 @@ def test_an_absent_protobuf_scalar_is_its_default_unless_it_has_presence(orders)
 
 def test_a_protobuf_value_means_what_its_json_does(orders):
     reader, order = orders
-    given = {"price": 2.5, "tip": 0, "size": "LARGE", "cash": False, "codes": [3], "extra": {"a": [1]}}
-    sent = order(**given, lines=[{"count": -2}], notes={2: "b"}, at=NOON, took={"seconds": 3}, age={})
-    assert reader(b"\0" + sent.SerializeToString(), 0) == given | {
+    same = {"price": 2.5, "tip": 0, "size": "LARGE", "cash": False, "codes": [3], "extra": {"a": [1]}}
+    sent = order(**same, lines=[{"count": -2}], notes={2: "b"}, at=NOON, took={"seconds": 3}, age={})
+    assert reader(b"\0" + sent.SerializeToString(), 0) == same | {
         "lines": [{"count": -2, "parts": []}],
         "notes": {"2": "b"},
         "at": "2026-03-01T12:30:00.250000Z",
@@ -169,3 +172,35 @@ def test_the_text_that_java_clients_register_is_compiled():
     }
     with pytest.raises(Unusable, match="schema is not valid"):
         from_registry([("row", "message {")])
+
+
+LEAVES = {
+    "boolean": ("boolean", st.booleans()),
+    "long": ("long", st.integers(-(2**62), 2**62 - 1)),
+    "float": (["float", "null"], st.none() | st.floats(width=32)),
+    "double": (["null", "double"], st.none() | st.floats()),
+    "text": (["null", "string"], st.none() | st.text(max_size=5)),
+    "size": (
+        ["null", {"type": "enum", "name": "E", "symbols": ["S", "L"]}],
+        st.sampled_from([None, "S", "L"]),
+    ),
+    "day": (["null", logical("int", "date")], st.none() | st.integers(0, 30_000)),
+    "sum": (logical("bytes", "decimal", precision=9, scale=2), st.binary(min_size=1, max_size=3)),
+}
+FEATURES = record("X", **{name: kind for name, (kind, _) in LEAVES.items()})
+PAIR = record("Pair", x=FEATURES, y="double")
+pairs = st.fixed_dictionaries(
+    {"x": st.fixed_dictionaries({name: values for name, (_, values) in LEAVES.items()}), "y": st.floats(0, 1)}
+)
+
+
+@given(st.lists(pairs, min_size=1, max_size=6), st.integers(0), st.binary(max_size=2))
+def test_the_fast_path_reads_what_fastavro_does_or_stops(rows, place, damage):
+    reader, messages = AvroReader(PAIR), [b"id" + datum(PAIR, row) for row in rows]
+    assert len(FlatAvro(reader).batch(messages, 2)) == len(rows)
+    at = 2 + place % (len(messages[-1]) - 2)
+    messages[-1] = messages[-1][:at] + damage + messages[-1][at + 1 :]
+    if fast := FlatAvro(reader).batch(messages, 2):
+        slow = decoded([msgspec.json.encode(reader(message, 2)) for message in messages[: len(fast)]])
+        assert len(fast) >= len(rows) - 1 and cells(fast) == cells(slow)
+        assert fast.envelope["y"].to_pylist() == slow.envelope["y"].to_pylist() and fast.paired.all()

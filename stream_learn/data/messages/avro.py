@@ -43,8 +43,8 @@ class AvroReader:
                 "type": _converting(schema),
             }  # fastavro parses all but a record at each use
             self._whole = parse_schema({"type": "record", "name": _OURS, "fields": [field]}, self._named)
-            self._schema, self._collects = self._whole["fields"][0]["type"], False
-            self._wary = self._is_boundless(self._schema, set(), set())
+            self.schema, self._collects = self._whole["fields"][0]["type"], False
+            self._wary = self._is_boundless(self.schema, set(), set())
         except (SchemaParseException, UnknownType, RecursionError, *MISFITS) as error:
             raise Unusable(f"its Avro schema is not valid ({str(error)[:200]})") from None
 
@@ -61,17 +61,20 @@ class AvroReader:
         """The next value of a stream with this content."""
         try:
             if self._wary or (self._collects and len(content) - stream.tell() > limits.COLUMNS):
-                self._measure(self._schema, Wire(content, stream.tell()), 0)
+                self._measure(self.schema, Wire(content, stream.tell()), 0)
             return schemaless_reader(stream, self._whole)["it"]  # type: ignore[call-overload,index]
         except (EOFError, RecursionError, *MISFITS) as error:
             raise Unusable(f"not valid Avro ({str(error)[:200] or 'it ends too soon'})") from None
+
+    def resolved(self, schema: Any) -> Any:
+        """In full, if it is only a name."""
+        return self._named.get(schema, {"type": schema}) if isinstance(schema, str) else schema
 
     def _is_boundless(self, schema: Any, within: set[str], seen: set[str]) -> bool:
         """Whether a short message may hold very many values, or nest without end."""
         if isinstance(schema, list):
             return any(self._is_boundless(it, within, seen) for it in schema if it != "null")
-        if isinstance(schema, str):
-            schema = self._named.get(schema, {"type": schema})
+        schema = self.resolved(schema)
         if schema["type"] != "record":
             inner = schema.get("items", schema.get("values"))
             self._collects |= inner is not None
@@ -87,7 +90,7 @@ class AvroReader:
         """Pass over a value without building it."""
         if isinstance(schema, list):
             return self._measure(schema[wire.signed()], wire, depth)
-        schema = self._named.get(schema, {"type": schema}) if isinstance(schema, str) else schema
+        schema = self.resolved(schema)
         wire.count(1, depth)
         match kind := schema["type"]:
             case "record":
@@ -109,6 +112,11 @@ class AvroReader:
         return None
 
 
+def conversion_in(schema: Mapping[str, Any]) -> Callable[[Any], Any] | None:
+    """Of a part of a reader's `schema`."""
+    return schema.get(_OURS)
+
+
 def _converting(schema: Any) -> Any:
     """The schema with our conversions in place of its logical types, and without its defaults."""
     if not isinstance(schema, Mapping):
@@ -118,7 +126,10 @@ def _converting(schema: Any) -> Any:
     own = {key: schema[key] for key in ("type", "name", "namespace", "size", "symbols") if key in schema}
     own |= {key: _converting(schema[key]) for key in ("items", "values") if key in schema}
     if "fields" in schema:
-        own["fields"] = [{"name": it["name"], "type": _converting(it["type"])} for it in schema["fields"]]
+        own["fields"] = [
+            {"name": it.get(TRUE_NAME, it["name"]), "type": _converting(it["type"])}
+            for it in schema["fields"]
+        ]
     if convert := _conversion(schema):
         return own | {"logicalType": _OURS, _OURS: convert}
     return own if len(own) > 1 else own["type"]
@@ -130,8 +141,6 @@ def _conversion(schema: Mapping[str, Any]) -> Callable[[Any], Any] | None:
         return lambda value: convert(value, parameters)
     if schema.get("logicalType") == "big-decimal":
         return _big_decimal
-    if names := {it["name"]: it[TRUE_NAME] for it in schema.get("fields", ()) if TRUE_NAME in it}:
-        return lambda record: {names.get(name, name): value for name, value in record.items()}
     return None
 
 

@@ -3,27 +3,35 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
 from stream_learn.base.errors import InputError
 from stream_learn.data import limits
+from stream_learn.data.batch import Batch
 from stream_learn.data.messages.arrow import MAGIC
-from stream_learn.data.messages.poll import Refused
+from stream_learn.data.messages.poll import Refused, decode_all
 from stream_learn.data.messages.text import parse, prefix_of
 from stream_learn.data.records import Unusable
 from stream_learn.streams.errand import errand
 from stream_learn.streams.kafka.options import ClientOptions
 from stream_learn.streams.kafka.registry import Registry
 
+if TYPE_CHECKING:
+    from stream_learn.data.messages.flat_avro import FlatAvro
+
 Read: TypeAlias = Callable[[bytes, int], Any]
 """The value in a message from a byte on, or `Unusable`."""
 
 _DOUBT_SECONDS = 10  # for which an id stays unknown
+_FEW, _SOME = 64, 2048  # messages that are worth the fast path, and those after which it is tried again
 _encode = msgspec.json.Encoder().encode
 
 
@@ -58,19 +66,18 @@ class Schemas:
         fetched.result()
         return True
 
-    def values(self, messages: list[bytes]) -> Sequence[bytes]:
-        """The first of these messages, as many as make a batch: a few bytes may stand for much JSON."""
+    def decode(self, messages: list[bytes]) -> tuple[Iterable[Batch], int]:
+        """As `decode_all` does for the first of these messages, and how many those are."""
         if not (self._registry or self._own):
-            return messages
-        values, size = [], 0
-        for message in messages:
-            try:
-                values.append(self._as_json(message))
-            except Unusable as reason:
-                values.append(Refused(reason, message))
-            if (size := size + len(values[-1])) > limits.BATCH_BYTES:
-                break
-        return values
+            return decode_all(messages), len(messages)
+        prefix = prefix_of(messages[0]) if self._registry else b""
+        if flat := _flat(self._readers.get(prefix) if self._registry else self._own):
+            alike = takewhile(lambda it: it.startswith(prefix) and len(it) <= limits.MESSAGE_BYTES, messages)
+            batch = flat.batch(list(islice(alike, flat.most)), len(prefix))
+            if batch and len(batch) >= min(len(messages), _FEW):
+                return [batch], len(batch)
+        values = self._values(messages[:_SOME])
+        return decode_all(values), len(values)
 
     def key(self, key: bytes | None) -> bytes | None:
         """Text as it is, and any other value as JSON. One that only looks prefixed stays as it came."""
@@ -84,6 +91,18 @@ class Schemas:
 
     def close(self) -> None:
         self._closed.set()
+
+    def _values(self, messages: list[bytes]) -> list[bytes]:
+        """No more than make a batch: a few bytes may stand for much JSON."""
+        values, size = [], 0
+        for message in messages:
+            try:
+                values.append(self._as_json(message))
+            except Unusable as reason:
+                values.append(Refused(reason, message))
+            if (size := size + len(values[-1])) > limits.BATCH_BYTES:
+                break
+        return values
 
     def _as_json(self, message: bytes) -> bytes:
         if len(message) > limits.MESSAGE_BYTES:
@@ -114,6 +133,18 @@ class Schemas:
 
 def _json(message: bytes, at: int) -> None:
     """Stands for the reader of a JSON Schema, whose messages need none."""
+
+
+@lru_cache(maxsize=64)
+def _flat(read: Read | None) -> "FlatAvro | None":
+    from stream_learn.data.messages.avro import AvroReader
+
+    if isinstance(read, AvroReader):
+        from stream_learn.data.messages.flat_avro import FlatAvro
+
+        with suppress(Unusable):
+            return FlatAvro(read)
+    return None
 
 
 def _json_of(value: Any) -> bytes:

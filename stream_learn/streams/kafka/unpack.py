@@ -10,7 +10,6 @@ import pyarrow as pa
 from stream_learn.base.arrays import Ints
 from stream_learn.data.batch import UPDATE, Batch, Places, Position
 from stream_learn.data.cells import either, only, present
-from stream_learn.data.messages import decode_all
 from stream_learn.data.messages.text import decode_json
 from stream_learn.data.records import Unusable
 from stream_learn.streams.kafka.merge import OVERHEAD_BYTES, Messages
@@ -29,8 +28,8 @@ def unpack(
     """Decode messages, without the rows of a packed one that lie before `start` or after `stop`."""
     while len(messages):
         most = max(int(np.cumsum(messages.sizes + OVERHEAD_BYTES).searchsorted(BATCH_BYTES)), 1)
-        values = schemas.values(messages.values[:most].tolist())
-        for batch in filter(len, decode_all(values)):
+        batches, taken = schemas.decode(messages.values[:most].tolist())
+        for batch in filter(len, batches):
             own, at = batch.places.offset, batch.places
             times = _times(batch.columns.get(TIME_COLUMN), messages.timestamps[own])
             places = Places(messages.partitions[own], messages.offsets[own], at.row, at.last, times)
@@ -42,7 +41,7 @@ def unpack(
                 name: it for name, it in batch.columns.items() if name not in (KEY_COLUMN, TIME_COLUMN)
             }
             yield _trimmed(replace(batch, places=places, columns=columns, envelope=envelope), start, stop)
-        messages = messages[len(values) :]
+        messages = messages[taken:]
 
 
 def key_texts(keys: Iterable[bytes | None]) -> pa.Array:
