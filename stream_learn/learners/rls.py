@@ -56,12 +56,14 @@ class Rls(Learner, frozen=True, kw_only=True):
 
     def weights(self, state: Arrays) -> Floats:
         factor = _Factor(**state)
-        kept = np.flatnonzero(factor.triangle.diagonal())
-        solution = np.zeros(len(factor.projection))
-        solution[kept] = np.linalg.solve(factor.triangle[np.ix_(kept, kept)], factor.projection[kept])
-        weights = solution[::2]
+        weights = _solution(factor)[::2]
         weights[0] += factor.origins[0] - weights[1:] @ factor.origins[1:]
         return weights[:, None, None]
+
+    def absences(self, state: Arrays) -> Floats:
+        """What each slot adds to the `weights`' sum in a row that lacks its number."""
+        solution = _solution(factor := _Factor(**state))
+        return solution[1::2] + solution[::2] * factor.origins
 
     def margins(self, state: Arrays, encoded: Encoded, levels: Sequence[float]) -> Floats:
         """Student's t times `sigma * sqrt(1 + xᵀ(XᵀWX)⁻¹x)`, the predictive interval under a flat prior."""
@@ -74,6 +76,13 @@ class Rls(Learner, frozen=True, kw_only=True):
         _leverages(factor, np.empty(len(factor.projection)), *encoded, leverages)
         spread = np.sqrt(factor.sums[_RESIDUAL] / freedom * (1 + leverages))
         return np.outer(spread, stdtrit(freedom, levels))
+
+
+def _solution(factor: _Factor) -> Floats:
+    kept = np.flatnonzero(factor.triangle.diagonal())
+    solution = np.zeros(len(factor.projection))
+    solution[kept] = np.linalg.solve(factor.triangle[np.ix_(kept, kept)], factor.projection[kept])
+    return solution
 
 
 @inlined

@@ -171,6 +171,21 @@ def test_a_wide_category_moves_neither_the_split_nor_the_weights(tmp_path):
     assert ends == {"a": pytest.approx([1400, 2], abs=0.1), "b": pytest.approx([1400, -1], abs=0.1)}
 
 
+def test_each_linear_model_shows_a_key_the_weights_that_its_rows_get(tmp_path):
+    slopes = {"p": 5, "q": -5, "r": 1}
+    rows = [
+        {"k": key, "a": row["a"] + 3, "y": slopes[key] * (row["a"] + 3) + 0.1 * row["b"]}
+        for row, key in zip(plane(1500), "pqr" * 500, strict=True)
+    ]
+    by_key = compared(learnt(tmp_path, rows, by="k", model=["rls", "lms"]))["by"]["weights"]
+    for key, slope in slopes.items():
+        for name in ("rls", "lms", "ols"):
+            found = by_key[key][name]
+            assert [found["intercept"], found["coefficients"]["a"]] == pytest.approx([0, slope], abs=0.15), (
+                name
+            )
+
+
 def test_the_reference_is_the_commonest_level_whatever_its_column_is_called(tmp_path):
     rows = [row | {"k=v": "pqqr"[i % 4], "y": row["y"] + i % 4} for i, row in enumerate(plane(300))]
     run = learnt(tmp_path, rows, model="lms", feature="a >= 0")
