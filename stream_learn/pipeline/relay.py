@@ -80,7 +80,9 @@ class _Worker:
         with ExitStack() as stack:
             once = stack.enter_context(closing(Transactions(source.servers, self.name, ledger, self.stop)))
             stack.callback(self._count, pending, once)
-            packer = Packer(self.url, self.format, kafka, self.partitions, self.stop, once)
+            packer = Packer(
+                self.url, self.format, kafka, self.partitions, self.stop, once, self.schema.options
+            )
             letters = asked.dead_letters and TopicSink(asked.dead_letters, kafka, within=once)
             topic = {"partitions": ledger.partitions, "keys": True, "allow_gaps": asked.allow_gaps}
             own = stack.enter_context(open_as_asked(self.address, self.options, **topic))

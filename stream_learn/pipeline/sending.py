@@ -12,8 +12,9 @@ from stream_learn.pipeline.foresight import looking_ahead
 from stream_learn.pipeline.reading import check_rejects, open_as_asked, with_head
 from stream_learn.pipeline.settings import Options
 from stream_learn.streams.kafka.letters import send_letters
+from stream_learn.streams.kafka.packing import Packer
 from stream_learn.streams.kafka.sink import TopicSink
-from stream_learn.streams.producer import Producer, paced
+from stream_learn.streams.producer import paced
 from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
@@ -26,19 +27,19 @@ def produce(
     url: str,
     options: Options,
     stop: threading.Event,
-    format: Any = "json",
+    format: str = "json",
     rate: float | None = None,
     partitions: int | None = None,
 ) -> dict[str, Any]:
     """Send every usable record, and return once Kafka has confirmed them all."""
-    kafka, dead_letters, rejected = options.kafka.parsed(), options.run.dead_letters, 0
+    kafka, dead_letters = options.kafka.parsed(), options.run.dead_letters
+    sent = rejected = 0
     with ExitStack() as stack:
         source = stack.enter_context(open_as_asked(address, options, until_end=True, keys=True))
         schema, batches = settled(source, options, stop)
         pairs = map(schema.pairs, batches)
-        producer = stack.enter_context(
-            Producer(url, format=format, partitions=partitions, kafka_options=kafka)
-        )
+        packer = Packer(url, format, kafka, partitions, columns=schema.options)
+        stack.enter_context(packer.sink)
         letters = stack.enter_context(TopicSink(dead_letters, kafka)) if dead_letters else None
         for batch in pairs if rate is None else paced(pairs, rate):
             warn_of_rejects(batch, rejected)
@@ -46,11 +47,11 @@ def produce(
             if letters:
                 send_letters(letters, source.address, batch.places, batch.rejects)
             if len(batch):
-                producer.send_batch(batch)
+                sent += packer.send(batch)
             if stop.is_set():
                 break
-    check_rejects(rejected, rejected + producer.sent, "The others were sent")
-    return {"rows": producer.sent, "rejected": rejected, "topic": url}
+    check_rejects(rejected, rejected + sent, "The others were sent")
+    return {"rows": sent, "rejected": rejected, "topic": url}
 
 
 def settled(source: Source, options: Options, stop: threading.Event) -> tuple[Schema, Iterator[Batch]]:

@@ -5,8 +5,8 @@ import lzma
 
 import pytest
 
-from stream_learn import InputError, fit
-from tests.broker import fresh_url, send_raw
+from stream_learn import InputError, compare, fit, load
+from tests.broker import create_topic, fresh_url, send_raw
 from tests.daemon.running import START, crash_back_to, drain
 from tests.streams import shop
 from tests.support import cli, read_csv, write_csv
@@ -104,3 +104,28 @@ def test_decimals_without_their_schema_name_the_cure(replay):
     (warning,) = (it for it in found["warnings"] if "'price' holds base64" in it)
     assert "decimal.handling.mode=double" in warning
     assert (found["columns"]["share"]["kind"], found["columns"]["city"]["levels"]) == ("number", 3)
+
+
+def test_a_run_that_learnt_whole_envelopes_stops_by_name(broker, tmp_path):
+    topic = plain(broker, [{"after": {"a": i, "days": i % 7}} for i in range(100)])
+    drain(topic, tmp_path, target="after.days", model="lms")
+    send_raw(topic, [b'{"op": "c", "source": {}, "after": {"a": 1, "days": 2}}'])
+    with pytest.raises(InputError, match="--target days"):
+        drain(topic, tmp_path)
+
+
+def test_a_group_with_keys_and_windows_follows_updates_and_is_compared(broker, tmp_path):
+    topic, events = create_topic(fresh_url(broker), 2), []
+    for i in range(400):
+        events.append(("c", {"id": i, "shop": i % 4, "a": i % 10, "days": None}))
+        events += [("u", {"id": i - 8, "shop": i % 4, "a": 0, "days": (i - 8) % 10 / 3 + i % 4})] * (i >= 8)
+    send_raw(
+        topic,
+        [json.dumps({"op": op, "source": {}, "after": row}).encode() for op, row in events],
+        partition=[row["shop"] % 2 for _, row in events],
+    )
+    options = {"by": "shop", "feature": "mean(days, 5, by=shop)", "group": topic[-12:]}
+    summary = drain(topic, tmp_path, **OPTIONS, **options)
+    assert (summary["rows"], summary["labels"]["waiting"]) == (392, 8)
+    assert compare(tmp_path)["replay_exact"]
+    assert load(tmp_path).predict_one({"shop": 1, "a": 3}) == pytest.approx(2, abs=0.3)

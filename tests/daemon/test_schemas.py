@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import threading
 import uuid
 
 import pytest
@@ -12,6 +13,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from kafka import KafkaProducer
 
 from stream_learn import InputError, Producer, compare
+from stream_learn.pipeline.sending import produce
+from stream_learn.pipeline.settings import Options
 from stream_learn.streams.kafka.address import Address
 from tests.broker import fresh_url, read_raw, send_raw
 from tests.daemon.running import drain, following, rows_saved
@@ -174,6 +177,16 @@ def test_a_schema_file_serves_a_topic_that_has_no_registry(broker, tmp_path):
             whole(topic, schema=wrong)
 
 
+def test_produce_fits_a_table_to_a_given_schema(topic, tmp_path):
+    kinds = {"at": logical("long", "timestamp-millis"), "on": logical("int", "date"), "n": ["null", "int"]}
+    kinds |= {"ok": "boolean", "key": "long", "cost": logical("bytes", "decimal", precision=9, scale=2)}
+    (avsc := tmp_path / "row.avsc").write_text(json.dumps(record("Row", **kinds)))
+    row = {"at": "2026-03-01T12:30:00.000Z", "on": "2026-03-02", "n": 3, "ok": True, "key": 7, "cost": 1.25}
+    options = Options.of({"schema": avsc, "target": "cost", "id": "key"})
+    produce(str(write_csv(tmp_path / "rows.csv", [row])), topic, options, threading.Event(), "avro")
+    assert cells(whole(topic, schema=avsc)) == [row]
+
+
 def test_late_labels_in_avro_give_predictions_in_avro(registry, broker, tmp_path):
     views, clicks, said = (fresh_url(broker) for _ in range(3))
     with (
@@ -197,7 +210,7 @@ def test_produce_registers_a_schema_that_keeps_any_column_name(registry, broker,
     rows = [{f"1 {name}.é" if name == "a" else name: it for name, it in row.items()} for row in mixed(300)]
     source, topic, twin = write_csv(tmp_path / "rows.csv", rows), fresh_url(broker), fresh_url(broker)
     cli("produce", source, topic, "--format=avro", "--schema-registry", registry)
-    cli("produce", source, twin)
+    produce(str(source), twin, Options.of({}), threading.Event())
     found, expected = whole(topic, registry), whole(twin)
     assert cells(found) == cells(expected) and found.envelope["y"] == expected.envelope["y"]
     first = AvroDeserializer(client_of(registry))(read_raw(topic)[0].value, context(topic))

@@ -46,7 +46,8 @@ class AvroReader:
             self.schema, self._collects = self._whole["fields"][0]["type"], False
             self._wary = self._is_boundless(self.schema, set(), set())
         except (SchemaParseException, UnknownType, RecursionError, *MISFITS) as error:
-            raise Unusable(f"its Avro schema is not valid ({str(error)[:200]})") from None
+            cause = {UnknownType: "there is no type ", KeyError: "a part lacks its "}.get(type(error), "")
+            raise Unusable(f"its Avro schema is not valid ({cause}{str(error)[:200]})") from None
 
     def __call__(self, message: bytes, at: int) -> Any:
         """The value that fills a message from there to its end."""
@@ -127,7 +128,7 @@ def _converting(schema: Any) -> Any:
     own |= {key: _converting(schema[key]) for key in ("items", "values") if key in schema}
     if "fields" in schema:
         own["fields"] = [
-            {"name": it.get(TRUE_NAME, it["name"]), "type": _converting(it["type"])}
+            {"name": str(it.get(TRUE_NAME, it["name"])), "type": _converting(it["type"])}
             for it in schema["fields"]
         ]
     if convert := _conversion(schema):

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_learn.base.arrays import Floats
+from stream_learn.base.errors import InputError
 from stream_learn.data import limits, normalise, times, words
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import only, plain
@@ -44,6 +45,11 @@ class Schema(Description, kw_only=True):
     def _read(self, batch: Batch, *, learning: bool) -> tuple[Rows, dict[str, Floats]]:
         """The rows, and the seconds of each time column."""
         options, late = self.options, (labels.is_late if learning else labels.is_label)(batch)
+        if self.target.startswith("after.") and labels.has_changes(batch):
+            raise InputError(
+                f"Debezium's rows are read without their envelope, so there is no {self.target!r}. "
+                f"Start a new run with --target {self.target.removeprefix('after.')}."
+            )
         refusals = labels.Refusals(batch)
         for name in sorted(set(options.text) - self.columns.keys()) if learning else ():
             self.columns[name] = Column("text", nested=True)

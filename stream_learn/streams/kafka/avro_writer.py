@@ -4,6 +4,8 @@ import json
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from io import BytesIO
 from pathlib import Path
 from types import NoneType
@@ -67,17 +69,28 @@ class _Fields:
 
 
 class AvroWriter:
-    """A row is flat, or with `paired` has its flat features in `x`."""
+    """A row is flat, or with `paired` has its flat features in `x`.
+
+    A given schema may know a pair's `y`, `id` and `weight` by the names of their `columns`.
+    """
 
     def __init__(
-        self, topic: str, options: ClientOptions, stop: threading.Event | None = None, *, paired: bool
+        self,
+        topic: str,
+        options: ClientOptions,
+        stop: threading.Event | None = None,
+        *,
+        paired: bool,
+        columns: Mapping[str, str | None] | None = None,
     ) -> None:
         self._subject, self._paired, self._prefix = f"{topic}-value", paired, b""
         self._registry = Registry(options, stop) if options.get("schema.registry.url") else None
         self._file = options.get("schema.file") if paired else None
         self._schema: Any = None
         if self._file:
-            self._use(_read(self._file))
+            self._use(given := _read(self._file))
+            fields = {field["name"] for field in given["fields"]}
+            self._columns = {role: name for role, name in (columns or {}).items() if name and name in fields}
         elif self._registry:
             self._start_from(json.loads(self._registry.latest(self._subject) or "{}"))
         else:
@@ -91,7 +104,7 @@ class AvroWriter:
         for row in rows:
             message = BytesIO()
             try:
-                record = self._as_given(row) if self._file else self._as_grown(row)
+                record = _as_given(self._renamed(row), self._schema) if self._file else self._as_grown(row)
                 message.write(self._prefix)
                 schemaless_writer(message, self._schema, record)
             except InputError:
@@ -114,31 +127,40 @@ class AvroWriter:
             self._use(self._top.schema(*[{"name": "x", "type": self._x.schema()}] * self._paired))
         return self._top.named(row) | {"x": self._x.named(x)} if self._paired else self._top.named(row)
 
-    def _as_given(self, row: dict[str, Any]) -> dict[str, Any]:
-        """As a pair if the schema has an `x`, and else flat. No value may be left out."""
-        fields = {field["name"]: field["type"] for field in self._schema["fields"]}
-        x, places = {name: _whole(it) for name, it in row.pop("x", {}).items()}, fields.keys()
-        record = {name: _whole(it) for name, it in row.items()}
-        if isinstance(inner := fields.get("x"), dict) and "fields" in inner:
-            strays = {
-                name: it for name, it in x.items() if all(name != field["name"] for field in inner["fields"])
-            }
-            record["x"] = x
-        else:
-            strays, record = {}, x | record
-        strays |= {name: it for name, it in record.items() if name not in places}
-        if lost := [name for name, value in strays.items() if value is not None]:
-            raise ValueError(f"it has no field {lost[0]!r}")
-        return record
+    def _renamed(self, row: dict[str, Any]) -> dict[str, Any]:
+        return {self._columns.get(role, role): value for role, value in row.items()}
 
     def _use(self, schema: Any) -> None:
         self._prefix = self._registry.register(self._subject, json.dumps(schema)) if self._registry else b""
         self._schema = parse_schema(schema)
 
 
-def _whole(value: Any) -> Any:
-    """An integer fits a field of any kind of number."""
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+def _as_given(row: dict[str, Any], schema: Any) -> dict[str, Any]:
+    """As a pair if the schema has a record `x`, and else flat. No value may be left out."""
+    fields = {field["name"]: field["type"] for field in schema["fields"]}
+    if isinstance(row.get("x"), dict) and not (isinstance(fields.get("x"), dict) and "fields" in fields["x"]):
+        row = row.pop("x") | row
+    if lost := [name for name, value in row.items() if value is not None and name not in fields]:
+        raise ValueError(f"it has no field {lost[0]!r}")
+    return {name: _fitted(value, fields[name]) for name, value in row.items() if name in fields}
+
+
+def _fitted(value: Any, schema: Any) -> Any:
+    """A clean row has only numbers and text."""
+    branches = schema if isinstance(schema, list) else [schema]
+    kinds = {it if isinstance(it, str) else it.get("logicalType", it["type"]) for it in branches}
+    if isinstance(value, dict):
+        return _as_given(value, schema)
+    if type(value) in (int, float) and "decimal" in kinds:
+        return Decimal(repr(value))
+    if isinstance(value, float) and value.is_integer() and {"int", "long"} & kinds:
+        return int(value)
+    if not isinstance(value, str) or {"string", "enum", "uuid"} & kinds:
+        return value
+    if any("timestamp" in kind for kind in kinds):
+        moment = datetime.fromisoformat(value)
+        return moment.replace(tzinfo=moment.tzinfo or UTC)
+    return date.fromisoformat(value) if "date" in kinds else json.loads(value)  # such as true, or an id
 
 
 def _read(path: str) -> Any:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.messages import encode_arrow, encode_json
+from stream_learn.data.options import ColumnOptions
 from stream_learn.data.records import Unusable, record_of
 from stream_learn.streams.kafka.address import Address
 from stream_learn.streams.kafka.options import ClientOptions
@@ -31,6 +32,7 @@ class Packer:
         partitions: int | None,
         stop: threading.Event | None = None,
         within: Transactions | None = None,
+        columns: ColumnOptions | None = None,
     ) -> None:
         if format not in FORMATS:
             raise InputError(f"There is no format {format!r}. Choose json, arrow or avro.")
@@ -38,7 +40,9 @@ class Packer:
         if format == "avro":
             from stream_learn.streams.kafka.avro_writer import AvroWriter
 
-            self._avro = AvroWriter(Address.parse(url).topic, ClientOptions(options), stop, paired=True)
+            names = {"y": columns.target, "id": columns.id, "weight": columns.weight} if columns else {}
+            topic, checked = Address.parse(url).topic, ClientOptions(options)
+            self._avro = AvroWriter(topic, checked, stop, paired=True, columns=names)
         self.sink = TopicSink(url, options, partitions, stop, within)
 
     def send(self, batch: Batch, *, timed: bool = False) -> int:

@@ -1,13 +1,14 @@
 """Messages that have a schema, turned into the JSON of the same rows. From there on all are read alike."""
 
 import json
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from functools import lru_cache
-from itertools import islice, takewhile
+from functools import lru_cache, partial
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -21,6 +22,7 @@ from stream_learn.data.messages.poll import Refused, decode_all
 from stream_learn.data.messages.text import parse, prefix_of
 from stream_learn.data.records import Unusable
 from stream_learn.streams.errand import errand
+from stream_learn.streams.kafka.merge import Messages
 from stream_learn.streams.kafka.options import ClientOptions
 from stream_learn.streams.kafka.registry import Registry
 
@@ -32,11 +34,13 @@ Read: TypeAlias = Callable[[bytes, int], Any]
 
 _DOUBT_SECONDS = 10  # for which an id stays unknown
 _FEW, _SOME = 64, 2048  # messages that are worth the fast path, and those after which it is tried again
+_CHANGES = re.compile(r"\b(op|__op|__deleted)\b")  # fields of events whose key is their row's id
 _encode = msgspec.json.Encoder().encode
 
 
 class Schemas:
-    def __init__(self, options: ClientOptions) -> None:
+    def __init__(self, options: ClientOptions, keys: bool) -> None:
+        self._keys = keys  # whether they are of use. Binary ones often look prefixed
         self._closed = threading.Event()
         self._registry = Registry(options, self._closed) if options.get("schema.registry.url") else None
         self._own = _from_file(path) if (path := options.get("schema.file")) else None
@@ -49,21 +53,18 @@ class Schemas:
     def away(self) -> str | None:
         return self._registry.away if self._registry else None
 
-    def ready(self, messages: Iterable[bytes | None], seconds: float) -> bool:
+    def ready(self, messages: Messages, seconds: float) -> bool:
         """Whether the registry has answered for all these messages, within that time. Else ask again."""
         if not self._registry:
             return True
-        if not self._fetching:
-            if time.monotonic() > self._doubted + _DOUBT_SECONDS:
-                self._unknown, self._doubted = {}, time.monotonic()
-            prefixes = set(map(prefix_of, filter(None, messages)))
-            if not (new := prefixes - {b""} - self._readers.keys() - self._unknown.keys()):
-                return True
-            self._fetching = errand("schema-registry", lambda: self._fetch(new))
-        if wait([self._fetching], seconds).not_done:
-            return False
-        fetched, self._fetching = self._fetching, None
-        fetched.result()
+        if not self._fetching and time.monotonic() > self._doubted + _DOUBT_SECONDS:
+            self._unknown, self._doubted = {}, time.monotonic()
+        while self._fetching or (new := self._new_prefixes(messages)):
+            self._fetching = self._fetching or errand("schema-registry", partial(self._fetch, new))
+            if wait([self._fetching], seconds).not_done:
+                return False
+            fetched, self._fetching = self._fetching, None
+            fetched.result()
         return True
 
     def decode(self, messages: list[bytes]) -> tuple[Iterable[Batch], int]:
@@ -119,14 +120,20 @@ class Schemas:
                 if not (prefix or message.startswith((b'{"', MAGIC))):
                     raise
         if prefix:
-            raise Unusable(self._unknown[prefix])
+            raise Unusable(self._unknown.get(prefix, "the registry has no such schema"))
         return message
+
+    def _new_prefixes(self, messages: Messages) -> set[bytes]:
+        prefixed = chain(messages.values, messages.keys if self._keys else ())
+        return set(map(prefix_of, filter(None, prefixed))) - {b"", *self._readers, *self._unknown}
 
     def _fetch(self, prefixes: set[bytes]) -> None:
         assert self._registry
         for prefix in prefixes:
             try:
-                self._readers[prefix] = _reader(*self._registry.schema(prefix))
+                kind, texts = self._registry.schema(prefix)
+                self._readers[prefix] = _reader(kind, texts)
+                self._keys |= any(map(_CHANGES.search, texts.values()))
             except Unusable as reason:
                 self._unknown[prefix] = reason
 
@@ -152,6 +159,8 @@ def _json_of(value: Any) -> bytes:
         return _encode(value)
     except RecursionError:
         raise Unusable(f"nested more than {limits.NESTING} deep") from None
+    except UnicodeError:
+        raise Unusable("its JSON has half of a character") from None
 
 
 def _reader(kind: str, texts: dict[str, str]) -> Read:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import chain
 from typing import Any, Literal
 from weakref import WeakSet
 
@@ -54,7 +53,7 @@ class KafkaSource(Source):
         self._passes: WeakSet[Generator[Batch]] = WeakSet()
         self._watch: Watch | None = None
         self._position: Position = {}
-        self._schemas = Schemas(ClientOptions(options))
+        self._schemas = Schemas(ClientOptions(options), keys)
         self._cluster = Cluster(address.servers, ClientOptions(options))
         self._committer = Committer(address.servers, self._cluster.options, self._topics)
         try:
@@ -157,7 +156,7 @@ class KafkaSource(Source):
                 yield EMPTY  # what was read waits until the topic is vouched for
             feed.update(survey)
             held, messages = EMPTY, feed.take()
-            while not self._schemas.ready(chain(messages.values, messages.keys), TICK):
+            while not self._schemas.ready(messages, TICK):
                 yield EMPTY
             for batch in unpack(messages, start, stop, self._schemas, self._keys):
                 if len(held):
