@@ -1,6 +1,5 @@
 """`stream-learn compare`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -19,7 +18,7 @@ _WEIGHTS = 12
 
 @with_flags(CompareOptions, KafkaOptions)
 def command(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that learn has written to.")],
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A folder that learn has written to.")],
     every: Annotated[str | None, typer.Option(metavar="DURATION", help="Repeat as the run grows.")] = None,
     as_json: Json = False,
     **flags: Any,
@@ -33,9 +32,10 @@ def command(
     if not (pause := seconds(every)):
         raise InputError("--every must be more than 0.")
     with stop_on_signals() as stop:
+        from stream_learn.runs.places import place
         from stream_learn.web.report import comparisons
 
-        for result in comparisons(run, pause, stop, **flags):
+        for result in comparisons(place(run), pause, stop, **flags):
             show(result)
     return None
 

@@ -1,7 +1,6 @@
 """`stream-learn inspect`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -18,7 +17,7 @@ _LATEST = 5
 
 
 def command(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run, or one snapshot.")],
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run, or one snapshot.")],
     key: Annotated[str | None, typer.Option(metavar="KEY", help="Show this --by key's weights.")] = None,
     top: Annotated[int, typer.Option(min=0, metavar="N", help="How many weights and columns to list.")] = 20,
     allow_pickle: AllowPickle = False,
@@ -28,9 +27,10 @@ def command(
     from stream_learn.engine.ensemble import Ensemble
     from stream_learn.pipeline.summary import inspect
     from stream_learn.runs.find import runs_at
+    from stream_learn.runs.places import place
 
-    parts = [part.settled() for part in runs_at(run, allow_pickle=allow_pickle)]
-    found = inspect(run, parts, key) | {"spreads": Ensemble([part.engine for part in parts]).spreads()}
+    parts = [part.settled() for part in runs_at(place(run), allow_pickle=allow_pickle)]
+    found = inspect(place(run), parts, key) | {"spreads": Ensemble([part.engine for part in parts]).spreads()}
     if as_json:
         say_json(found)
     else:

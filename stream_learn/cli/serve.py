@@ -1,6 +1,5 @@
 """`stream-learn serve`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -30,7 +29,8 @@ def command(
 ) -> None:
     """Answer POST /predict, and show a live page. A run is followed; a snapshot stays pinned."""
     with stop_on_signals() as stop:
+        from stream_learn.runs.places import place
         from stream_learn.web.following import Follower
         from stream_learn.web.service import serve
 
-        serve(Follower(Path(model), name, threshold, allow_pickle, fresh), host, port, token, stop)
+        serve(Follower(place(model), name, threshold, allow_pickle, fresh), host, port, token, stop)

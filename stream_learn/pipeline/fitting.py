@@ -27,6 +27,7 @@ from stream_learn.pipeline.reading import check_rejects, open_as_asked, with_hea
 from stream_learn.pipeline.settings import Options, address_of
 from stream_learn.runs import files
 from stream_learn.runs.format import Snapshot
+from stream_learn.runs.places import Place, place
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class BatchModel:
     source: str
     threshold: float = 0.5
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Place) -> None:
         (model, arrays), (names, history) = self.fitted.dump(), self.features.dump()
         manifest = {
             "kind": "fitted",
@@ -105,10 +106,12 @@ def fit(
     spec, asked = Spec.parse(model), Options.of(options, ("columns", "features", "files", "kafka"))
     spec.build(registry.JOBS)
     with open_as_asked(address_of(source), asked, until_end=True) as opened:
-        if out and Path(out).resolve() == Path(opened.address):
+        if out and place(out).resolve() == Path(opened.address):
             raise InputError("--out names the source. Choose another file for the model.")
-        if out and Path(out).is_dir():
-            raise InputError(f"--out names the folder {out}. Name a file, such as {Path(out, 'model.npz')}.")
+        if out and place(out).is_dir():
+            raise InputError(
+                f"--out names the folder {out}. Name a file, such as {place(out) / 'model.npz'}."
+            )
         head, batches = with_head(opened.batches({}))
         asked, batches = looking_ahead(head, batches, asked, opened)
         inputs = settle(head, asked)
@@ -130,7 +133,7 @@ def fit(
         log.warning(f"Cells that are not of their column's kind count as missing: {counted}.")
     result = BatchModel(job.finish(), inputs, features, opened.address)
     if out:
-        result.save(Path(out))
+        result.save(place(out))
     counts = {"rejected": rejected.total(), "strays": dict(strays)}
     return result.fitted.summary() | counts | ({"out": os.fspath(out)} if out else {})
 

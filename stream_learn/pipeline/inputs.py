@@ -1,7 +1,6 @@
 """Settles how records become rows, from the flags and a source's first records."""
 
 import logging
-from pathlib import Path
 
 from msgspec import structs
 
@@ -15,6 +14,7 @@ from stream_learn.encoding.features import checked
 from stream_learn.engine.recipe import Inputs
 from stream_learn.pipeline.settings import Options
 from stream_learn.runs import files
+from stream_learn.runs.places import place
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ def _terms_of(path: str | None) -> list[str]:
     """What a fitted GMDH model added to the source's columns."""
     if path is None:
         return []
-    manifest = files.read_named(Path(path)).manifest
+    manifest = files.read_named(place(path)).manifest
     if manifest["kind"] != "fitted" or "terms" not in manifest["fitted"]["summary"]:
         raise InputError(
             f"{path} is no fitted GMDH model. Make one with: fit SOURCE --model gmdh --out FILE.npz"

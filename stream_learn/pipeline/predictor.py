@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from stream_learn.pipeline.stored import Stored
 from stream_learn.pipeline.tables import native, nest_quantiles
 from stream_learn.runs import find
 from stream_learn.runs.format import Snapshot
+from stream_learn.runs.places import Place, place
 
 MOST_UNKNOWN = 10  # fields that are named in an answer
 
@@ -32,7 +32,7 @@ class TooLarge(InputError):
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Place,
     model: str | None = None,
     *,
     threshold: float | None = None,
@@ -45,7 +45,7 @@ def load(
     `allow_pickle`, because loading it can run any code. With `fresh`, a run answers as for the very next row,
     with what its last few labels suggest.
     """
-    return Predictor(find.newest(Path(path)), model, threshold, allow_pickle, fresh)
+    return Predictor(find.newest(place(path)), model, threshold, allow_pickle, fresh)
 
 
 class Predictor:
@@ -56,7 +56,7 @@ class Predictor:
 
     def __init__(
         self,
-        found: Sequence[tuple[Path, Snapshot]],
+        found: Sequence[tuple[Place, Snapshot]],
         name: str | None,
         threshold: float | None,
         allow_pickle: bool,

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,6 +24,7 @@ from stream_learn.engine.reasons import Reasons
 from stream_learn.pipeline import tables
 from stream_learn.runs import find
 from stream_learn.runs.format import Snapshot
+from stream_learn.runs.places import Place
 from stream_learn.runs.run import Run
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Stored:
 
     def __init__(
         self,
-        found: Sequence[tuple[Path, Snapshot]],
+        found: Sequence[tuple[Place, Snapshot]],
         name: str | None,
         threshold: float | None,
         allow_pickle: bool,

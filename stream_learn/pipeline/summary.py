@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,11 @@ import numpy as np
 from stream_learn.base.errors import InputError
 from stream_learn.base.grammar import natural
 from stream_learn.data import values
+from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.scoring.board import Scoreboard
+from stream_learn.runs.places import Place
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
 
@@ -36,7 +37,7 @@ def summarise(runs: Sequence[Run]) -> dict[str, Any]:
         "task": first.schema.task,
         "target": first.schema.target,
         "source": cursor.source,
-        "rows": sum(engine.rows - cursor.head_start for engine in engines) + cursor.head_start,
+        "rows": sum(engine.rows - cursor.common_rows for engine in engines) + cursor.common_rows,
         "unlabelled": sum(engine.unlabelled for engine in engines),
         "rejected": sum(engine.counts.rejected for engine in engines),
         "clipped": sum(engine.clipped for engine in engines),
@@ -72,11 +73,12 @@ def summarise(runs: Sequence[Run]) -> dict[str, Any]:
             str(number): {"rows": run.engine.rows, "digest": digest}
             for run, digest in zip(runs, digests, strict=True)
             for number in run.cursor.position
+            if number < LABEL_PARTITIONS
         }
     return strict(summary)
 
 
-def inspect(path: Path, runs: Sequence[Run], key: str | None) -> dict[str, Any]:
+def inspect(path: Place, runs: Sequence[Run], key: str | None) -> dict[str, Any]:
     """The summary, with the settings and the snapshots. With a `--by` key, the weights are that key's."""
     run = max(runs, key=lambda run: run.engine.rows)
     engine, keys = run.engine, {name for run in runs for name in run.engine.features.keys.names}

@@ -1,27 +1,39 @@
 """Single files, read whole and written all or nothing."""
 
+import io
 import os
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.runs import format
 from stream_learn.runs.format import Snapshot
+from stream_learn.runs.places import Key, Place
 
 
-def write(path: Path, snapshot: Snapshot, *, overwrite: bool = True) -> None:
+def write(path: Place, snapshot: Snapshot, *, overwrite: bool = True) -> None:
     write_atomically(path, lambda file: format.dump(snapshot, file), overwrite=overwrite)
 
 
-def read(path: Path) -> Snapshot:
-    with path.open("rb") as file:
+def packed(snapshot: Snapshot) -> bytes:
+    format.dump(snapshot, file := io.BytesIO())
+    return file.getvalue()
+
+
+def read(path: Place) -> Snapshot:
+    with io.BytesIO(path.read_bytes()) if isinstance(path, Key) else path.open("rb") as file:
         return format.load(file, path)
 
 
-def read_named(path: Path) -> Snapshot:
+def manifest(path: Place) -> dict[str, Any]:
+    with path.open("rb") as file:
+        return format.opened(file, path)[1]
+
+
+def read_named(path: Place) -> Snapshot:
     """Read a file that a user has named."""
     try:
         return read(path)
@@ -31,11 +43,21 @@ def read_named(path: Path) -> Snapshot:
         ) from None
 
 
-def write_atomically(path: Path, fill: Callable[[BinaryIO], object], *, overwrite: bool = True) -> None:
+def write_atomically(path: Place, fill: Callable[[BinaryIO], object], *, overwrite: bool = True) -> None:
     """After a crash at any moment, the path holds all that `fill` wrote or whatever it held before.
 
     Without `overwrite`, the first of several writers wins.
     """
+    if isinstance(path, Path):
+        return _write_to_disk(path, fill, overwrite)
+    fill(file := io.BytesIO())
+    if overwrite:
+        return path.write_bytes(file.getvalue())
+    path.swap(file.getvalue(), None)
+    return None
+
+
+def _write_to_disk(path: Path, fill: Callable[[BinaryIO], object], overwrite: bool) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

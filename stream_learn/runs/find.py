@@ -1,36 +1,37 @@
 """From what a user has named to the snapshots that it means."""
 
-from pathlib import Path
 from typing import TypeAlias
 
 from stream_learn.base.errors import InputError
 from stream_learn.runs import files
 from stream_learn.runs.format import Snapshot
+from stream_learn.runs.places import Place
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
 
-Found: TypeAlias = tuple[Path, Snapshot]
+Found: TypeAlias = tuple[Place, Snapshot]
 
 
 class NoRun(InputError):
     """There is no run at this place, or not yet."""
 
 
-def newest(path: Path) -> list[Found]:
+def newest(path: Place) -> list[Found]:
     """A file itself, a run's newest whole snapshot, or that of each of a group's partitions."""
     if not Store(path).exists() and (path.suffix == ".npz" or path.exists()):
         return [(path, files.read_named(path))]
-    stores = [store for store in Store(path).partitions().values() if store.paths()] or [Store(path)]
+    parts = Store(path).partitions().values()
+    stores = [it for it in parts if it.paths() or it.origin.parent == it.folder] or [Store(path)]
     if not (found := [it for store in stores if (it := next(store.newest_first(), None))]):
         raise NoRun(f"{path} holds no run. Name a folder that learn has written to.")
     return found
 
 
-def of_run(path: Path, snapshot: Snapshot) -> Found:
+def of_run(path: Place, snapshot: Snapshot) -> Found:
     if snapshot.manifest["kind"] != "run":
         raise InputError(f"{path} is no snapshot of a run. A fitted model is for predict and serve.")
     return path, snapshot
 
 
-def runs_at(path: Path, *, allow_pickle: bool) -> list[Run]:
+def runs_at(path: Place, *, allow_pickle: bool) -> list[Run]:
     return [Run.restore(*of_run(*found), allow_pickle=allow_pickle) for found in newest(path)]

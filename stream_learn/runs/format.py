@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from stream_learn.base.arrays import Arrays
-from stream_learn.base.errors import InputError
+from stream_learn.base.errors import InputError, StreamLearnError
 
 VERSION = 2
 
@@ -46,12 +46,8 @@ def dump(snapshot: Snapshot, file: BinaryIO) -> None:
 
 def load(file: BinaryIO, path: object) -> Snapshot:
     """`path` is where the file came from, for a message."""
-    try:
-        archive = np.load(file, allow_pickle=False)
-        manifest = json.loads(archive["manifest"].item())
-        version = int(manifest["format_version"])
-    except Exception:  # damage can trip any part of the zip, npy and JSON readers
-        raise Damaged(f"{path} is damaged, or is no snapshot or fitted model.") from None
+    archive, manifest = opened(file, path)
+    version = manifest["format_version"]
     if version > VERSION:
         raise InputError(
             f"{path} has format version {version}, and this stream-learn reads up to {VERSION}. "
@@ -60,6 +56,18 @@ def load(file: BinaryIO, path: object) -> Snapshot:
     if _checksum(file) != file.read():
         raise Damaged(f"{path} is damaged: its checksum is wrong.")
     return Snapshot(manifest, {name: archive[name] for name in archive.files if name != "manifest"})
+
+
+def opened(file: BinaryIO, path: object) -> tuple[Any, dict[str, Any]]:
+    """The archive and its manifest. The arrays are not read, and so nothing is checked."""
+    try:
+        archive = np.load(file, allow_pickle=False)
+        manifest = json.loads(archive["manifest"].item())
+        return archive, manifest | {"format_version": int(manifest["format_version"])}
+    except StreamLearnError:
+        raise
+    except Exception:  # damage can trip any part of the zip, npy and JSON readers
+        raise Damaged(f"{path} is damaged, or is no snapshot or fitted model.") from None
 
 
 def _checksum(file: BinaryIO) -> bytes:

@@ -2,18 +2,18 @@
 
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from stream_learn.base.errors import InputError
-from stream_learn.data.batch import Batch, Position
+from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Position
 from stream_learn.data.times import DAY
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.recipe import Recipe
 from stream_learn.learners import registry
 from stream_learn.runs.format import VERSION, Snapshot
+from stream_learn.runs.places import Place
 
 
 class Cursor(msgspec.Struct, kw_only=True):
@@ -35,6 +35,7 @@ class Cursor(msgspec.Struct, kw_only=True):
     parent: str | None = None  # the snapshot that `--from` meant
     head_start: int = 0  # the rows that it had learnt
     rejected_before: int = 0  # and the records that it had rejected
+    common: int | None = None  # of those rows, if each partition had a parent of its own
     written: dict[str, list[int]] = {}  # for each output file, how far it is covered
 
     def advance(self, batch: Batch) -> None:
@@ -45,10 +46,17 @@ class Cursor(msgspec.Struct, kw_only=True):
                 latest = int(stamps.max(initial=0, where=stamps / 1000 < time.time() + DAY)) / 1000
                 self.record_time = max(self.record_time or 0.0, latest)
 
-    def narrow(self, partition: int, earliest: tuple[int, int]) -> None:
-        """Keep to one partition of a group's topic. One that was added later starts at its `earliest`."""
+    @property
+    def common_rows(self) -> int:
+        """Those that all partitions of a group began with."""
+        return self.head_start if self.common is None else self.common
+
+    def narrow(self, partition: int, earliest: Position) -> None:
+        """Keep to one partition of a group's topics. One that was added later starts at its `earliest`."""
+        own = {number: at for number, at in earliest.items() if number % LABEL_PARTITIONS == partition}
         self.start, self.position = (
-            {partition: position.get(partition, earliest)} for position in (self.start, self.position)
+            {number: position.get(number, at) for number, at in own.items()}
+            for position in (self.start, self.position)
         )
 
 
@@ -65,7 +73,7 @@ class Run:
     engine: Engine
     cursor: Cursor
     options: dict[str, Any]  # the lasting ones that were given, as they were typed
-    path: Path | None = None  # its latest snapshot,
+    path: Place | None = None  # its latest snapshot,
     time: float | None = None  # and when that was written
     version: int = VERSION  # of that snapshot's format
 
@@ -84,7 +92,7 @@ class Run:
         return Snapshot(manifest, arrays)
 
     @classmethod
-    def restore(cls, path: Path | None, snapshot: Snapshot, *, allow_pickle: bool) -> "Run":
+    def restore(cls, path: Place | None, snapshot: Snapshot, *, allow_pickle: bool) -> "Run":
         manifest = snapshot.manifest
         learners = {name: registry.revive(described) for name, described in manifest["models"].items()}
         if not allow_pickle and any(learner.pickled for learner in learners.values()):

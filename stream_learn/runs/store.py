@@ -1,4 +1,4 @@
-"""A run's folder. Nothing else knows its layout, or uses modification times, hard links or locks."""
+"""A run's folder, on a disk or in a bucket. Nothing else knows its layout."""
 
 import logging
 import math
@@ -8,17 +8,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from stream_learn.base.errors import InputError, StreamLearnError
-from stream_learn.runs import files
+from stream_learn.runs import files, locks
 from stream_learn.runs.format import Damaged, Snapshot
+from stream_learn.runs.places import Key, Place
 
 log = logging.getLogger(__name__)
 
-REPORT, COMPARISON = "report.html", "comparison.json"
-_STATUS, _OUTPUTS = "status.json", "outputs"
+REPORT, COMPARISON, STATUS = "report.html", "comparison.json", "status.json"
+_ORIGIN, _OUTPUTS = "origin.npz", "outputs"
 
 ALWAYS_KEPT = 5
 _ABANDONED = 600  # seconds after which a partial file has no writer
@@ -27,18 +28,24 @@ _ABANDONED = 600  # seconds after which a partial file has no writer
 class Store:
     """Snapshots are named by how many records the run had read, so a stale writer can only repeat one."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Place) -> None:
         self.folder = folder
-        is_partition = folder.name.isdigit() and folder.parent.name == "partitions"
-        top = folder.parent.parent if is_partition else folder
-        self.origin = top / "origin.npz"  # the state before the first record; never thinned
         self.rejects, self._start = folder / "rejected.jsonl", folder / "start.npz"
-        self._place: os.stat_result | None = None
+        self.poll_seconds = 5.0 if isinstance(folder, Key) else 0.25  # for whoever follows the run
+        self._times: dict[tuple[Place, float], float] = {}
+        self._claim: locks.Claim | None = None
 
     @classmethod
-    def holding(cls, snapshot: Path) -> "Store | None":
+    def holding(cls, snapshot: Place) -> "Store | None":
         """The store that a snapshot is in, unless it has been copied out."""
         return cls(snapshot.parent.parent) if snapshot.parent.name == "snapshots" else None
+
+    @cached_property
+    def origin(self) -> Place:
+        """The state before the first record. Partitions share one, unless they have their own."""
+        is_partition = self.folder.name.isdigit() and self.folder.parent.name == "partitions"
+        shared = is_partition and not (self.folder / _ORIGIN).is_file()
+        return (self.folder.parent.parent if shared else self.folder) / _ORIGIN
 
     def exists(self) -> bool:
         return self.folder.is_dir()
@@ -50,28 +57,25 @@ class Store:
         numbers = sorted(int(path.name) for path in self.folder.glob("partitions/*") if path.name.isdigit())
         return {number: self.partition(number) for number in numbers}
 
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[Place]:
         """The snapshots, oldest first."""
-        return sorted(self.folder.glob("snapshots/*.npz"))
+        return sorted(self.folder.glob("snapshots/*.npz"), key=str)
 
-    def parts(self) -> list["Store"]:
-        """This store and its partitions."""
-        return [self, *self.partitions().values()]
+    def snapshot_after(self, records: int) -> Place:
+        return self.folder / "snapshots" / f"{records:015d}.npz"
 
-    def newest(self) -> dict[Path, int]:
-        """Each part's newest snapshot, with a version that changes if it is written again."""
-        return {path: path.stat().st_mtime_ns for part in self.parts() for path in part.paths()[-1:]}
+    def newest(self) -> dict[Place, float]:
+        """The newest snapshot, or each partition's, with a version that changes if it is written again."""
+        newest = {path.parent: path for path in self._all_paths()}
+        return {path: path.stat().st_mtime for path in newest.values()}
 
     def listing(self) -> list[dict[str, Any]]:
-        """Every part's snapshots, with when they were written and their size. Of a file, that alone."""
+        """All snapshots, with when they were made and their size. Of a file, that alone."""
         listed = []
-        for path in (
-            [path for part in self.parts() for path in part.paths()] if self.exists() else [self.folder]
-        ):
+        for path in self._all_paths() if self.exists() else [self.folder]:
             with suppress(FileNotFoundError):  # thinned meanwhile
-                status = path.stat()
-                written = datetime.fromtimestamp(status.st_mtime, UTC).isoformat(timespec="seconds")
-                listed.append({"path": str(path), "written": written, "bytes": status.st_size})
+                written = datetime.fromtimestamp(self._time_of(path), UTC).isoformat(timespec="seconds")
+                listed.append({"path": str(path), "written": written, "bytes": path.stat().st_size})
         return listed
 
     def read(self, name: str) -> bytes | None:
@@ -83,35 +87,33 @@ class Store:
     def write(self, name: str, content: bytes) -> None:
         files.write_atomically(self.folder / name, lambda file: file.write(content))
 
-    def status(self) -> bytes | None:
-        return self.read(_STATUS)
-
-    def post_status(self, content: bytes) -> None:
-        """It may be lost, so this does not wait for the disk."""
-        with suppress(OSError):
-            (partial := self.folder / f".{_STATUS}").write_bytes(content)
-            partial.replace(self.folder / _STATUS)
-
-    def batch_model(self, name: str) -> Path:
+    def batch_model(self, name: str) -> Place:
         """Where `compare` saves a batch job's model."""
         return self.folder / "batch" / (re.sub(r"[^\w-]", "_", name) + ".npz")
 
     def start(self) -> dict[str, Any] | None:
         """The note of where the run begins, which is taken before it has an origin."""
-        return files.read(self._start).manifest if self._start.exists() else None
+        return files.read(self._start).manifest if self._start.is_file() else None
 
     def save_start(self, note: dict[str, Any], *, overwrite: bool) -> None:
         files.write(self._start, Snapshot({"kind": "start"} | note, {}), overwrite=overwrite)
 
-    def save_origin(self, snapshot: Snapshot, *, overwrite: bool) -> Path:
-        files.write(self.origin, snapshot, overwrite=overwrite)
-        return self.origin
+    def save_origin(self, snapshot: Snapshot, *, overwrite: bool) -> Place:
+        """A run that has a snapshot keeps its origin. On a disk, the lock sees to that."""
+        origin = self.folder / _ORIGIN
+        if overwrite and isinstance(origin, Key):
+            version = origin.version()
+            if self.paths() or not origin.swap(files.packed(snapshot), version):
+                raise locks.busy(self.folder)
+        else:
+            files.write(origin, snapshot, overwrite=overwrite)
+        return origin
 
     def newest_first(
-        self, *, before: Path | None = None, set_aside: bool = False
-    ) -> Iterator[tuple[Path, Snapshot]]:
+        self, *, before: Place | None = None, set_aside: bool = False
+    ) -> Iterator[tuple[Place, Snapshot]]:
         """Every snapshot that is whole, and last the origin."""
-        earlier = [path for path in self.paths() if before is None or path < before]
+        earlier = [path for path in self.paths() if before is None or str(path) < str(before)]
         for path in [*reversed(earlier), self.origin]:
             try:
                 yield path, files.read(path)
@@ -122,29 +124,10 @@ class Store:
                     raise
                 log.warning(f"{error} Falling back to the snapshot before it.")
                 if set_aside:
-                    path.replace(path.with_suffix(".damaged"))
+                    path.replace(path.with_suffix(".damaged"))  # type: ignore[arg-type]
 
-    def save(self, snapshot: Snapshot, records: int, keep: float) -> Path:
-        path = self.folder / "snapshots" / f"{records:015d}.npz"
-        files.write(path, snapshot)
-        with suppress(FileNotFoundError):  # another worker is thinning too
-            self.thin(keep)
-        return path
-
-    def discard(self, snapshot: Path) -> None:
+    def discard(self, snapshot: Place) -> None:
         snapshot.unlink()
-
-    def check_place(self) -> None:
-        """Raise if the run is no longer where it was when this was first asked."""
-        with suppress(FileNotFoundError):
-            found = self.origin.stat()
-            self._place = self._place or found
-            if os.path.samestat(found, self._place):
-                return
-        raise StreamLearnError(
-            f"{self.origin.parent} was moved or deleted while the run was learning. "
-            "Its last snapshot has gone with it: name the new place in --out to go on."
-        )
 
     def claims(self, output: Path) -> bool:
         """Whether the run has begun to write this file, even if no snapshot covers that yet."""
@@ -157,36 +140,46 @@ class Store:
     def thin(self, keep: float) -> None:
         """Keep snapshots at gaps that grow with their age, so that their number is bounded."""
         now, last_kept = time.time(), -math.inf
-        for written, path in sorted((path.stat().st_mtime, path) for path in self.paths()[:-ALWAYS_KEPT]):
-            if now - written <= keep and written - last_kept > max(now - written, 0) / 2:
-                last_kept = written
-            else:
-                path.unlink()
-        self._sweep(now - _ABANDONED)
-
-    def _sweep(self, before: float) -> None:
-        """Remove what killed writers have left."""
-        for path in self.folder.glob("snapshots/.*.partial"):
-            if path.stat().st_mtime < before:
-                path.unlink()
+        with suppress(FileNotFoundError):  # another worker is thinning too
+            times = {path: self._time_of(path) for path in self.paths()[:-ALWAYS_KEPT]}
+            self._times = {known: made for known, made in self._times.items() if known[0] in times}
+            for path, made in sorted(times.items(), key=lambda it: it[1]):
+                if now - made <= keep and made - last_kept > max(now - made, 0) / 2:
+                    last_kept = made
+                else:
+                    path.unlink()
+            self._sweep(now - _ABANDONED)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Be the run's only writer. The lock goes with the process, however that ends."""
-        from filelock import FileLock, Timeout
-
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.folder / "lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(
-                f"Another process is already learning into {self.folder}. "
-                "Stop it, choose another --out, or share the topic with --group."
-            ) from None
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to {self.folder}: {error.strerror}. Choose another --out."
-            ) from None
-        with lock:
+        """Be the only writer of a run on a disk."""
+        if isinstance(self.folder, Key):
+            yield
+            return
+        with locks.locked(self.folder):
             self._sweep(math.inf)
             yield
+
+    def take_over(self) -> locks.Claim | None:
+        """Be the only writer of a run in a bucket, from the first call on."""
+        if isinstance(self.folder, Key) and not self._claim:
+            self._claim = locks.Claim(self.folder)
+        return self._claim
+
+    def _all_paths(self) -> list[Place]:
+        return self.paths() or sorted(self.folder.glob("partitions/*/snapshots/*.npz"), key=str)
+
+    def _time_of(self, path: Place) -> float:
+        """From its manifest, since a copy of a run has other modification times."""
+        if (known := (path, path.stat().st_mtime)) not in self._times:
+            try:
+                self._times[known] = files.manifest(path).get("time", known[1])
+            except Damaged:
+                self._times[known] = known[1]
+        return self._times[known]
+
+    def _sweep(self, before: float) -> None:
+        """Remove what killed writers have left on a disk."""
+        for path in self.folder.glob("snapshots/.*.partial") if isinstance(self.folder, Path) else ():
+            if path.stat().st_mtime < before:
+                path.unlink()

@@ -4,49 +4,54 @@ import logging
 import math
 import threading
 import time
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from stream_learn.data.frames import from_records
 from stream_learn.pipeline.predictor import Predictor, load
+from stream_learn.runs.bucket import Away
 from stream_learn.runs.find import NoRun
+from stream_learn.runs.places import Place
 from stream_learn.runs.store import Store
 
 log = logging.getLogger(__name__)
-
-POLL_SECONDS = 0.25
 
 
 class Follower:
     """`predictor` is replaced whole, so a request sees one snapshot or the next. A file is never followed."""
 
     def __init__(
-        self, path: Path, name: str | None, threshold: float | None, allow_pickle: bool, fresh: bool = False
+        self, path: Place, name: str | None, threshold: float | None, allow_pickle: bool, fresh: bool = False
     ) -> None:
         self.path, self._open = (
             path,
             partial(load, path, name, threshold=threshold, allow_pickle=allow_pickle, fresh=fresh),
         )
         self.store = Store(path)
-        self._seen = self.store.newest()
         self.predictor: Predictor | None = None
         self.trouble: str | None = f"There is no run at {path} yet."  # why there is no newer `predictor`
-        with suppress(NoRun):
+        self.away, self.follows, self._seen = False, True, dict[Place, float]()
+        try:
+            self._seen = self.store.newest()
             self._take(self._load())
-        self.follows = self.store.exists() or not self.predictor
+            self.follows = self.store.exists()
+        except NoRun:
+            pass
+        except Away as error:
+            self.away, self.trouble = True, str(error)
 
     def follow(self, stop: threading.Event) -> None:
-        while self.follows and not stop.wait(POLL_SECONDS):
+        while self.follows and not stop.wait(self.store.poll_seconds):
             try:
-                if (files := self.store.newest()) != self._seen:
-                    self._seen = files
+                if (files := self.store.newest()) != self._seen or self.away:
+                    self._seen, self.away = files, False
                     self._take(self._load())
             except Exception as error:  # whatever is wrong with a new file, the old model is good
                 gone = isinstance(error, NoRun) and f"The run at {self.path} was moved or deleted."
-                self.trouble = gone or f"{str(error).rstrip('.')}."
+                trouble, self.away = gone or f"{str(error).rstrip('.')}.", isinstance(error, Away)
                 still = f"Still answering from {self.predictor.snapshot}." if self.predictor else "Not ready."
-                log.warning(f"{self.trouble} {still}")
+                if trouble != self.trouble:
+                    log.warning(f"{trouble} {still}")
+                self.trouble = trouble
 
     def age(self) -> float:
         """Seconds since the newest snapshot that answers was made. A fitted model has NaN."""

@@ -1,6 +1,7 @@
 """What the live page shows."""
 
 import hashlib
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,8 @@ from stream_learn.engine.ensemble import Ensemble
 from stream_learn.pipeline.curves import Stretches, curves
 from stream_learn.pipeline.predictor import Predictor
 from stream_learn.pipeline.summary import summarise
-from stream_learn.runs.store import COMPARISON
+from stream_learn.runs.bucket import Away
+from stream_learn.runs.store import COMPARISON, Store
 from stream_learn.web import charts, form, tables
 from stream_learn.web.following import Follower
 from stream_learn.web.pages import render
@@ -22,8 +24,14 @@ _WEIGHTS = 15
 
 def content(follower: Follower, has: str | None = None) -> Markup:
     """The page's `main`. If the page `has` this snapshot's version, what comes from that is left out."""
+    with suppress(Away):
+        if follower.follows and not follower.away and follower.store.exists():
+            return _content(follower, follower.store, has)
+    return _content(follower, None, has)
+
+
+def _content(follower: Follower, store: Store | None, has: str | None) -> Markup:
     predictor = follower.predictor
-    store = follower.store if follower.follows and follower.store.exists() else None
     version = _version(predictor) if predictor else ""
     html = render(
         "content.html",

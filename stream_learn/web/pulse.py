@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.pipeline.comparison.verdict import RARE
 from stream_learn.pipeline.daemon.status import Event, Status
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
 
-SILENT_SECONDS = 5.0  # after which a worker is taken to have stopped
+SILENT_BEATS = 5  # after which a worker is taken to have stopped
 _DRIFTS = 5
 
 
@@ -22,7 +23,7 @@ class Part(NamedTuple):
 
     @property
     def working(self) -> bool:
-        return bool(self.report and time.time() - self.report.time < SILENT_SECONDS)
+        return bool(self.report and time.time() - self.report.time < SILENT_BEATS * self.report.pulse)
 
 
 class Losses(NamedTuple):
@@ -44,7 +45,7 @@ class Pulse:
         self.heard = max((part.report.time for part in self.silent if part.report), default=None)
         self._classify = any(run.engine.classify for run in runs)
         self._classes = len({name for run in runs for name in run.engine.classes})
-        self._inherited = runs[0].cursor.head_start if runs else 0
+        self._inherited = runs[0].cursor.common_rows if runs else 0
 
     def total(self, count: str) -> int:
         return sum(getattr(part.figures, count) for part in self.parts)
@@ -89,7 +90,8 @@ class Pulse:
 
 
 def _partition_of(run: Run) -> int | None:
-    return min(run.cursor.position) if run.cursor.grouped and len(run.cursor.position) == 1 else None
+    numbers = {number % LABEL_PARTITIONS for number in run.cursor.position}
+    return min(numbers) if run.cursor.grouped and len(numbers) == 1 else None
 
 
 def _part(partition: int | None, run: Run | None, store: Store | None) -> Part | None:

@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,18 +13,19 @@ from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.pipeline.comparison import compare as comparison
 from stream_learn.pipeline.comparison.window import TooFewRows
 from stream_learn.pipeline.settings import CompareOptions, KafkaOptions, filled, key_of
+from stream_learn.runs.places import Place, place
 from stream_learn.runs.store import COMPARISON, REPORT, Store
 from stream_learn.web.pages import render
 
 log = logging.getLogger(__name__)
 
 
-def compare(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
+def compare(run: str | os.PathLike[str] | Place, **options: Any) -> dict[str, Any]:
     """Compare a run's learners with batch jobs, and return what `stream-learn compare --json` prints.
 
     The options are that command's flags. The report and the batch models are saved in the run's folder.
     """
-    folder = Path(run)
+    folder = place(run)
     result = comparison.compare(folder, *_settings(options))
     result |= {
         "report": str(folder.absolute() / REPORT),
@@ -39,18 +39,17 @@ def compare(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
     return result
 
 
-def comparisons(run: Path, pause: float, stop: threading.Event, **options: Any) -> Iterator[dict[str, Any]]:
+def comparisons(run: Place, pause: float, stop: threading.Event, **options: Any) -> Iterator[dict[str, Any]]:
     """A comparison whenever the run has a new snapshot, with a pause between. It waits for a run to begin.
 
     Unusable input ends it only before the first comparison: later, it is likelier to pass.
     """
     comparison.batch_specs(_settings(options)[0])
-    compared: list[list[Path]] | None = None
-    worked = False
+    compared: list[Place] | None = None
+    store, newest, worked = Store(run), list[Place](), False
     while not stop.is_set():
-        newest = [part.paths()[-1:] for part in Store(run).parts()]
         try:
-            if newest != compared and any(newest):
+            if (newest := list(store.newest())) != compared and newest:
                 yield compare(run, **options)
                 worked = True
             elif newest != compared:
@@ -60,7 +59,7 @@ def comparisons(run: Path, pause: float, stop: threading.Event, **options: Any) 
             if isinstance(error, InputError) and not isinstance(error, TooFewRows) and not worked:
                 raise
             log.warning(f"{error} Trying again later.")
-        stop.wait(pause if any(newest) else min(pause, 1.0))
+        stop.wait(pause if newest else min(pause, max(store.poll_seconds, 1.0)))
 
 
 def _settings(options: Mapping[str, Any]) -> tuple[CompareOptions, dict[str, str]]:

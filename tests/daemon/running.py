@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from stream_learn import learn
 from stream_learn.pipeline.summary import summarise
 from stream_learn.runs import find
+from stream_learn.runs.places import place
 from stream_learn.runs.store import Store
 from tests.broker import send_raw
 from tests.support import message, until
@@ -54,20 +55,19 @@ def following(source, out, **options):
 
 def saved(out):
     """The summary of the newest snapshot."""
-    return summarise(find.runs_at(out, allow_pickle=False))
+    return summarise(find.runs_at(place(out), allow_pickle=False))
 
 
 def rows_saved(out):
-    stores = [Store(out), *Store(out).partitions().values()]
-    return saved(out)["rows"] if any(store.paths() for store in stores) else 0
+    return saved(out)["rows"] if Store(place(out)).newest() else 0
 
 
 def rejected(out):
-    return [json.loads(line) for line in (out / "rejected.jsonl").read_text().splitlines()]
+    return [json.loads(line) for line in (place(out) / "rejected.jsonl").read_bytes().splitlines()]
 
 
 def crash_back_to(out, records):
     """Leave the folder as a kill would have: outputs are written, and the later snapshots are not."""
-    for path in Store(out).paths():
-        if int(path.stem) > records:
+    for path in Store(place(out)).paths():
+        if int(path.name.removesuffix(".npz")) > records:
             path.unlink()

@@ -7,9 +7,9 @@ import uuid
 import numpy as np
 import pytest
 
-from stream_learn import InputError, StreamLearnError, compare, load
+from stream_learn import InputError, Producer, StreamLearnError, compare, load
 from stream_learn.runs.store import Store
-from tests.broker import admin, create_topic, send_raw
+from tests.broker import admin, create_topic, fresh_url, send_raw
 from tests.daemon.running import drain, fill, following, rows_saved, saved
 from tests.streams.topics import committed, delete_before
 from tests.support import cli, line, mixed, until
@@ -120,8 +120,8 @@ def test_the_first_workers_settings_hold_for_all(topic, group, tmp_path):
 def test_a_new_group_starts_from_one_partition_and_leaves_out_a_stretch(topic, group, tmp_path):
     drain(deal(create_topic(topic, 2), line(400), 2), tmp_path / "old", group=group, snapshot_every=50)
     options = {"group": f"{group}-new", "skip": "0:120..129"}
-    with pytest.raises(InputError, match="Name one"):
-        drain(topic, tmp_path / "new", from_=tmp_path / "old", **options)
+    with pytest.raises(InputError, match="Pass --group to start from them all, or name one"):
+        drain(topic, tmp_path / "new", from_=tmp_path / "old")
     assert (
         drain(topic, tmp_path / "new", from_=tmp_path / "old" / "partitions" / "0", **options)["rows"] == 390
     )
@@ -137,3 +137,56 @@ def test_a_group_starts_warm_and_takes_up_an_added_partition(topic, group, tmp_p
     summary = drain(fill(topic, line(5), partition=2), tmp_path / "shared", group=group)
     assert summary["rows"] == 245
     assert [part["rows"] for part in summary["partitions"].values()] == [220, 220, 205]
+
+
+@pytest.mark.parametrize("skip", ["1:120..129", "2023-11-14T22:18:00Z..2023-11-14T22:18:20Z"])
+def test_a_group_rolls_back_as_a_whole(topic, broker, group, tmp_path, skip):
+    options = {"model": "lms", "delay": 5}
+    deal(create_topic(topic, 2), mixed(400), 2)
+    drain(topic, tmp_path / "old", group=group, snapshot_every=50, **options)
+    back = drain(topic, tmp_path / "back", group=f"{group}-back", from_=tmp_path / "old", skip=skip)
+    cold = drain(topic, tmp_path / "cold", group=f"{group}-cold", skip=skip, **options)
+    assert back | {"run": None} == cold | {"run": None} != saved(tmp_path / "old") | {"run": None}
+    assert compare(tmp_path / "back")["replay_exact"]
+    with pytest.raises(InputError, match="only on its own topic"):
+        drain(fill(fresh_url(broker), line(100)), tmp_path / "other", group=group, from_=tmp_path / "old")
+
+
+def send_apart(topic, labels, key):
+    with Producer(topic) as rows, Producer(labels) as told:
+        for i, row in enumerate(line(300)):
+            rows.send({"a": row["a"]}, id=i, key=key(i), time=1000 + i)
+            told.send_label(i, row["y"], time=1005 + i)
+
+
+def test_a_group_takes_labels_that_lie_with_their_rows(topic, broker, group, tmp_path):
+    send_apart(create_topic(topic, 3), labels := create_topic(fresh_url(broker), 3), key=str)
+    summary = drain(topic, tmp_path, group=group, labels=labels, model="lms")
+    assert (summary["rows"], summary["labels"]["joined"], len(summary["partitions"])) == (300, 300, 3)
+    assert drain(topic, tmp_path, group=group) == summary
+    assert compare(tmp_path)["replay_exact"]
+
+
+@pytest.mark.parametrize(
+    ("partitions", "words"), [(2, "have 3 and 2 partitions"), (3, "in another partition")]
+)
+def test_labels_that_lie_elsewhere_are_refused(topic, broker, group, tmp_path, partitions, words):
+    send_apart(
+        create_topic(topic, 3), labels := create_topic(fresh_url(broker), partitions), key=lambda i: i % 7
+    )
+    with pytest.raises(InputError, match=f"partitioned alike by id.*{words}"):
+        drain(topic, tmp_path, group=group, labels=labels)
+    assert drain(topic, tmp_path, labels=labels, model="lms")["rows"] == 300
+
+
+def test_windows_that_see_part_of_a_keys_rows_are_warned_of(topic, group, tmp_path, caplog):
+    deal(
+        create_topic(topic, 2),
+        [row | {"card": f"c{i % 4}", "shop": f"s{i % 3}"} for i, row in enumerate(line(200))],
+        2,
+    )
+    features = ["mean(a, 5, by=card)", "mean(a, 5, by=shop)", "lag(a, 1)"]
+    drain(topic, tmp_path, group=group, model="lms", feature=features)
+    said = [it for it in caplog.messages if it.startswith("Under --group")]
+    assert ["by=shop" in it and "Key the topic by shop" in it for it in said] == [False, True]
+    assert "lag(a, 1)" in said[0]

@@ -1,6 +1,5 @@
 """Damaged, newer, mismatched and old snapshots."""
 
-import os
 import time
 from itertools import pairwise
 
@@ -84,17 +83,16 @@ def test_other_settings_are_refused_by_name(source, tmp_path, change, named):
 def test_keep_limits_how_far_back_snapshots_reach(source, tmp_path):
     drain(source, tmp_path, snapshot_every=100, until_rows=250)
     for path, days in zip(Store(tmp_path).paths(), (9, 3), strict=False):
-        os.utime(path, (time.time() - days * DAY,) * 2)
+        manifest, arrays = files.read(path)
+        files.write(path, Snapshot(manifest | {"time": time.time() - days * DAY}, arrays))
     drain(source, tmp_path, snapshot_every=50, keep="7d")
     assert int(Store(tmp_path).paths()[0].stem) == 200
     assert (tmp_path / "origin.npz").exists()
 
 
 def save_at(store, records, moment, monkeypatch):
-    path = store.folder / "snapshots" / f"{records:015d}.npz"
-    path.parent.mkdir(exist_ok=True)
-    path.touch()
-    os.utime(path, (moment, moment))
+    """Its modification time says nothing, as in a copy of a run."""
+    files.write(store.snapshot_after(records), Snapshot({"time": moment}, {}))
     monkeypatch.setattr(time, "time", lambda: moment)
     store.thin(30 * DAY)
 

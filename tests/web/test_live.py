@@ -14,7 +14,7 @@ import pytest
 
 from stream_learn import compare, fit, learn, load
 from stream_learn.pipeline.daemon.status import Status
-from stream_learn.runs.store import COMPARISON, Store
+from stream_learn.runs.store import COMPARISON, STATUS, Store
 from tests.broker import create_topic, fresh_url, send_raw
 from tests.comparison.comparing import QUICK_GMDH, learnt, plane
 from tests.support import message, until, write_csv
@@ -113,7 +113,7 @@ def test_the_page_follows_a_run_and_disturbs_nothing(page, serving, tmp_path):
     until(lambda: page.locator("#losses td").first.inner_text() != selected)
     link.hover()
     page.mouse.down()
-    Store(run).post_status(msgspec.json.encode(Status(time.time() + 1000, 450, 0, 0, 1234, 567.8, {})))
+    Store(run).write(STATUS, msgspec.json.encode(Status(time.time() + 1000, 450, 0, 0, 1234, 567.8, {})))
     see(page, "#lag", "1,234")
     assert [page.inner_text(it) for it in ("#rows", "#rate")] == ["450", "568"]
     page.mouse.up()

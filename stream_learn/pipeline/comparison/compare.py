@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from stream_learn.pipeline.reading import reopen
 from stream_learn.pipeline.settings import CompareOptions
 from stream_learn.pipeline.summary import strict
 from stream_learn.runs import find
+from stream_learn.runs.places import Place
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
 from stream_learn.streams.source import Source
@@ -45,7 +45,7 @@ def batch_specs(options: CompareOptions) -> dict[str, Spec]:
     return {spec.name: spec for spec in (*map(Spec.parse, ALWAYS), *asked)}
 
 
-def compare(folder: Path, options: CompareOptions, kafka: Mapping[str, str]) -> dict[str, Any]:
+def compare(folder: Place, options: CompareOptions, kafka: Mapping[str, str]) -> dict[str, Any]:
     """The result, with what the report draws under `figures`. The batch models are saved in `RUN/batch`."""
     specs = batch_specs(options)
     if folder.is_file():
@@ -137,7 +137,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
     summaries = {name: fitted.summary() for name, fitted in held.fitted.items()}
     head_start = (
         sum(it.opening.engine.rows for it in replays)
-        - (len(replays) - 1) * replays[0].opening.cursor.head_start
+        - (len(replays) - 1) * replays[0].opening.cursor.common_rows
     )
     singled = Ensemble([it.engine for it in replays]).singles_out
     result = {

@@ -2,15 +2,19 @@
 
 import logging
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
-from stream_learn.data.batch import Position
-from stream_learn.pipeline.daemon import start
+from stream_learn.data.batch import LABEL_PARTITIONS, Position
+from stream_learn.pipeline.daemon import layout, start
 from stream_learn.pipeline.daemon.worker import Observer, Worker
 from stream_learn.pipeline.reading import reopen, unread
 from stream_learn.pipeline.settings import Options
-from stream_learn.runs import find
+from stream_learn.runs import files, find
+from stream_learn.runs.format import Damaged, Snapshot
+from stream_learn.runs.locks import Superseded
 from stream_learn.runs.run import Run, cursor_in
 from stream_learn.runs.store import Store
 from stream_learn.streams.kafka.client import Fenced
@@ -20,6 +24,7 @@ from stream_learn.streams.source import Source
 log = logging.getLogger(__name__)
 
 _MOST_PARTITIONS = 4096  # threads are only started as they are needed
+_LOOK_SECONDS = 30.0  # between looks at where the labels lie, until there are enough
 
 
 def share(
@@ -29,15 +34,21 @@ def share(
 
     With `--until-end`, a worker stays until all partitions are done, in case another dies first.
     """
-    if not start.resume(store, source, options):
-        run, _ = start.begin(store, source, options, stop)
-        if run.path is None:
-            return [run]
-        start.resume(store, source, options)  # another worker's settings may have come first
-    ends = source.locate("latest") if options.run.until_end else None
+    if not (first := start.resume(store, source, options)):
+        first, _ = start.begin(store, source, options, stop)
+        if first.path is None:
+            return [first]
+        first = start.resume(store, source, options) or first  # another worker's may have come first
+    for warning in layout.warnings(first, options):
+        log.warning(warning)
+    if not (alike := layout.labels_meet_rows(first, options)):
+        log.warning("There are too few labels yet to tell whether each lies in the partition of its row.")
     source.close()
+    with reopen(first, options.kafka.parsed()) as whole:
+        ends = whole.locate("latest") if options.run.until_end else None
     assert options.run.group
     working: dict[int, tuple[threading.Event, Future[None]]] = {}
+    looked = time.monotonic()
 
     def work(number: int, revoked: threading.Event) -> None:
         part = store.partition(number)
@@ -47,11 +58,11 @@ def share(
         with reopen(
             run, options.kafka.parsed(), partitions=[number], **start.topic_arguments(options)
         ) as own:
-            run.cursor.narrow(number, own.locate("earliest")[number])
+            run.cursor.narrow(number, own.locate("earliest"))
             worker = Worker(run, part, own, options, member.commit, number)
             try:
                 worker.work(unread(run, own), revoked, observers)
-            except Fenced:  # if the partition is still ours, it is taken up again
+            except (Fenced, Superseded):  # if the partition is still ours, it is taken up again
                 revoked.set()
 
     with (
@@ -70,8 +81,12 @@ def share(
                 for number in sorted(owned - working.keys()):
                     revoked = threading.Event()
                     working[number] = revoked, threads.submit(work, number, revoked)
-                if ends and all(future.done() for _, future in working.values()) and _reached(store, ends):
-                    break
+                if not alike and time.monotonic() > looked + _LOOK_SECONDS:
+                    alike, looked = layout.labels_meet_rows(first, options), time.monotonic()
+                if ends and all(future.done() for _, future in working.values()):
+                    if not (ends := _unreached(store, ends)):
+                        break
+                    stop.wait(store.poll_seconds)
         finally:
             for revoked, _ in working.values():
                 revoked.set()
@@ -80,9 +95,13 @@ def share(
     return find.runs_at(store.folder, allow_pickle=options.run.allow_pickle)
 
 
-def _reached(store: Store, ends: Position) -> bool:
-    for number, end in ends.items():
-        _, snapshot = next(store.partition(number).newest_first())
-        if cursor_in(snapshot).position.get(number, (0, 0)) < end:
-            return False
-    return True
+def _unreached(store: Store, ends: Position) -> Position:
+    """The ends that no snapshot has reached yet."""
+    reached: Position = {}
+    for number in {number % LABEL_PARTITIONS for number in ends}:
+        part = store.partition(number)
+        with suppress(FileNotFoundError, Damaged):  # its worker will write another
+            manifest = files.manifest(max(part.paths(), key=str, default=None) or part.origin)
+            position = cursor_in(Snapshot(manifest, {})).position
+            reached |= {it: at for it, at in position.items() if it % LABEL_PARTITIONS == number}
+    return {number: end for number, end in ends.items() if reached.get(number, (0, 0)) < end}

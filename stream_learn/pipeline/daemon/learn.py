@@ -18,6 +18,7 @@ from stream_learn.pipeline.reading import Skip, check_rejects, open_as_asked, re
 from stream_learn.pipeline.settings import Options, address_of, is_topic
 from stream_learn.pipeline.signals import stop_on_signals
 from stream_learn.pipeline.summary import summarise
+from stream_learn.runs.places import place
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
 from stream_learn.streams.source import Source
@@ -53,7 +54,7 @@ def run_daemon(
     _check(address, options)
     with ExitStack() as stack:
         source = stack.enter_context(open_as_asked(address, options, **start.topic_arguments(options)))
-        store = Store(Path(options.run.out or Path("runs", source.name)))
+        store = Store(place(options.run.out or Path("runs", source.name), stop))
         if not options.run.group:
             stack.enter_context(store.locked())
         observers = [*observers, StatusFile()]
@@ -111,10 +112,10 @@ def _check(address: str, options: Options) -> None:
     }
     if not is_topic(address) and (flags := [flag for flag, given in only_for_topics.items() if given]):
         raise InputError(f"{flags[0]} needs a Kafka topic as the source, and {address} is none.")
-    if run.group and (options.late.labels or run.until_rows):
-        raise InputError("--labels and --until-rows need one process that sees every row, so not --group.")
+    if run.group and run.until_rows:
+        raise InputError("--until-rows needs one process that sees every row, so not --group.")
     path = run.predictions if run.predictions and not is_topic(run.predictions) else ""
-    if path == "-" or path.lower().endswith(_NOT_CSV):
+    if path == "-" or "://" in path or path.lower().endswith(_NOT_CSV):
         raise InputError(f"--predictions writes a CSV file or a topic, not {path}. Name one like said.csv.")
     if run.exactly_once and not (run.dead_letters or is_topic(run.predictions or "")):
         raise InputError(

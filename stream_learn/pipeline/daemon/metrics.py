@@ -36,6 +36,7 @@ METRICS = {
     "consumer_lag": "Offsets that have yet to be read.",
     "blocked_offsets": "Those of them that lie behind an open transaction.",
     "kafka_up": "0 while the source or an output topic does not answer.",
+    "store_up": "0 while the run's bucket does not answer, or an upload is slow.",
     "snapshot_age_seconds": "Time since the last snapshot, or since this process took up the run.",
     "recent_loss": "RMSE or error rate over about the last 1,000 rows.",
     "recent_coverage": "The share of about the last 1,000 labels that lay within the 90% interval.",
@@ -145,7 +146,8 @@ def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
         "run_rows": engine.rows,
         "consumer_lag": worker.lag(),
         "blocked_offsets": worker.source.blocked,
-        "kafka_up": not worker.trouble(),
+        "kafka_up": not worker.kafka_trouble(),
+        "store_up": not worker.writer.trouble,
         "snapshot_age_seconds": now - (worker.run.time or gauges.began),
         "last_label_age_seconds": now - gauges.labelled,
     }

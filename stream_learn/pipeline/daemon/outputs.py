@@ -139,8 +139,9 @@ def _checksum_before(path: Path, size: int) -> int | None:
 class RejectsFile(Output):
     """`rejected.jsonl` has the latest rejects. When full, it takes a number and replaces the one before."""
 
-    def __init__(self, path: Path, run: Run) -> None:
-        self._run, self._path = run, path
+    def __init__(self, path: Path, run: Run, address: str) -> None:
+        """The `address` is where a user finds it."""
+        self._run, self._path, self._address = run, path, address
         size, self._number = run.cursor.written.get(self._path.name, (0, 0))
         if self._older(self._number).exists():
             self._older(self._number).replace(self._path)
@@ -156,7 +157,7 @@ class RejectsFile(Output):
         for place, reject in rejects_of(batch, step):
             if self._out.size == self._number == 0:
                 log.warning(
-                    f"Rejected the record at offset {place['offset']}: {reject.reason}. See {self._path}."
+                    f"Rejected the record at offset {place['offset']}: {reject.reason}. See {self._address}."
                 )
             if self._out.size >= REJECTS_BYTES:
                 self._turn_over()

@@ -4,19 +4,21 @@ import logging
 import threading
 import uuid
 from collections.abc import Iterator
+from copy import copy
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.batch import Batch, Position
 from stream_learn.data.schema import HEAD
 from stream_learn.data.times import instant
+from stream_learn.pipeline.daemon import layout
 from stream_learn.pipeline.foresight import looking_ahead
 from stream_learn.pipeline.reading import Skip, skipping, with_head
 from stream_learn.pipeline.settings import Options
 from stream_learn.pipeline.starting import agreement, create, inherit, parents
 from stream_learn.pipeline.starting.task import are_classes, has_classifier
+from stream_learn.runs.places import place
 from stream_learn.runs.run import Cursor, Run, cursor_in, recipe_in
 from stream_learn.runs.store import Store
 from stream_learn.streams.source import Source
@@ -46,6 +48,8 @@ def resume(store: Store, source: Source, options: Options) -> Run | None:
             f"{store.folder} holds a run with other settings: {'; '.join(differences)}. "
             "Repeat its settings, or choose another --out (--from carries its state over)."
         )
+    if store.take_over() and store.paths()[-1:] not in ([], [path]):  # the last writer was still at work
+        return resume(store, source, options)
     if half_read := source.completed(cursor.identity):
         log.info("The file's last line was half written, so the run goes back to the snapshot before it.")
         if path != store.origin:
@@ -85,8 +89,11 @@ def begin(
         grouped=grouped,
         schemas=options.kafka.schemas(),
     )
-    if options.start.from_:
-        run, batches = _warm(options.start.from_, store, source, options, cursor, stop)
+    if named := options.start.from_:
+        each: dict[int | None, str] = parents.of_partitions(named) if grouped else {None: named}
+        for number in (it for it in each if it is not None):
+            _roll_back(each[number], number, store.partition(number), source, options, copy(cursor), stop)
+        run, batches = _warm(each[None], store, source, options, cursor, stop)
     else:
         cursor.start = cursor.position = _first_position(store, source, options)
         batches = skipping(source.batches(cursor.start), cursor.skips, options.columns)
@@ -100,8 +107,31 @@ def begin(
         run = create.cold(head, options, cursor, classes=classes)
         if not len(head):
             return run, None
+    if grouped:
+        layout.labels_meet_rows(run, options)
     run.path = store.save_origin(run.snapshot(), overwrite=not grouped)
     return run, batches
+
+
+def _roll_back(
+    named: str,
+    number: int,
+    part: Store,
+    source: Source,
+    options: Options,
+    cursor: Cursor,
+    stop: threading.Event,
+) -> None:
+    """Give a partition an origin of its own, from the same partition of another group's run."""
+    parent = cursor_in(parents.starting_point(named)[1])
+    if not _is_same(source, parent):
+        raise InputError(
+            f"A group's run goes on as a whole only on its own topic. Name one partition: {named}."
+        )
+    cursor.common = parent.common_rows
+    run, _ = _warm(named, part, source, options, cursor, stop)
+    run.cursor.narrow(number, source.locate("earliest"))
+    part.save_origin(run.snapshot(), overwrite=False)
 
 
 def _warm(
@@ -111,7 +141,7 @@ def _warm(
     parent = cursor_in(snapshot)
     same = _is_same(source, parent)
     if same and "offset" not in options.given:
-        path, snapshot = parents.before(options.start.skip, path, snapshot, pinned=Path(named).is_file())
+        path, snapshot = parents.before(options.start.skip, path, snapshot, pinned=place(named).is_file())
         parent = cursor_in(snapshot)
         cursor.start, cursor.record_time = parent.position, parent.record_time
     else:

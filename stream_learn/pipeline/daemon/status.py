@@ -8,13 +8,13 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
+from stream_learn.runs.store import STATUS, Store
+
 if TYPE_CHECKING:
     from stream_learn.engine.engine import Engine
     from stream_learn.engine.step import Step
     from stream_learn.pipeline.daemon.worker import Worker
-    from stream_learn.runs.store import Store
 
-SECONDS = 1.0
 _EVENTS = 20  # the latest drift events
 
 
@@ -36,6 +36,7 @@ class Status(msgspec.Struct):
     scores: dict[str, dict[str, float | None]] = {}
     drifts: int = 0
     events: list[Event] = []
+    pulse: float = 1.0  # seconds until the next
 
     @classmethod
     def at_rest(cls, engine: "Engine", when: float) -> "Status":
@@ -62,12 +63,13 @@ class Status(msgspec.Struct):
             and f"{worker.source.blocked:,} offsets wait behind an open transaction"
         )
         status.lag, status.rate, status.trouble = worker.lag(), rate, worker.trouble() or blocked or None
+        status.pulse = worker.writer.pulse
         return status
 
     @classmethod
-    def read(cls, store: "Store") -> "Status | None":
+    def read(cls, store: Store) -> "Status | None":
         with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(store.status() or b"", type=cls)
+            return msgspec.json.decode(store.read(STATUS) or b"", type=cls)
         return None
 
     def date_events(self, known: list[Event]) -> None:
@@ -77,7 +79,7 @@ class Status(msgspec.Struct):
 
 
 class StatusFile:
-    """An observer that rewrites each worker's status file every second, and at a drift event.
+    """An observer that rewrites each worker's status file at its `pulse`, and at a drift event.
 
     Nothing depends on it arriving.
     """
@@ -92,9 +94,9 @@ class StatusFile:
             self._last[worker] = -math.inf, records, earlier.events if earlier else []
         then, before, known = self._last[worker]
         drifts = step.drifts if step else []
-        if now - then < SECONDS and not drifts:
+        if now - then < worker.writer.pulse and not drifts:
             return
         status = Status.of(worker, (records - before) / (now - then))
         status.date_events([*known, *(Event(**event, time=status.time) for event in drifts)])
         self._last[worker] = now, records, status.events
-        worker.store.post_status(msgspec.json.encode(status))
+        worker.writer.post_status(msgspec.json.encode(status))

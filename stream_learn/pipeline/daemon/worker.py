@@ -19,6 +19,7 @@ from stream_learn.pipeline.reading import cut
 from stream_learn.pipeline.settings import Options, is_topic
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
+from stream_learn.runs.writer import writer_of
 from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
@@ -49,11 +50,13 @@ class Worker:
         self._outputs: list[outputs.Output] = []
         self._saved = run.path != store.origin and self._mark()
         self._saved_at = time.monotonic()
+        self.writer = writer_of(store, seconds(options.run.keep))
 
     def work(self, batches: Iterable[Batch], stop: threading.Event, observers: Sequence[Observer]) -> None:
         """Learn until the source ends, the row limit is reached, or `stop` is set."""
         run, notices = self.run, Notices(self.run)
         with ExitStack() as stack:
+            stack.callback(self.writer.close)
             self.working = True
             stack.callback(setattr, self, "working", False)
             self._outputs = [stack.enter_context(closing(output)) for output in self._open_outputs(stop)]
@@ -62,7 +65,7 @@ class Worker:
             for observer in observers:
                 observer(self, None)
             for batch in cut(self._until_failure(batches), self._room):
-                self.store.check_place()
+                self._confirm(wait=False)
                 if step := run.engine.step(batch) if len(batch) else None:
                     for output in self._outputs:
                         output.write(batch, step)
@@ -72,7 +75,7 @@ class Worker:
                 self.unlabelled = run.engine.unlabelled
                 counted_out = step and run.cursor.records % self._every_rows == 0
                 if counted_out or time.monotonic() - self._saved_at >= self._every_seconds:
-                    self.checkpoint()
+                    self.checkpoint(wait=False)
                 if step:
                     notices.after(step, run)
                 for observer in observers:
@@ -92,21 +95,28 @@ class Worker:
 
     def trouble(self) -> str | None:
         """Why rows cannot be read or written now. Any thread may ask."""
+        return self.writer.trouble or self.kafka_trouble()
+
+    def kafka_trouble(self) -> str | None:
         return next(filter(None, (self.source.away, *(output.trouble() for output in self._outputs))), None)
 
-    def checkpoint(self) -> None:
+    def checkpoint(self, *, wait: bool = True) -> None:
         """Outputs first, then the snapshot that covers them, and last the offsets that lag tools see."""
         run, self._saved_at = self.run, time.monotonic()
-        self.store.check_place()
+        self._confirm(wait=False)
         for output in self._outputs:
             output.flush()
-        if self._saved == self._mark():
-            return
-        run.cursor.gaps += [gap for gap in self.source.gaps if gap not in run.cursor.gaps]
-        run.cursor.identity = self.source.identity()
-        run.path = self.store.save(run.snapshot(), run.cursor.records, seconds(self._options.run.keep))
-        run.time, self._saved = time.time(), self._mark()
-        self._commit(run.cursor.position)
+        if self._saved != self._mark():
+            run.cursor.gaps += [gap for gap in self.source.gaps if gap not in run.cursor.gaps]
+            run.cursor.identity = self.source.identity()
+            self.writer.save(run.snapshot())
+            self._saved = self._mark()
+        self._confirm(wait=wait)
+
+    def _confirm(self, *, wait: bool) -> None:
+        if saved := self.writer.stored(wait=wait):
+            self.run.path, self.run.time = saved.path, saved.time
+            self._commit(saved.position)
 
     def _mark(self) -> object:
         """What differs whenever there is something new to save."""
@@ -132,7 +142,7 @@ class Worker:
 
     def _open_outputs(self, stop: threading.Event) -> Iterator[outputs.Output]:
         options = self._options.run
-        yield outputs.RejectsFile(self.store.rejects, self.run)
+        yield outputs.RejectsFile(self.writer.rejects, self.run, str(self.store.rejects))
         if options.dead_letters or is_topic(options.predictions or ""):
             from stream_learn.pipeline.daemon.topics import Topics
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from msgspec import structs
 
@@ -21,6 +20,7 @@ from stream_learn.pipeline.settings import GROUPS, Options
 from stream_learn.pipeline.starting import agreement
 from stream_learn.pipeline.starting.create import delayed, engine_for
 from stream_learn.runs.format import Snapshot
+from stream_learn.runs.places import Place
 from stream_learn.runs.run import Cursor, Run
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _FEATURES = ("feature", "features_from", "columns", "ignore", "time", "label_tim
 
 
 def warm(
-    path: Path,
+    path: Place,
     snapshot: Snapshot,
     options: Options,
     cursor: Cursor,
@@ -63,19 +63,18 @@ def warm(
     learners = (
         registry.build(options.models.model, parent.options.get("raw", False)) or parent.engine.learners
     )
-    goes_on_waiting = same_source and recipe.late == parent.engine.recipe.late and not cursor.grouped
+    shared = cursor.grouped and cursor.common is None  # every partition starts from here
+    goes_on_waiting = same_source and recipe.late == parent.engine.recipe.late and not shared
     if not goes_on_waiting:
         parent.engine.flush()
     state, arrays = parent.engine.dump()
     if not goes_on_waiting:
         state.pop("late", None)
     engine, rows = engine_for(recipe, learners, cursor), parent.engine.rows
-    engine.restore(
-        {name: part for name, part in state.items() if name != "scores" or not cursor.grouped}, arrays
-    )
+    engine.restore({name: part for name, part in state.items() if name != "scores" or not shared}, arrays)
     if changed:
         engine.expect_features()
-    if cursor.grouped:  # every partition starts from here, and their figures are added up
+    if shared:  # their figures will be added up
         engine.counts = Counts(arrived=rows)
     cursor.parent, cursor.head_start = str(path.resolve()), rows
     cursor.rejected_before = engine.counts.rejected

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 
 from stream_learn.base.errors import InputError
 from stream_learn.data.times import instant
@@ -10,6 +9,7 @@ from stream_learn.pipeline.reading import Skip
 from stream_learn.runs import files
 from stream_learn.runs.find import Found, newest, of_run
 from stream_learn.runs.format import Snapshot
+from stream_learn.runs.places import Place, place
 from stream_learn.runs.run import cursor_in, recipe_in
 from stream_learn.runs.store import Store
 
@@ -18,17 +18,32 @@ log = logging.getLogger(__name__)
 
 def starting_point(text: str) -> Found:
     """What `--from SNAPSHOT|RUN[@TIME]` means."""
-    folder, _, when = text.rpartition("@")
-    path = Path(text if Path(text).exists() or not folder else folder)
+    path, when = _parsed(text)
     if Store(path).partitions():
         raise InputError(
-            f"{path} is a group's run, with a model for each partition. Name one: {path}/partitions/N."
+            f"{path} is a group's run, with a model for each partition. "
+            f"Pass --group to start from them all, or name one: {path}/partitions/N."
         )
     found = of_run(*newest(path)[0])
-    return found if path == Path(text) else _as_of(Store(path), instant(when, _zone_of(found[1])))
+    return _as_of(Store(path), instant(when, _zone_of(found[1]))) if when else found
 
 
-def before(skips: Sequence[str], path: Path, snapshot: Snapshot, *, pinned: bool) -> Found:
+def of_partitions(text: str) -> dict[int | None, str]:
+    """The `--from` of each partition, where it names a group's run. Last, under None, that of any others."""
+    path, when = _parsed(text)
+    parts = Store(path).partitions()
+    named: dict[int | None, str] = {
+        it: f"{part.folder}@{when}".removesuffix("@") for it, part in parts.items()
+    }
+    return named | {None: str(Store(path).origin) if parts else text}
+
+
+def _parsed(text: str) -> tuple[Place, str]:
+    folder, _, when = text.rpartition("@")
+    return (place(text), "") if not folder or place(text).exists() else (place(folder), when)
+
+
+def before(skips: Sequence[str], path: Place, snapshot: Snapshot, *, pinned: bool) -> Found:
     """This snapshot or, unless it is `pinned`, its run's last one from which these ranges can be left out."""
     if not (read := _already_read(skips, snapshot)):
         return path, snapshot

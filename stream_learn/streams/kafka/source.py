@@ -28,8 +28,8 @@ class KafkaSource(Source):
     """The committed records of a topic, with its partitions merged in canonical order.
 
     `until_end` stops at the offsets where the topic ends when reading begins. `labels` is the URL of a
-    second topic in the same cluster, whose partitions join the merge. `partitions` picks some of the first
-    topic's. `keys` puts each message's key in the envelope. With `allow_gaps`, offsets that were deleted
+    second topic in the same cluster, whose partitions join the merge. `partitions` picks some of
+    both. `keys` puts each message's key in the envelope. With `allow_gaps`, offsets that were deleted
     before they were read are listed in `gaps`, as (partition, first, last), instead of being an error.
     """
 
@@ -63,7 +63,9 @@ class KafkaSource(Source):
                 lambda: {name: self._cluster.describe(name) for name in self._topics}
             )
             self._ids = {name: topic.id for name, topic in found.items()}
-            if missing := set(partitions or ()) - set(range(found[self.name].partitions)):
+            if missing := {it % LABEL_PARTITIONS for it in partitions or ()} - set(
+                range(found[self.name].partitions)
+            ):
                 raise InputError(f"The topic {self.name!r} has no partition {min(missing)}.")
         except BaseException:
             self.close()
@@ -182,7 +184,7 @@ class KafkaSource(Source):
             self._check_id(name, topic.id)
             numbers += [numbered(self._topics, name, partition) for partition in range(topic.partitions)]
         if self._only is not None:
-            numbers = [number for number in numbers if number in self._only or number >= LABEL_PARTITIONS]
+            numbers = [number for number in numbers if number % LABEL_PARTITIONS in self._only]
         written = self._cluster.offsets(self._topics, numbers, "latest", committed=False)
         first, end = (self._cluster.offsets(self._topics, numbers, when) for when in ("earliest", "latest"))
         return Survey(begun, first, end, sum(max(written[number] - end[number], 0) for number in numbers))
