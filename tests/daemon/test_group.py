@@ -179,14 +179,14 @@ def test_labels_that_lie_elsewhere_are_refused(topic, broker, group, tmp_path, p
     assert drain(topic, tmp_path, labels=labels, model="lms")["rows"] == 300
 
 
-def test_windows_that_see_part_of_a_keys_rows_are_warned_of(topic, group, tmp_path, caplog):
-    deal(
-        create_topic(topic, 2),
-        [row | {"card": f"c{i % 4}", "shop": f"s{i % 3}"} for i, row in enumerate(line(200))],
-        2,
+@pytest.mark.parametrize(
+    ("by", "words"),
+    [("card", None), ("shop", "lie in several. Key the topic by shop"), (None, "relay the topic")],
+)
+def test_lags_that_see_part_of_a_keys_rows_are_warned_of(topic, group, tmp_path, caplog, by, words):
+    rows = [row | {"card": f"c{i % 4}", "shop": f"s{i % 3}"} for i, row in enumerate(line(200))]
+    drain(
+        deal(create_topic(topic, 2), rows, 2), tmp_path, group=group, model="lms", by=by, feature="lag(a, 1)"
     )
-    features = ["mean(a, 5, by=card)", "mean(a, 5, by=shop)", "lag(a, 1)"]
-    drain(topic, tmp_path, group=group, model="lms", feature=features)
     said = [it for it in caplog.messages if it.startswith("Under --group")]
-    assert ["by=shop" in it and "Key the topic by shop" in it for it in said] == [False, True]
-    assert "lag(a, 1)" in said[0]
+    assert [words in it for it in said] == [True] * bool(words)

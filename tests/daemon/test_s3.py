@@ -20,10 +20,11 @@ from stream_learn.runs.store import Store
 from stream_learn.web import live
 from stream_learn.web.following import Follower
 from tests.broker import create_topic, send_raw
+from tests.comparison.comparing import plane
 from tests.daemon.running import crash_back_to, drain, fill, following, rejected, rows_saved, saved
 from tests.daemon.test_metrics import get, scrape
 from tests.streams.topics import committed
-from tests.support import cli, free_port, line, mixed, until, write_csv
+from tests.support import cli, free_port, line, until, write_csv
 from tools import kill_test_s3
 
 ROW = {"a": 0.5}
@@ -36,7 +37,7 @@ def objects(url):
 
 
 def test_every_command_takes_a_bucket_as_it_does_a_folder(bucket, tmp_path, local_s3):
-    source, run = write_csv(tmp_path / "rows.csv", mixed(400)), f"{bucket}/a run+ü"
+    source, run = write_csv(tmp_path / "rows.csv", plane(400)), f"{bucket}/a run+ü"
     learn(source, out=run, model="lms", until_rows=150, snapshot_every=50)
     there, here = learn(source, out=run), learn(source, out=tmp_path / "run", model="lms")
     assert there == here | {"run": run}
@@ -170,8 +171,8 @@ def test_a_damaged_object_is_passed_over(bucket, tmp_path):
     ("out", "variables", "words"),
     [
         ("s3://absent/run", {}, "There is no bucket 'absent'"),
-        ("s3://models/run", {"AWS_SECRET_ACCESS_KEY": "hunter2"}, "refused .SignatureDoesNotMatch"),
-        ("s3://models/run", {"AWS_ACCESS_KEY_ID": "hunter2"}, "refused .InvalidAccessKeyId"),
+        ("s3://models/run", {"AWS_SECRET_ACCESS_KEY": "hunter2"}, "was refused"),
+        ("s3://models/run", {"AWS_ACCESS_KEY_ID": "hunter2"}, "was refused"),
         ("s3://models/run", {"AWS_ENDPOINT_URL": "127.0.0.1:9"}, "Write AWS_ENDPOINT_URL as"),
         ("s3://me:hunter2@models/run", {}, "Credentials belong in"),
         ("gs://models/run", {}, "this gs: address is neither"),

@@ -39,7 +39,7 @@ def share(
         if first.path is None:
             return [first]
         first = start.resume(store, source, options) or first  # another worker's may have come first
-    for warning in layout.warnings(first, options):
+    if warning := layout.warning(first, options):
         log.warning(warning)
     if not (alike := layout.labels_meet_rows(first, options)):
         log.warning("There are too few labels yet to tell whether each lies in the partition of its row.")

@@ -4,11 +4,12 @@ Producers differ in how they hash a key, so this goes by where the first and the
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import Any
 
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS
+from stream_learn.data.rows import Rows
 from stream_learn.data.schema import names
 from stream_learn.pipeline.reading import reopen
 from stream_learn.pipeline.settings import Options
@@ -18,9 +19,6 @@ from stream_learn.streams.source import Source
 _OFFSETS, _ROWS = 2000, 50_000  # looked at, from each end: of a partition, and at most of a topic
 _STRAYS = 0.01  # the share of labels that may lie apart, as they do for a while after partitions are added
 _EVIDENCE = 20  # labels
-_ID = ""
-
-Places: TypeAlias = dict[str, dict[str, set[int]]]  # by column and value, the partitions that have it
 
 
 def labels_meet_rows(run: Run, options: Options) -> bool:
@@ -32,7 +30,7 @@ def labels_meet_rows(run: Run, options: Options) -> bool:
         late = sum(number >= LABEL_PARTITIONS for number in source.locate("earliest"))
         if (own := len(source.locate("earliest")) - late) != late:
             raise InputError(f"{refusal}, and they have {own} and {late} partitions.")
-        rows, told = (_places(run, source, late=late)[_ID] for late in (False, True))
+        rows, told = (_places(run, source, lambda rows: rows.ids, late=late) for late in (False, True))
     met = told.keys() & rows.keys()
     if len(apart := [it for it in met if not told[it] <= rows[it]]) > _STRAYS * len(met):
         raise InputError(
@@ -42,30 +40,28 @@ def labels_meet_rows(run: Run, options: Options) -> bool:
     return own == 1 or len(met) >= _EVIDENCE
 
 
-def warnings(run: Run, options: Options) -> Iterator[str]:
+def warning(run: Run, options: Options) -> str | None:
     """Of lags and windows that see only a part of the rows that they are about."""
     features, by = run.engine.features, run.engine.schema.options.by
-    keys = {str(lag): by for it in features.expressions for lag in it.lags}
-    keys |= {str(window): window.by for it in features.expressions for window in it.windows}
-    if not keys:
-        return
+    if not features.pasts or by == names.KAFKA_KEY:
+        return None
+    partial = (
+        f"Under --group, each partition works out {names.listed(features.of_the_past)} from its own rows"
+    )
     with reopen(run, options.kafka.parsed(), allow_gaps=True) as source:
         if sum(number < LABEL_PARTITIONS for number in source.locate("earliest")) == 1:
-            return
-        places = _places(run, source, late=False)
-    for key in dict.fromkeys(keys.values()):
-        listed = names.listed([name for name in keys if keys[name] == key])
-        partial = f"Under --group, each partition works out {listed} from its own rows alone"
-        if key is None:
-            yield f"{partial}. For all rows, relay the topic into one partition."
-        elif split := [value for value, numbers in places[key].items() if len(numbers) > 1]:
-            yield f"{partial}, and those of {key} {min(split)!r} lie in several. Key the topic by {key}."
-        elif not places[key] and key != names.KAFKA_KEY:
-            yield f"{partial}, so the topic must be keyed by {key}."
+            return None
+        if by is None:
+            return f"{partial}. For all rows, relay the topic into one partition."
+        places = _places(run, source, lambda rows: rows.keys and rows.keys.text(), late=False)
+    if split := [key for key, numbers in places.items() if len(numbers) > 1]:
+        return f"{partial}, and those of {by} {min(split)!r} lie in several. Key the topic by {by}."
+    return None if places else f"{partial}, so the topic must be keyed by {by}."
 
 
-def _places(run: Run, source: Source, *, late: bool) -> Places:
-    places: Places = defaultdict(lambda: defaultdict(set))
+def _places(run: Run, source: Source, column: Callable[[Rows], Any], *, late: bool) -> dict[str, set[int]]:
+    """For each value of a column, among the rows or the `late` labels, the partitions that have it."""
+    places = defaultdict(set)
     schema, earliest = run.engine.schema, source.locate("earliest")
     ends = {it: end for it, end in source.locate("latest").items() if (it >= LABEL_PARTITIONS) == late}
     first = {it: max(earliest[it], run.cursor.start.get(it, (0, 0))) for it in ends}
@@ -74,17 +70,12 @@ def _places(run: Run, source: Source, *, late: bool) -> Places:
     for start, stop in ((first, middle), (last, ends)):
         seen = 0
         for batch in filter(len, source.batches(start, stop) if start != stop else ()):
-            rows = schema.read(batch, grow=False)
-            columns = (
-                rows.categories | rows.groups | ({str(schema.options.by): rows.keys} if rows.keys else {})
-            )
-            texts = {
-                name: columns[name].text() for name in columns.keys() & {*schema.keyed, schema.options.by}
-            }
-            for name, values in (texts | ({} if rows.ids is None else {_ID: rows.ids})).items():
-                for value, number in zip(values.to_pylist(), batch.places.partition.tolist(), strict=True):
-                    if value is not None:
-                        places[name][value].add(number % LABEL_PARTITIONS)
+            values = column(schema.read(batch, grow=False))
+            for value, number in zip(
+                values.to_pylist() if values else (), batch.places.partition, strict=False
+            ):
+                if value is not None:
+                    places[value].add(int(number) % LABEL_PARTITIONS)
             if (seen := seen + len(batch)) >= _ROWS:
                 break
     return places
