@@ -44,6 +44,15 @@ services:
       SCHEMA_REGISTRY_LISTENERS: http://0.0.0.0:8081
       SCHEMA_REGISTRY_KAFKASTORE_BOOTSTRAP_SERVERS: PLAINTEXT://kafka:19092
 
+  # An object store with one bucket. The keys are for this file alone.
+  minio:
+    image: minio/minio:RELEASE.2025-09-07T16-13-09Z
+    entrypoint: sh -c "mkdir -p /data/models && minio server /data"
+    volumes: ["minio:/data"]
+    environment:
+      MINIO_ROOT_USER: &user example-user
+      MINIO_ROOT_PASSWORD: &password example-password
+
   sensor-producer:
     <<: *app
     command: python producers/sensor.py kafka://kafka:19092/sensor
@@ -53,6 +62,9 @@ services:
   clicks-producer:
     <<: *app
     command: python producers/clicks.py kafka://kafka:19092/views kafka://kafka:19092/clicks
+  wide-producer:
+    <<: *app
+    command: stream-learn produce synthetic:friedman?rows=1000000 kafka://kafka:19092/wide --partitions 6 --rate 200
 
   lms:
     <<: *app
@@ -66,6 +78,16 @@ services:
   clicks:
     <<: *app
     command: stream-learn learn kafka://kafka:19092/views --labels kafka://kafka:19092/clicks --config consumers/clicks.toml
+  # Workers with no disk, which share a topic: `docker compose up --scale pool=6`.
+  pool:
+    <<: *app
+    command: stream-learn learn kafka://kafka:19092/wide --group pool --out s3://models/pool
+    deploy: { replicas: 2 }
+    volumes: []
+    environment:
+      AWS_ENDPOINT_URL: http://minio:9000
+      AWS_ACCESS_KEY_ID: *user
+      AWS_SECRET_ACCESS_KEY: *password
 
   compare:
     <<: *app
@@ -77,4 +99,5 @@ services:
 
 volumes:
   kafka:
+  minio:
   runs:

@@ -1,6 +1,6 @@
 """How time and memory grow, for the whole command with the default models.
 
-python -m benchmarks.scale [rows] [features]
+python -m benchmarks.scale [rows] [features] [s3]
 """
 
 import os
@@ -9,8 +9,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from benchmarks.common import broker, heading, new_topic, row, run_chosen
+from tools.local_s3 import LocalS3
 
 COMMAND = [sys.executable, "-m", "stream_learn"]
 WRITE = """if True:
@@ -66,5 +68,27 @@ def features():
             )
 
 
+def s3():
+    """With a snapshot every second, which is thirty times as often as by default."""
+    heading("Models", "To a folder", "To MinIO on the same cores", "Speed ratio")
+    with tempfile.TemporaryDirectory() as folder, LocalS3() as server:
+        os.environ.update(server.environment)
+        for name, count, flags in (("The defaults", 1_000_000, []), ("`lms`", 10_000_000, ["--model=lms"])):
+            command = [
+                *COMMAND,
+                "learn",
+                table(f"synthetic:linear?rows={count}", folder),
+                "--snapshot-every=1s",
+                *flags,
+            ]
+            seconds = []
+            for turn in range(12):
+                began, out = time.perf_counter(), f"{(folder, server.url)[turn % 2]}/{count}-{turn}"
+                subprocess.run([*command, "--out", out], check=True, capture_output=True)
+                seconds.append(time.perf_counter() - began)
+            local, remote = median(seconds[2::2]), median(seconds[3::2])
+            row(name, f"{local:.1f} s", f"{remote:.1f} s", f"{local / remote:.2f}")
+
+
 if __name__ == "__main__":
-    run_chosen(rows, features)
+    run_chosen(rows, features, s3)

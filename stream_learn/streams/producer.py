@@ -88,7 +88,7 @@ class Producer:
         """Send the label of an earlier row, to a topic that `learn --labels` reads. Its key is the id."""
         with self._lock:
             self._pack()
-            self._packer.send_json([_json({"id": id, "y": y})], [_key(id)], _milliseconds(time))
+            self._packer.send_json([_json({"id": id, "y": y})], [as_key(id)], _milliseconds(time))
             self.sent += 1
 
     def send_many(self, X: Any, y: Any = None) -> None:

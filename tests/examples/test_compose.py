@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.daemon.running import rows_saved
 from tests.support import free_port, until
 
 ROOT = Path(__file__).parents[2]
@@ -18,6 +19,7 @@ SOONER = {
     "sensor-producer": ["--rate", "1e9", "--rows", "2000"],
     "phishing-producer": ["--rate", "1e9"],
     "clicks-producer": ["--rate", "1e9", "--rows", "2000"],
+    "wide-producer": ["--rate", "1e9"],
 }
 
 
@@ -31,7 +33,7 @@ def services():
     return json.loads(config.stdout)["services"]
 
 
-def test_the_services_work_together(services, broker, tmp_path):
+def test_the_services_work_together(services, broker, bucket, tmp_path):
     port, prefix, running = str(free_port()), uuid.uuid4().hex[:8], {}
     for folder in ("producers", "consumers"):
         (tmp_path / folder).symlink_to(ROOT / folder)
@@ -40,7 +42,14 @@ def test_the_services_work_together(services, broker, tmp_path):
         """Start a service, or start it again if it has failed, as Compose would."""
         if name not in running or running[name].poll():
             program, *arguments = services[name]["command"]
-            local = {"8080": port, "0.0.0.0": "127.0.0.1", "5m": "2s"}
+            local = {
+                "8080": port,
+                "0.0.0.0": "127.0.0.1",
+                "5m": "2s",
+                "s3://models/pool": bucket,
+                "pool": prefix,
+            }
+            arguments = [it.replace("rows=1000000", "rows=600") for it in arguments]
             arguments = [local.get(it, it).replace("kafka:19092/", f"{broker}/{prefix}-") for it in arguments]
             arguments += SOONER.get(name, ["--snapshot-every", "1s"] * (arguments[0] == "learn"))
             running[name] = subprocess.Popen(
@@ -65,10 +74,11 @@ def test_the_services_work_together(services, broker, tmp_path):
         up_until(
             learners, lambda: all(any(tmp_path.glob(f"runs/{name}/snapshots/*.npz")) for name in learners)
         )
+        up_until(["pool"], lambda: rows_saved(bucket) == 600)
         up_until(["compare", "serve"], lambda: (tmp_path / "runs/lms/report.html").exists() and answer())
         assert answer().json()["prediction"] == pytest.approx(4.9, abs=0.2)
-        assert {*running, "kafka", "registry"} == set(services)
-        for name in [*learners, "compare", "serve"]:
+        assert {*running, "kafka", "registry", "minio"} == set(services)
+        for name in [*learners, "pool", "compare", "serve"]:
             running[name].terminate()
             assert running[name].wait(60) == 0, name
     finally:
