@@ -12,11 +12,12 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, errors
 
 from stream_learn.data.concat import concat
 from stream_learn.streams.kafka.address import Address
@@ -76,7 +77,10 @@ class Relays:
 
     def wait(self, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
+        while True:
+            with suppress(errors.RetriableError):  # a new broker has no coordinator yet
+                if condition():
+                    return
             if any(it.poll() is not None for it in self.workers) or time.monotonic() > deadline:
                 raise RuntimeError(f"A relay has ended or hangs:\n{(self._folder / 'log').read_text()}")
             time.sleep(0.05)

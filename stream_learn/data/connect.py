@@ -60,7 +60,7 @@ def change_in(message: Mapping[Any, Any]) -> tuple[Change | None, Any]:
 def _with_decimals(value: Any, depth: int) -> Any:
     """A decimal of variable scale can be told without its schema."""
     if isinstance(value, dict) and depth:
-        if value.keys() == {"scale", "value"} and list(map(type, value.values())) == [int, str]:
+        if {key: type(item) for key, item in value.items()} == {"scale": int, "value": str}:
             return decimal(value["value"], value["scale"])
         return {key: _with_decimals(item, depth - 1) for key, item in value.items()}
     return [_with_decimals(item, depth - 1) for item in value] if isinstance(value, list) and depth else value

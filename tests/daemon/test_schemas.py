@@ -74,7 +74,8 @@ def protobuf(registry, topic, folder):
 
 
 def json_schema(registry, topic, folder):
-    own = JSONSerializer('{"title": "Row", "type": "object"}', client_of(registry))
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Row", "type": "object"}
+    own = JSONSerializer(json.dumps(schema), client_of(registry))
     return 2 * [lambda row, where: own(row | {"at": row["at"].isoformat()}, where)]
 
 
@@ -124,10 +125,10 @@ def test_an_unknown_id_or_a_corrupt_payload_rejects_that_record_alone(registry, 
 def test_a_registry_that_is_down_or_slow_is_waited_for(stand_in, topic, tmp_path, caplog):
     send_raw(topic, [registered(stand_in, LINE) + datum(LINE, row) for row in line(150)])
     stand_in.down = True
-    with following(topic, tmp_path, schema_registry=stand_in.url) as wait:
+    with following(topic, tmp_path, schema_registry=stand_in.url, model="lms") as wait:
         wait(lambda: "Waiting for it" in caplog.text)
     assert wait.summary["rows"] == 0
-    with following(topic, tmp_path, schema_registry=stand_in.url) as wait:
+    with following(topic, tmp_path, schema_registry=stand_in.url, model="lms") as wait:
         wait(lambda: caplog.text.count("Waiting for it") == 2)
         stand_in.down, stand_in.slow = False, 0.6
         wait(lambda: rows_saved(tmp_path) == 150)
@@ -217,17 +218,20 @@ def test_produce_registers_a_schema_that_keeps_any_column_name(registry, broker,
     assert (first["x"]["_1_a__"], first["y"]) == (rows[0]["1 a.é"], rows[0]["y"])
 
 
-def test_a_later_producer_only_widens_the_schema(registry, topic):
+def test_writers_that_share_a_topic_only_widen_its_schema(registry, topic):
     client, subject = client_of(registry), f"{Address.parse(topic).topic}-value"
-    for x in ({"a": 0.5, "b": "x"}, {"a": 1}):
-        with Producer(topic, format="avro", schema_registry=registry) as producer:
-            producer.send(x, 1.5)
+    first, second = (Producer(topic, format="avro", schema_registry=registry) for _ in range(2))
+    with first, second:
+        first.send({"a": None}, 1.5)
         if "ccompat" in registry:
             client.set_compatibility(subject, "BACKWARD")
+        second.send({"a": 0.5, "b": "x"}, 1.5)
+        first.send({"a": 1}, 1.5)
     fields = json.loads(client.get_latest_version(subject).schema.schema_str)["fields"][0]["type"]["fields"]
-    assert {it["name"]: it["type"] for it in fields} == {
-        "a": ["null", "double", "long"],
-        "b": ["null", "string"],
+    assert {it["name"]: set(it["type"]) for it in fields} == {
+        "a": {"null", "double", "long"},
+        "b": {"null", "string"},
     }
+    assert sorted(row.get("a", 0) for row in cells(whole(topic, registry))) == [0, 0.5, 1]
     with pytest.raises(InputError, match="needs --schema-registry"):
         Producer(topic, format="avro")

@@ -35,21 +35,22 @@ _MOST_SHAPES = 4096
 class _Fields:
     """A record type whose fields, each optional, are only ever added to. So it stays backward compatible."""
 
-    def __init__(self, name: str, earlier: Iterable[Mapping[str, Any]] = ()) -> None:
-        self._name, self._fields = name, {it.get(TRUE_NAME, it["name"]): dict(it) for it in earlier}
+    def __init__(self, name: str) -> None:
+        self._name, self._fields = name, dict[str, dict[str, Any]]()
         self._fitting: set[tuple[Any, ...]] = set()
 
     def grow(self, row: Mapping[str, Any]) -> bool:
         """Make room for a row, and say whether that has changed anything."""
         if (shape := (*row, *map(type, row.values()))) in self._fitting:
             return False
-        self._fitting, grown = {shape, *(self._fitting if len(self._fitting) < _MOST_SHAPES else ())}, False
-        for name, value in row.items():
-            known = self._fields[name]["type"] if name in self._fields else []
-            if new := [it for it in ("null", _TYPES[type(value)]) if it not in known]:
-                field = self._fields.setdefault(name, self._field(name))
-                field["type"], grown = [*known, *new[: 1 if value is None else 2]], True
-        return grown
+        if len(self._fitting) == _MOST_SHAPES:
+            self._fitting.clear()
+        self._fitting.add(shape)
+        return sum(self._allow(name, [_TYPES[type(value)]]) for name, value in row.items()) > 0
+
+    def take_in(self, fields: Iterable[Mapping[str, Any]]) -> None:
+        for field in fields:
+            self._allow(field.get(TRUE_NAME, field["name"]), field["type"])
 
     def named(self, row: Mapping[str, Any]) -> dict[str, Any]:
         return {self._fields[name]["name"]: value for name, value in row.items()}
@@ -58,14 +59,16 @@ class _Fields:
         fields = [*first, *self._fields.values()]
         return {"type": "record", "name": self._name, "namespace": _NAMESPACE, "fields": fields}
 
-    def _field(self, name: str) -> dict[str, Any]:
-        legal, taken = (
-            re.sub(r"^(?=\d|$)|\W", "_", name, flags=re.ASCII),
-            {it["name"] for it in self._fields.values()},
-        )
-        while legal in taken:
-            legal += "_"
-        return {"name": legal, "default": None} | ({} if legal == name else {TRUE_NAME: name})
+    def _allow(self, name: str, types: list[Any]) -> bool:
+        if is_new := name not in self._fields:
+            legal = re.sub(r"^(?=\d|$)|\W", "_", name, flags=re.ASCII)
+            while any(field["name"] == legal for field in self._fields.values()):
+                legal += "_"
+            self._fields[name] = {"name": legal, "type": ["null"], "default": None}
+            self._fields[name] |= {} if legal == name else {TRUE_NAME: name}
+        more = [it for it in types if it not in self._fields[name]["type"]]
+        self._fields[name]["type"] += more
+        return is_new or bool(more)
 
 
 class AvroWriter:
@@ -87,13 +90,12 @@ class AvroWriter:
         self._registry = Registry(options, stop) if options.get("schema.registry.url") else None
         self._file = options.get("schema.file") if paired else None
         self._schema: Any = None
+        self._top, self._x = _Fields("Pair" if paired else "Prediction"), _Fields("Features")
         if self._file:
             self._use(given := _read(self._file))
             fields = {field["name"] for field in given["fields"]}
             self._columns = {role: name for role, name in (columns or {}).items() if name and name in fields}
-        elif self._registry:
-            self._start_from(json.loads(self._registry.latest(self._subject) or "{}"))
-        else:
+        elif not self._registry:
             raise InputError("--format avro needs --schema-registry, or an .avsc file in --schema.")
 
     @property
@@ -113,19 +115,28 @@ class AvroWriter:
                 raise InputError(f"A row does not fit {self._file or 'Avro'}: {str(error)[:300]}.") from None
             yield message.getvalue()
 
-    def _start_from(self, latest: Any) -> None:
-        ours = isinstance(latest, dict) and latest.get("namespace") == _NAMESPACE
-        fields = {field["name"]: field for field in latest["fields"]} if ours else {}
-        x = fields.pop("x")["type"]["fields"] if self._paired and "x" in fields else ()
-        self._top = _Fields("Pair" if self._paired else "Prediction", fields.values())
-        self._x = _Fields("Features", x)
-
     def _as_grown(self, row: dict[str, Any]) -> dict[str, Any]:
         x = row.pop("x", {}) if self._paired else {}
         if self._top.grow(row) | self._x.grow(x) or not self._schema:
             self._schema = None  # until the registry has taken the new one
-            self._use(self._top.schema(*[{"name": "x", "type": self._x.schema()}] * self._paired))
+            self._register()
         return self._top.named(row) | {"x": self._x.named(x)} if self._paired else self._top.named(row)
+
+    def _register(self) -> None:
+        """With all that the subject's latest schema has, which other writers may be growing too."""
+        assert self._registry
+        while not self._schema:
+            text = self._registry.latest(self._subject)
+            latest, own = json.loads(text or "{}"), self._top.schema()
+            if isinstance(latest, dict) and all(latest.get(key) == own[key] for key in ("name", "namespace")):
+                fields = {field["name"]: field for field in latest["fields"]}
+                self._x.take_in(fields.pop("x")["type"]["fields"] if self._paired else ())
+                self._top.take_in(fields.values())
+            try:
+                self._use(self._top.schema(*[{"name": "x", "type": self._x.schema()}] * self._paired))
+            except InputError:
+                if self._registry.latest(self._subject) == text:
+                    raise
 
     def _renamed(self, row: dict[str, Any]) -> dict[str, Any]:
         return {self._columns.get(role, role): value for role, value in row.items()}
