@@ -29,9 +29,9 @@ class Lms(Margin, frozen=True, kw_only=True):
     """For classes it is the adaline, whose targets are +1 and -1."""
 
     lanes = (
-        Lane(start=1.0, numbers=0.0, levels=0.0, intercept=0.0),  # nothing changes
-        Lane(start=0.1, numbers=1e-6, levels=1e-6, intercept=1e-5, own=1e-3),  # little does; keys are alike
-        Lane(start=0.1, numbers=1e-3, levels=1e-2, intercept=1e-3),  # everything does, slowly or quickly
+        Lane(start=1.0, numbers=0.0, levels=0.0, intercept=0.0, own=0.003),  # nothing changes; keys are alike
+        Lane(start=0.1, numbers=1e-6, levels=1e-5, intercept=1e-5),  # everything does, slowly or quickly
+        Lane(start=0.1, numbers=1e-3, levels=1e-2, intercept=1e-3),
         Lane(start=1.0, numbers=0.1, levels=1.0, intercept=0.1),
         Lane(
             start=0.03, numbers=1e-6, levels=1e-5, intercept=1e-2

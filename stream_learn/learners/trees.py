@@ -182,7 +182,7 @@ def _teach_classes(
 def _renew(w: Weights, forest: Forest, line: Ridge, x: RecArray) -> None:
     for entry in x:
         if entry.renewed:
-            weights.reset(w, len(forest.nodes) + entry.slot, weights.SLOT_GAIN)
+            weights.reset(w, len(forest.nodes) + entry.slot, weights.SLOT_GAIN, w.gains.shape[1])
             for k in range(forest.means.shape[1]):
                 forest.means[entry.slot, k] = 0.0
             if not entry.twin:

@@ -26,6 +26,8 @@ def learnt(spec, rows, size=10**9):
 
 def test_batch_size_changes_nothing(spec, classes):
     rows = mixed(300, classes)
+    for i in range(200, 300, 9) if classes > 2 else ():  # classes that come when trees have grown
+        rows[i]["y"] = f"late{i // 50}"
     whole, expected = learnt(spec, rows)
     for size in (1, 37):
         run, predictions = learnt(spec, rows, size)

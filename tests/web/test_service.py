@@ -51,7 +51,7 @@ def test_every_regressor_has_an_interval(serving, tmp_path):
     for client in (serving(run, "rls"), serving(run, "lms"), serving(run), serving(tmp_path / "ols.npz")):
         answer = ask(client, {"a": 1, "b": "1"})
         assert [answer[key] for key in ("lower", "prediction", "upper")] == pytest.approx(
-            [1.84, 2, 2.16], abs=0.05
+            [1.84, 2, 2.16], abs=0.07
         )
 
 

@@ -86,7 +86,7 @@ def _branch(w: Weights, forest: Forest, watch: Watch, tree: int, split: Split, l
     belief = min(lesson.signal, 1.0) ** 2  # where noise prevails, most splits are chance
     for child, step in ((left, split.left), (left + 1, split.right)):
         _plant(forest, watch, child, depth + 1, lesson.rows)
-        weights.reset(w, child, NODE_GAIN * DEEPER ** min(depth, 10))
+        weights.reset(w, child, NODE_GAIN * DEEPER ** min(depth, 10), lesson.units)
         w.gains[child, k] += (
             w.lanes[GAIN] * EVIDENT * min(step * step / (1.0 if lesson.classify else split.noise), 4.0)
         )

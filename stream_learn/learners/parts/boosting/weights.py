@@ -105,9 +105,10 @@ def step(w: Weights, forest: Forest, x: RecArray, count: int, k: int, times: flo
 
 
 @kernel
-def reset(w: Weights, feature: int, gain: float) -> None:
+def reset(w: Weights, feature: int, gain: float, units: int) -> None:
+    """Only the `units` so far: how many more there is room for depends on the batch."""
     w.visits[feature] = 0.0
-    for k in range(w.gains.shape[1]):
+    for k in range(units):
         w.weights[feature, k, NOW] = w.weights[feature, k, MEAN] = 0.0
         w.gains[feature, k] = w.lanes[GAIN] * gain
 
