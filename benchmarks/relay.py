@@ -42,7 +42,7 @@ def relayed(stream, rows, rate, servers):
             for share in (0.1, 0.5):
                 relays.wait(lambda share=share: relays.committed() > share * rows)
                 relays.kill_one()
-            relays.wait(lambda: relays.committed() == rows)
+            relays.finish(rows)
     return loss(packed, flags, until_end=True)
 
 

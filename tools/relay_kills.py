@@ -21,6 +21,8 @@ from kafka import KafkaAdminClient, errors
 
 from stream_learn.data.concat import concat
 from stream_learn.streams.kafka.address import Address
+from stream_learn.streams.kafka.cluster import await_readable
+from stream_learn.streams.kafka.options import ClientOptions
 from stream_learn.streams.kafka.sink import TopicSink
 from stream_learn.streams.kafka.source import KafkaSource
 from tools.kill_test import CLIENTS, PATIENCE_SECONDS
@@ -36,6 +38,7 @@ class Relays:
     def __init__(
         self, source: str, url: str, folder: Path, chance: random.Random, flags: Sequence[str] = ()
     ) -> None:
+        self._url = url
         self._group, self._folder, self._chance = uuid.uuid4().hex, folder, chance
         self._command = [
             sys.executable,
@@ -66,6 +69,10 @@ class Relays:
     def sharing(self) -> bool:
         group = self._admin.describe_groups([self._group])[self._group]
         return (group["group_state"], len(group["members"])) == ("Stable", 2)
+
+    def finish(self, records: int) -> None:
+        self.wait(lambda: self.committed() == records)
+        await_readable(self._url, ClientOptions(), threading.Event())
 
     def kill_one(self) -> None:
         """Within a few commits from now. Another takes its place."""
@@ -120,6 +127,7 @@ def trial(servers: str, folder: Path, kills: int, rows: int, seed: int) -> dict[
         relays.wait(lambda: relays.committed() == rows)
         relays.workers[0].send_signal(signal.SIGCONT)
         relays.wait(relays.sharing)
+        relays.finish(rows)
     with KafkaSource(packed, until_end=True) as written:
         found = concat(written.batches({})).columns["n"].to_numpy()
     return {

@@ -21,7 +21,7 @@ from stream_learn.pipeline.sending import settled, warn_of_rejects
 from stream_learn.pipeline.settings import Options, is_topic
 from stream_learn.streams.kafka.address import Address
 from stream_learn.streams.kafka.client import Fenced
-from stream_learn.streams.kafka.cluster import cluster_ids
+from stream_learn.streams.kafka.cluster import await_readable, cluster_ids
 from stream_learn.streams.kafka.group import Membership, Term
 from stream_learn.streams.kafka.letters import send_letters
 from stream_learn.streams.kafka.options import ClientOptions
@@ -38,7 +38,8 @@ def relay(
     """Work until `stop`, or with `--until-end` until the whole group has reached the present end."""
     kafka, asked = options.kafka.parsed(), options.run
     assert asked.group
-    _check(address, [url, *filter(None, [asked.dead_letters])], options)
+    outputs = [url, *filter(None, [asked.dead_letters])]
+    _check(address, outputs, options)
     with open_as_asked(address, options, until_end=asked.until_end, keys=True) as source:
         first, ends = source.locate("earliest"), source.locate("latest") if asked.until_end else None
         schema, _ = settled(source, options, stop)  # from the same first records for every worker
@@ -55,6 +56,8 @@ def relay(
                     done = term
             elif ends is not None and member.has_committed(unfinished):
                 break
+    for output in outputs if not stop.is_set() else ():
+        await_readable(output, ClientOptions(kafka), stop)
     counts = worker.counts
     check_rejects(counts["rejected"], counts.total(), "The others were sent")
     return {"rows": counts["rows"], "rejected": counts["rejected"], "topic": url}

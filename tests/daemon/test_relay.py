@@ -5,15 +5,17 @@ import threading
 import uuid
 
 import pytest
+from kafka import KafkaProducer
 
 from stream_learn import InputError
 from stream_learn.pipeline.relay import relay
 from stream_learn.pipeline.settings import Options
+from stream_learn.streams.kafka.address import Address
 from tests.broker import create_topic, fresh_url, read_raw, send_raw
 from tests.daemon.running import START, drain
 from tests.streams.schemas import cells, whole
 from tests.streams.topics import committed
-from tests.support import message, mixed
+from tests.support import line, message, mixed
 from tools.relay_kills import trial
 
 
@@ -68,3 +70,15 @@ def test_a_relay_needs_two_topics(topic):
 def test_relays_that_are_killed_and_frozen_send_each_row_once(broker, tmp_path):
     result = trial(broker, tmp_path, kills=6, rows=60_000, seed=1)
     assert result == {"kills": 6, "rows": 60_000, "repeated": 0, "missing": 0, "keys_out_of_order": 0}
+
+
+def test_the_end_waits_for_a_transaction_that_hides_its_rows(topic, broker):
+    send_raw(topic, map(message, line(100)))
+    packed = Address.parse(create_topic(fresh_url(broker)))
+    with KafkaProducer(bootstrap_servers=broker, transactional_id=packed.topic) as dead:
+        dead.init_transactions()
+        dead.begin_transaction()
+        dead.send(packed.topic, b"{}").get(30)
+        threading.Timer(3, dead.abort_transaction).start()
+        relayed(topic, str(packed), "arrow", 1, group=packed.topic, until_end=True)
+        assert len(whole(str(packed))) == 100

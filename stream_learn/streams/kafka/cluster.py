@@ -1,8 +1,10 @@
 """What we ask of a cluster apart from records: topics, offsets and commits."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from kafka import IsolationLevel, KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
@@ -166,3 +168,15 @@ def cluster_ids(urls: Iterable[str], options: ClientOptions) -> set[str]:
         with closing(Cluster(servers, options)) as cluster:
             found.add(cluster.id)
     return found
+
+
+def await_readable(url: str, options: ClientOptions, stop: threading.Event) -> None:
+    """Return once no open transaction, such as a dead writer's, hides anything that a topic now holds."""
+    address = Address.parse(url)
+    with closing(Cluster(address.servers, options)) as cluster, suppress(MissingTopic):
+        numbers = range(cluster.patiently(lambda: cluster.describe(address.topic)).partitions)
+        ends = partial(cluster.offsets, [address.topic], numbers, "latest")
+        written = cluster.patiently(partial(ends, committed=False))
+        while any(end < written[number] for number, end in cluster.patiently(ends).items()):
+            if stop.wait(0.25):
+                return
