@@ -1,4 +1,4 @@
-"""Messages that have a schema, turned into the JSON of the same rows. From there on all are read alike."""
+"""Messages that have a schema, turned into the JSON of the same rows, or if they are flat into columns."""
 
 import json
 import re
