@@ -31,6 +31,8 @@ from stream_learn.streams.kafka.transactions import Ledger, Transactions
 
 log = logging.getLogger(__name__)
 
+_TRIAL_RECORDS = 1000  # from which a relay that drops most of them is stopped
+
 
 def relay(
     address: str, url: str, options: Options, stop: threading.Event, format: str, partitions: int | None
@@ -94,9 +96,13 @@ class _Worker:
                 position = position | batch.end()
                 if len(batch):
                     pairs = self.schema.pairs(_as_dealt(batch))
-                    warn_of_rejects(pairs, sum((it for _, it in pending), self.counts)["rejected"])
+                    earlier = sum((it for _, it in pending), self.counts)
+                    warn_of_rejects(pairs, earlier["rejected"])
                     if letters:
                         send_letters(letters, own.address, pairs.places, pairs.rejects)
+                    elif (records := earlier.total() + len(pairs)) >= _TRIAL_RECORDS:
+                        rejected = earlier["rejected"] + len(pairs.rejects)
+                        check_rejects(rejected, records, "Without --dead-letters they would be lost")
                     sent = packer.send(pairs, timed=True)
                     pending.append((position, Counter(rows=sent, rejected=len(pairs.rejects))))
                 once.advance(position)

@@ -8,6 +8,7 @@ import pytest
 from stream_learn import InputError, compare, fit, load
 from tests.broker import create_topic, fresh_url, send_raw
 from tests.daemon.running import START, crash_back_to, drain
+from tests.daemon.test_relay import relayed
 from tests.streams import shop
 from tests.support import cli, read_csv, write_csv
 
@@ -51,6 +52,13 @@ def test_a_table_is_learnt_as_its_json_twin(setup, recording, replay, stand_in, 
     found = drain(replay(setup), tmp_path / "run", schema_registry=stand_in.url, **OPTIONS)
     assert (found["rows"], found["rejected"], found["labels"]["joined"]) == (rows, 0, rows // 3)
     assert (found["digest"], found["scores"]) == (twin["digest"], twin["scores"])
+
+
+def test_a_relay_passes_updates_on_as_updates(replay, stand_in, broker, tmp_path):
+    topic, packed, options = replay("avro"), fresh_url(broker), {"schema_registry": stand_in.url} | OPTIONS
+    relayed(topic, packed, "arrow", 1, group=packed[-12:], until_end=True, **options)
+    found, expected = drain(packed, tmp_path / "a", model="lms"), drain(topic, tmp_path / "b", **options)
+    assert (found["labels"], found["digest"]) == (expected["labels"], expected["digest"])
 
 
 def test_rows_that_bring_their_labels_are_learnt_as_on_any_topic(recording, replay, broker, tmp_path, caplog):

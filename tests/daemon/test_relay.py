@@ -59,6 +59,12 @@ def test_rows_that_were_dealt_in_turn_are_learnt_as_from_one_partition(topic, br
     assert found["digest"] == expected["digest"]
 
 
+def test_a_relay_does_not_drop_most_of_its_records(topic, broker):
+    send_raw(topic, [*map(message, line(100)), *1000 * [b"{"]])
+    with pytest.raises(InputError, match="would be lost"):
+        relayed(topic, fresh_url(broker), "arrow", 1, group=uuid.uuid4().hex)
+
+
 def test_a_relay_needs_two_topics(topic):
     with pytest.raises(InputError, match="needs a Kafka topic"):
         relayed("synthetic:xor", topic, "arrow", 1, group="pool")
