@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from kafka import ConsumerGroupMetadata
 
 from stream_learn.base.arrays import Ints
-from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
 from stream_learn.streams.kafka.options import CLIENT_VARIABLE, ClientOptions
 
 Headers: TypeAlias = Sequence[tuple[str, bytes]]
@@ -18,6 +18,18 @@ Outgoing: TypeAlias = tuple[bytes, bytes | None, int, Headers | None, int | None
 """A value, its key, partition and headers, and its time in milliseconds if that is not now."""
 Offsets: TypeAlias = Mapping[tuple[str, int], tuple[int, int]]
 """By topic and partition, an offset and a row within its message."""
+
+_FENCED = ("fenced", "invalidproducerepoch", "commitfailed")
+_LASTING = (
+    "toolarge",
+    "authorization",
+    "unsupported",
+    "policyviolation",
+    "invalidtopic",
+    "invalidrecord",
+    "invalidtimestamp",
+    "invalidtransactiontimeout",
+)
 
 
 class Fenced(StreamLearnError):
@@ -100,7 +112,13 @@ class Client(Protocol):
     Transactor: type[Transactor]
 
 
-def transaction_refused(cause: object) -> StreamLearnError:
+def transaction_error(names: str, cause: str) -> StreamLearnError:
+    """What a failure means, by either client's names for it. One that is not known to last may pass."""
+    plain = names.replace("_", "").lower()
+    if any(word in plain for word in _FENCED):
+        return Fenced()
+    if not any(word in plain for word in _LASTING):
+        return Unavailable(cause)
     return StreamLearnError(
         f"Kafka refused a transaction, so its messages were not delivered ({cause}). Check the topic's limit "
         "on the size of a message, and that this user may use transactional ids and groups stream-learn-*."

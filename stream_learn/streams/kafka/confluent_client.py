@@ -1,5 +1,6 @@
 """Records through confluent-kafka, the `fast` extra."""
 
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -19,9 +20,10 @@ from confluent_kafka import (
 )
 from kafka import ConsumerGroupMetadata
 
-from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
+from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.streams.errand import errand
 from stream_learn.streams.kafka.address import named, numbered
-from stream_learn.streams.kafka.client import Fenced, Fetched, Offsets, Outgoing, Polled, transaction_refused
+from stream_learn.streams.kafka.client import Fetched, Offsets, Outgoing, Polled, transaction_error
 from stream_learn.streams.kafka.headers import prefixed
 from stream_learn.streams.kafka.options import ClientOptions, Role
 
@@ -32,16 +34,6 @@ UNREADABLE = {
     KafkaError._LOG_TRUNCATION,
     KafkaError._NOT_IMPLEMENTED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
-}
-FENCED = {KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH}
-PASSING = {
-    KafkaError._TIMED_OUT,
-    KafkaError._MSG_TIMED_OUT,
-    KafkaError._TIMED_OUT_QUEUE,
-    KafkaError.INVALID_PRODUCER_ID_MAPPING,
-    KafkaError.UNKNOWN_PRODUCER_ID,
-    KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER,
-    KafkaError.INVALID_TXN_STATE,
 }
 
 warnings.filterwarnings("ignore", "Producer abort_transaction failed")  # as it must, once it is fenced
@@ -143,6 +135,9 @@ class Writer:
         self._producer = _open(Producer, servers, options, "writer", config)
         with suppress(KafkaException):  # connect now, or the first message waits half a second for an id
             self._producer.list_topics(topic, timeout=2)
+        self._closed, self._renewing = threading.Event(), None
+        if options.tokens:
+            self._renewing = errand("kafka-tokens", self._keep_polling)
 
     def send(self, topic: str, messages: Iterable[Outgoing]) -> None:
         produce = self._producer.produce
@@ -164,8 +159,17 @@ class Writer:
             return True
 
     def close(self) -> None:
+        self._closed.set()
+        if self._renewing:
+            self._renewing.result()
         self._producer.purge()
         self._producer.close()
+
+    def _keep_polling(self) -> None:
+        """Only a poll renews its token, and a writer may be idle for longer than that lasts."""
+        with suppress(KafkaException, SystemError):  # a fatal error, which its next use raises too
+            while not self._closed.wait(0.5):
+                self._producer.poll(0)
 
     def _fail(self, error: KafkaError) -> None:
         self._error = self._error or error
@@ -200,7 +204,8 @@ class Transactor:
             self._producer.commit_transaction(self._seconds)
 
     def close(self) -> None:
-        self._writer.close()
+        with suppress(KafkaException, SystemError):  # it aborts what is open, which the broker also does
+            self._writer.close()
 
 
 @cache
@@ -215,9 +220,4 @@ def _judged() -> Iterator[None]:
     try:
         yield
     except KafkaException as exception:
-        error = exception.args[0]
-        if error.code() in FENCED or "fenced" in error.str():
-            raise Fenced from exception
-        if error.retriable() or error.code() in PASSING:
-            raise Unavailable(error.str()) from exception
-        raise transaction_refused(error.str()) from None
+        raise transaction_error(exception.args[0].name(), exception.args[0].str()) from None

@@ -1,5 +1,6 @@
 """Records through kafka-python, which runs everywhere."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,22 +19,13 @@ from kafka import (
 from stream_learn.base.errors import StreamLearnError, Unavailable
 from stream_learn.streams.kafka import patches
 from stream_learn.streams.kafka.address import named, numbered
-from stream_learn.streams.kafka.client import Fenced, Fetched, Offsets, Outgoing, Polled, transaction_refused
+from stream_learn.streams.kafka.client import Fetched, Offsets, Outgoing, Polled, transaction_error
 from stream_learn.streams.kafka.connection import python_config
 from stream_learn.streams.kafka.headers import prefixed
 from stream_learn.streams.kafka.options import ClientOptions
 
 # A flush ends with the second if the broker finds a batch too large, and it is being sent again in halves.
 UNFINISHED = (errors.KafkaTimeoutError, errors.UnknownError)
-# Once a transaction has failed, the cause is told only in the text of later errors.
-FENCED = ("ProducerFenced", "InvalidProducerEpoch", "FencedInstanceId", "CommitFailed")
-PASSING = (
-    "Timeout",
-    "InvalidProducerIdMapping",
-    "UnknownProducerId",
-    "OutOfOrderSequence",
-    "InvalidTxnState",
-)
 
 
 class Reader:
@@ -178,8 +170,5 @@ def _judged() -> Iterator[None]:
     try:
         yield
     except errors.KafkaError as error:
-        if any(name in str(error) for name in FENCED):
-            raise Fenced from error
-        if isinstance(error, errors.RetriableError) or any(name in str(error) for name in PASSING):
-            raise Unavailable(str(error)) from error
-        raise transaction_refused(error) from None
+        names = " ".join(re.findall(r"\w+Error\b", str(error)))  # a later error tells the first in its text
+        raise transaction_error(names, str(error)) from None

@@ -123,7 +123,8 @@ class Transactions:
                 if time.monotonic() - begun < self._options[0].get("transaction.timeout.ms") / 1000:
                     raise
             except Unavailable as error:
-                log.debug("A transaction has failed: %s", error)
+                log.warning("A transaction has failed, and is sent again: %s", error)
+                time.sleep(1)
             self._disconnect()
             ours = self._committed(after) in (before, after)  # or taking over would fence a successor
             if not ours or (found := self._take_over(after)) not in (before, after):
