@@ -122,6 +122,7 @@ def test_a_run_that_learnt_whole_envelopes_stops_by_name(broker, tmp_path):
         drain(topic, tmp_path)
 
 
+@pytest.mark.servers
 def test_a_group_with_keys_and_windows_follows_updates_and_is_compared(broker, tmp_path):
     topic, events = create_topic(fresh_url(broker), 2), []
     for i in range(400):

@@ -78,6 +78,7 @@ def test_relays_that_are_killed_and_frozen_send_each_row_once(broker, tmp_path):
     assert result == {"kills": 6, "rows": 60_000, "repeated": 0, "missing": 0, "keys_out_of_order": 0}
 
 
+@pytest.mark.servers
 def test_the_end_waits_for_a_transaction_that_hides_its_rows(topic, broker):
     send_raw(topic, map(message, line(100)))
     packed = Address.parse(create_topic(fresh_url(broker)))
