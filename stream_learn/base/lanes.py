@@ -19,15 +19,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    models,
-    overload,
-    overload_method,
-    register_model,
-    type_callable,
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    bound_function,
+    infer_getattr,
+    infer_global,
 )
+from numba.extending import lower_builtin, lower_cast, models, overload, register_model, type_callable
 
 from stream_learn.base.arrays import Floats
 
@@ -169,35 +168,45 @@ def _overload_exp(lanes):  # type: ignore[no-untyped-def]
     return exp if _width(lanes) else None
 
 
-@intrinsic
-def _sum(_: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        terms = [builder.extract_element(values[0], _INDEX(i)) for i in range(lanes.width)]
-        while len(terms) > 1:  # fold in halves, which vectorises
-            half = len(terms) // 2
-            terms = [*map(builder.fadd, terms[:half], terms[half : 2 * half]), *terms[2 * half :]]
-        return terms[0]
+@infer_getattr
+class _Methods(AttributeTemplate):
+    key = _Vector
 
-    return types.float64(lanes), generate
+    @bound_function("lanes.sum")
+    def resolve_sum(self, *_: Any) -> Any:
+        return types.float64()
 
 
-@intrinsic
-def _store(_: Any, record: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        value = _lower(context, builder, lanes, values[1], _width(record))
-        builder.store(value, builder.bitcast(values[0], value.type.as_pointer()), align=8)
-
-    return types.none(record, lanes), generate
-
-
-@overload_method(_Vector, "sum", jit_options=_INLINE)  # type: ignore[call-arg]
-def _overload_sum(lanes):  # type: ignore[no-untyped-def]
-    return lambda lanes: _sum(lanes)  # type: ignore[call-arg]
+@lower_builtin("lanes.sum", _Vector)
+def _sum(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    terms = [builder.extract_element(values[0], _INDEX(i)) for i in range(signature.args[0].width)]
+    while len(terms) > 1:  # fold in halves, which vectorises
+        half = len(terms) // 2
+        terms = [*map(builder.fadd, terms[:half], terms[half : 2 * half]), *terms[2 * half :]]
+    return terms[0]
 
 
-@overload(operator.setitem, jit_options=_INLINE)
-def _overload_setitem(array, index, lanes):  # type: ignore[no-untyped-def]
-    width = _width(array.dtype) if isinstance(array, types.Array) else 0
-    if width and (isinstance(lanes, types.Number) or lanes == _Vector(width)):
-        return lambda array, index, lanes: _store(array[index], lanes)  # type: ignore[call-arg]
-    return None
+@infer_global(operator.setitem)
+class _SetItem(AbstractTemplate):
+    """A number becomes a vector first, by the cast below."""
+
+    def generic(self, arguments: Any, _: Any) -> Any:
+        array, index, lanes = arguments
+        width = _width(array.dtype) if isinstance(array, types.Array) else 0
+        if width and (isinstance(lanes, types.Number) or lanes == _Vector(width)):
+            found = self.context.resolve_function_type(operator.getitem, (array, index), {})
+            if found and found.return_type == array.dtype:
+                return types.none(*found.args, _Vector(width))
+        return None
+
+
+@lower_cast(types.Number, _Vector)
+def _repeat(context: Any, builder: Any, kind: Any, vector: _Vector, value: Any) -> Any:
+    return _lower(context, builder, kind, value, vector.width)
+
+
+@lower_builtin(operator.setitem, types.Buffer, types.Any, _Vector)
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    array, index, _ = signature.args
+    record = context.get_function(operator.getitem, array.dtype(array, index))(builder, values[:2])
+    builder.store(values[2], builder.bitcast(record, values[2].type.as_pointer()), align=8)

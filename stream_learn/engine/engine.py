@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Struct, convert, field
 
 from stream_learn.base.arrays import Arrays, Floats, nested, section
+from stream_learn.base.compiling.together import compiling_together
 from stream_learn.base.errors import InputError
 from stream_learn.data import values
 from stream_learn.data.batch import Batch
@@ -131,9 +132,12 @@ class Engine:
         self._models.expect_features()
 
     def warm_up(self) -> None:
-        """Load the kernels, which would otherwise delay the first rows."""
-        nothing = self._encoder.lay_out(Rows(np.zeros(0), np.zeros(0)), np.zeros(0), np.zeros(0, np.bool_))
-        self._score(Predicted(np.zeros(0, np.int64), nothing.rows, *self._play(nothing, None)))
+        """Load the kernels, or compile them all at once."""
+        with compiling_together():
+            nothing = self._encoder.lay_out(
+                Rows(np.zeros(0), np.zeros(0)), np.zeros(0), np.zeros(0, np.bool_)
+            )
+            self._score(Predicted(np.zeros(0, np.int64), nothing.rows, *self._play(nothing, None)))
 
     def warnings(self, step: Step) -> Iterator[str]:
         """What seems to be going wrong, after this step."""

@@ -73,7 +73,9 @@ class Trees(Learner, frozen=True, kw_only=True):
     def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
         parts = shape.bind(state, self.depth), splitting.bind(state), ridge.bind(state)
         own = weights.bind(state, _lanes(dims), max(dims.classes, 1))
-        return bound(_learn, own, *parts, state["clock"].view(turnover.CLOCK), bool(dims.classes))
+        return bound(
+            _classify if dims.classes else _regress, own, *parts, state["clock"].view(turnover.CLOCK)
+        )
 
     def weights(self, state: Arrays) -> None:
         return None
@@ -189,46 +191,81 @@ def _renew(w: Weights, forest: Forest, line: Ridge, x: RecArray) -> None:
                 ridge.forget(line, 0.0)
 
 
+@inlined
+def _score(w: Weights, forest: Forest, line: Ridge, x: RecArray, row: Rec, out: Packed) -> tuple[int, int]:
+    """Return how many features the row has in the forest, and in the line."""
+    if row.renews:
+        _renew(w, forest, line, x)
+    units = row.classes if row.classes > 2 else 1
+    spread_out(forest, x, units, row.weight > 0, True)
+    return weights.score(w, forest, x, units, out), ridge.forecast(line, x, row.weight > 0)
+
+
+@inlined
+def _grow(
+    w: Weights,
+    forest: Forest,
+    watch: Watch,
+    line: Ridge,
+    clock: Rec,
+    x: RecArray,
+    row: Rec,
+    counts: tuple[int, int],
+    lesson: growth.Lesson,
+) -> None:
+    for feature in forest.features[: counts[0]]:
+        w.visits[feature] += 1
+    for entry in x:
+        forest.means[entry.slot, 0] += row.weight
+    growth.grow(w, forest, watch, x, lesson)
+    ridge.learn(line, counts[1], row.weight, clock.rows, turnover.memory(clock))
+    if clock.rows % turnover.BLOCK == 0:
+        turnover.review(forest, clock)
+
+
 @kernel
-def _learn(
+def _regress(
     w: Weights,
     forest: Forest,
     watch: Watch,
     line: Ridge,
     clocks: RecArray,
-    classify: bool,
     rows: RecArray,
     entries: RecArray,
     out: Packed,
 ) -> None:
     clock = clocks[0]
     for i, row in enumerate(rows):
-        x, learning = entries[row.start : min(row.stop, row.start + MAX_ENTRIES)], row.weight > 0
-        units, multiplies = (
-            row.classes if row.classes > 2 else 1,
-            1.0 * (not (classify or clock.negative) and row.centre > row.leap),
-        )
-        if row.renews:
-            _renew(w, forest, line, x)
-        spread_out(forest, x, units, learning, True)
-        count, present = weights.score(w, forest, x, units, out[i]), ridge.forecast(line, x, learning)
-        if classify:
-            _to_probabilities(out[i], w, line, row)
-        else:
-            out[i, 0] = _to_number(out[i, 0] * 1.0, w, line, row, multiplies)
+        x = entries[row.start : min(row.stop, row.start + MAX_ENTRIES)]
+        multiplies = 1.0 * (not clock.negative and row.centre > row.leap)
+        counts = _score(w, forest, line, x, row, out[i])
+        out[i, 0] = _to_number(out[i, 0] * 1.0, w, line, row, multiplies)
         clock.negative |= row.counted > 0 and row.target < 0
-        if learning:
+        if row.weight > 0:
             clock.rows += 1
-            if classify:
-                lesson = _teach_classes(w, forest, watch, line, clock, x, row, count)
-            else:
-                lesson = _teach_number(w, forest, line, clock, x, row, count, multiplies)
-            for feature in forest.features[:count]:
-                w.visits[feature] += 1
-            for entry in x:
-                forest.means[entry.slot, 0] += row.weight
-            growth.grow(w, forest, watch, x, lesson)
-            ridge.learn(line, present, row.weight, clock.rows, turnover.memory(clock))
-            if clock.rows % turnover.BLOCK == 0:
-                turnover.review(forest, clock)
-        spread_out(forest, x, units, False, False)
+            lesson = _teach_number(w, forest, line, clock, x, row, counts[0], multiplies)
+            _grow(w, forest, watch, line, clock, x, row, counts, lesson)
+        spread_out(forest, x, 1, False, False)
+
+
+@kernel
+def _classify(
+    w: Weights,
+    forest: Forest,
+    watch: Watch,
+    line: Ridge,
+    clocks: RecArray,
+    rows: RecArray,
+    entries: RecArray,
+    out: Packed,
+) -> None:
+    clock = clocks[0]
+    for i, row in enumerate(rows):
+        x = entries[row.start : min(row.stop, row.start + MAX_ENTRIES)]
+        counts = _score(w, forest, line, x, row, out[i])
+        _to_probabilities(out[i], w, line, row)
+        if row.weight > 0:
+            clock.rows += 1
+            lesson = _teach_classes(w, forest, watch, line, clock, x, row, counts[0])
+            _grow(w, forest, watch, line, clock, x, row, counts, lesson)
+        spread_out(forest, x, row.classes if row.classes > 2 else 1, False, False)

@@ -62,6 +62,7 @@ class Worker:
             self._outputs = [stack.enter_context(closing(output)) for output in self._open_outputs(stop)]
             if run.cursor.grouped or self._options.run.exactly_once:
                 self.checkpoint()  # tells the next worker that the files and transactions are the run's own
+            run.engine.warm_up()
             for observer in observers:
                 observer(self, None)
             for batch in cut(self._until_failure(batches), self._room):

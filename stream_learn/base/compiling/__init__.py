@@ -1,0 +1,1 @@
+"""What rests on numba's private names: compiling quickly, on two cores, and only once."""
