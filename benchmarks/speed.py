@@ -1,9 +1,10 @@
 """Rows a second, beside the peers on the same rows. Each figure is the median of runs that take turns.
 
-python -m benchmarks.speed [memory] [trees] [file] [kafka] [avro] [produce]
+python -m benchmarks.speed [memory] [trees] [file] [kafka] [avro] [serve] [produce]
 """
 
 import gc
+import json
 import logging
 import os
 import statistics
@@ -13,16 +14,19 @@ import tempfile
 import threading
 import time
 from collections import deque
+from contextlib import ExitStack, closing
 from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 
 from river import forest, linear_model
 
-from benchmarks import peers
+from benchmarks import live, peers
 from benchmarks.common import broker, generated, heading, new_topic, row, run_chosen, write_csv
 from stream_learn import LMS, LogisticRegression, MLPRegressor, TreesRegressor, learn
 from stream_learn.pipeline import sending
 from stream_learn.pipeline.settings import Options
+from tools.local_kafka import free_ports
 from tools.local_servers import registry
 
 RUNS = 7
@@ -163,10 +167,10 @@ def file():
         )
 
 
-def consume(url, client, **options):
+def consume(url, client, model="lms", **options):
     os.environ["STREAM_LEARN_KAFKA_CLIENT"] = client
     with tempfile.TemporaryDirectory() as folder:
-        learn(url, model="lms", until_end=True, out=folder, **options)
+        learn(url, model=model, until_end=True, out=folder, **options)
 
 
 def send(source, url, format, client, **options):
@@ -187,8 +191,12 @@ def kafka():
         packed = send(saved(many, folder), new_topic(servers), "arrow", "confluent")
         race(
             {
-                (json := "`lms`, Kafka, JSON"): (some, partial(consume, plain, "kafka-python")),
+                (text := "`lms`, Kafka, JSON"): (some, partial(consume, plain, "kafka-python")),
                 (fast := "`lms`, Kafka, JSON, `fast` extra"): (some, partial(consume, plain, "confluent")),
+                (default := "The default models, Kafka, JSON, `fast` extra"): (
+                    some,
+                    partial(consume, plain, "confluent", model=()),
+                ),
                 (arrow := "`lms`, Kafka, Arrow"): (many, partial(consume, packed, "kafka-python")),
                 (both := "`lms`, Kafka, Arrow, `fast` extra"): (many, partial(consume, packed, "confluent")),
                 (usual := "kafka-python, `json`, River"): (
@@ -204,7 +212,8 @@ def kafka():
                     lambda: deque(peers.kafka_python_values(plain, some), 0),
                 ),
             },
-            *((json, usual), (json, reading), (fast, usual), (fast, better), (arrow, usual), (both, usual)),
+            *((text, usual), (text, reading), (fast, usual), (fast, better), (arrow, usual), (both, usual)),
+            (default, usual),
         )
 
 
@@ -219,6 +228,29 @@ def avro():
         peer = "confluent-kafka, `AvroDeserializer`, River"
         race(
             ours | {peer: (few, partial(peers.avro_loop, topic, few, url))}, *((name, peer) for name in ours)
+        )
+
+
+def serve():
+    """One row a request, over one connection."""
+    body, (ours, theirs), count = json.dumps({"x": pairs_of(numeric(1))[0][0]}), free_ports(2), 3000
+
+    def ask(port):
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            for _ in range(count):
+                connection.request("POST", "/predict", body.encode(), {"Content-Type": "application/json"})
+                assert b"prediction" in connection.getresponse().read()
+
+    with tempfile.TemporaryDirectory() as run, ExitStack() as stack:
+        learn("synthetic:linear?rows=10000", model="lms", out=run)
+        stack.enter_context(live.running("serve", run, "--port", ours))
+        stack.callback(subprocess.Popen([sys.executable, "-m", "benchmarks.river_service", str(theirs)]).kill)
+        while not (live.answers(ours) and live.answers(theirs)):
+            time.sleep(0.5)
+        names = "`serve`, one row a request, `lms`", "FastAPI and uvicorn around River"
+        race(
+            {name: (count, partial(ask, port)) for name, port in zip(names, (ours, theirs), strict=True)},
+            names,
         )
 
 
@@ -243,4 +275,4 @@ def produce():
 
 if __name__ == "__main__":
     logging.getLogger("stream_learn").setLevel(logging.ERROR)
-    run_chosen(memory, trees, file, kafka, avro, produce)
+    run_chosen(memory, trees, file, kafka, avro, serve, produce)

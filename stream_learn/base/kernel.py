@@ -31,20 +31,14 @@ def bound(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:
 
     numba would work out every argument's type each time, which takes far longer than a row does.
     """
-    compiled = None
+    if not isinstance(function, Entry):
+        return functools.partial(function, *state)
 
-    def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
-            code = specialised(function, *state, *arguments)
-            if code is skipped:
-                return skipped()
-            compiled = functools.partial(code, *state)
-        return compiled(*arguments)
+    def first_call(*arguments: Any) -> Any:
+        code = function.compile(tuple(map(numba.typeof, arguments)))
+        if code is not skipped:
+            call.__setstate__((code, state, {}, None))  # later calls pass through no Python at all
+        return code(*arguments)
 
+    call: Any = functools.partial(first_call, *state)
     return call
-
-
-def specialised(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
-    """The kernel's code for arguments of these types. It checks none."""
-    return function.compile(tuple(map(numba.typeof, arguments))) if isinstance(function, Entry) else function

@@ -205,7 +205,7 @@ def _repeat(context: Any, builder: Any, kind: Any, vector: _Vector, value: Any) 
     return _lower(context, builder, kind, value, vector.width)
 
 
-@lower_builtin(operator.setitem, types.Buffer, types.Any, _Vector)
+@lower_builtin(operator.setitem, types.Array, types.Any, _Vector)
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> None:
     array, index, _ = signature.args
     record = context.get_function(operator.getitem, array.dtype(array, index))(builder, values[:2])

@@ -11,7 +11,6 @@ from stream_learn.cli.terminal import say, say_json, score_table, table
 from stream_learn.data.durations import seconds
 from stream_learn.pipeline.settings import CompareOptions, KafkaOptions
 from stream_learn.pipeline.signals import stop_on_signals
-from stream_learn.web.tables import compared_weights
 
 _WEIGHTS = 12
 
@@ -41,6 +40,8 @@ def command(
 
 
 def _show(result: dict[str, Any]) -> None:
+    from stream_learn.web.tables import compared_weights
+
     exact = "reached" if result["replay_exact"] else "did not reach"
     say(result["verdict"]["text"], *result["notes"], "")
     rows = f"Fitted on {counted(result['train_rows'], 'row')}, scored on {result['test_rows']:,}."

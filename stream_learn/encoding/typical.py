@@ -12,7 +12,7 @@ from msgspec import Struct
 from stream_learn.base.arrays import Floats
 from stream_learn.data.rows import Rows
 
-CELLS = 256  # rows times columns. More rows follow skewed columns and rare levels better, and cost time
+CELLS = 160  # rows times columns. More rows follow skewed columns and rare levels better, and cost time
 FEWEST_ROWS, MOST_ROWS = 4, 32
 _SHUFFLES = 2048  # tried for each column
 

@@ -1,7 +1,7 @@
 """The quantiles of several models, around either their running answers or their stored ones."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Bands:
         self, encoded: Encoded, centres: Floats, recall: Recall | None = None, part: slice = slice(None)
     ) -> Floats:
         """`[row, model, quantile]` around `centres[model, row]`. A row that has waited gets those it had."""
-        rows, said = encoded.rows[part], self._room(encoded.rows[part])
+        rows, said = encoded.rows[part], self._room(len(encoded.rows[part]))
         origins = recall.origins(part) if recall else _AT_ONCE
         if recall:
             recall.exchange("quantiles", said, part)
@@ -54,6 +54,17 @@ class Bands:
         said = self.run(blind, centres)
         self._sample[:] = kept
         return said
+
+    def answering(self, centres: Floats) -> tuple[Callable[[RecArray, RecArray], None], Floats]:
+        """As `answer`, for one row at a time: a function of its rows and entries, and where that writes."""
+        said, every_row = self._room(1), np.array([0.0, math.inf])
+        run = bound(quantiles.run, *quantiles.bind(self._state, every_row, self.levels, stale=self._stale))
+
+        def answer(rows: RecArray, entries: RecArray) -> None:
+            said.fill(np.nan)
+            run(rows, entries, centres, _AT_ONCE, said)
+
+        return answer, said[:, :, :CENTRE]
 
     def start_from(self, errors: Floats) -> None:
         """Take each model's mean error so far, in deviations of the label, until there is more to go on."""
@@ -74,8 +85,8 @@ class Bands:
                 for name in ("weights", "gains"):
                     self._state[name][model][:, [0, *ours + 1]] = stored[name][old][:, [0, *theirs + 1]]
 
-    def _room(self, rows: RecArray) -> Floats:
-        return np.full((len(rows), len(self.learnt), len(self.levels) - CENTRE), np.nan)
+    def _room(self, rows: int) -> Floats:
+        return np.full((rows, len(self.learnt), len(self.levels) - CENTRE), np.nan)
 
     def _bind(self) -> None:
         self._run = bound(

@@ -24,7 +24,7 @@ from stream_learn.data.schema.labels import Refusals, is_late
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.encoder import MAX_CLASSES, Encoder
 from stream_learn.encoding.windows.windows import Told
-from stream_learn.engine import advice
+from stream_learn.engine import advice, plain
 from stream_learn.engine.insight import Insight
 from stream_learn.engine.mix import Recall
 from stream_learn.engine.models import Models, shadows_first
@@ -126,6 +126,13 @@ class Engine:
         A `bare` one has no quantiles, and may be negative though no label was.
         """
         return self._models.predict(self.features.seated(rows), fresh=fresh, bare=bare)
+
+    def answering_plainly(self, name: str, *, fresh: bool) -> plain.Plain | None:
+        """One model's far quicker `predict`, unless rows need anything read or derived."""
+        options = self.schema.options
+        if self.features.expressions or options.by or options.missing or not self.schema.verbatim:
+            return None
+        return plain.answering(self._models, name, fresh=fresh)
 
     def expect_features(self) -> None:
         """From now on, a new feature changes no prediction until it has been learnt."""

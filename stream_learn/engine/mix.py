@@ -57,10 +57,14 @@ class Mix:
         self._stored.mix(STACK, rows, packed(stale), out)
 
     def answer(self, blind: RecArray, forecasts: Floats, out: Floats, *, fresh: bool) -> None:
+        self.answering(fresh=fresh).mix(BOTH, blind, packed(forecasts), out)
+
+    def answering(self, *, fresh: bool) -> Mixer:
+        """Good until more is learnt."""
         if fresh:
-            return self.fresh.mix(BOTH, blind, packed(forecasts), out)
+            return self.fresh
         self._serving.hold(self.shares())
-        return self._serving.mix(BOTH, blind, packed(forecasts), out)
+        return self._serving
 
     def shares(self) -> Floats:
         """Those of the stored mix."""

@@ -4,12 +4,14 @@ import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, capacity, nested, section
+from stream_learn.base.cores import CORES, at_once
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
@@ -25,7 +27,8 @@ from stream_learn.learners.parts.tracking import HUGE
 from stream_learn.learners.registry import BLEND
 
 _DIVERGED = 1e12  # times the labels' own size
-_FEW_ERRORS = 100  # until a band has learnt from so many, a learner's exact quantiles are better
+FEW_ERRORS = 100  # until a band has learnt from so many, a learner's exact quantiles are better
+_SHARED_ROWS = 256  # from which other threads are worth waking
 _FRESH, _STORED = "fresh_bands", "stored_bands"
 _BASELINE = "baseline_"  # no model may have this name
 
@@ -59,7 +62,7 @@ class Models:
         self.encoder, self._learners, self._storable = encoder, dict(learners), storable
         self._quantiles = quantiles
         self.mixed = [name for name, learner in learners.items() if not learner.shadow]
-        self._blended = slice(len(learners) - len(self.mixed), None)  # of the members: shadows come first
+        self.blended = slice(len(learners) - len(self.mixed), None)  # of the members: shadows come first
         self.names = [*learners, BLEND] if len(self.mixed) > 1 else [*learners]
         self.restore([], {})
 
@@ -90,10 +93,13 @@ class Models:
             for part, judged in self._stretches(scaled, start, stop):
                 if len(judged):
                     self._judge(scaled, judged)
-                for model, predictions in zip(self._members, out, strict=False):
-                    model.run(scaled.taken_by(model), predictions, recall, part)
+                lanes = self._learn(scaled, out[0], part)
+                for model, predictions in zip(self.members, out, strict=False):
+                    model.mix.run(
+                        scaled.taken_by(model).rows[part], lanes[model], predictions[part], recall, part
+                    )
                 if self.blend:
-                    forecasts = _side_by_side(out[: len(self._members), part][self._blended])
+                    forecasts = _side_by_side(out[: len(self.members), part][self.blended])
                     self.blend.run(rows[part], forecasts, out[len(self.by_name), part], recall, part)
             if self._bands:
                 centres = out[: len(self.names), :, 0]
@@ -114,10 +120,10 @@ class Models:
         self._make_room()
         encoded, out = scaled.encoded, np.empty((len(self.names), len(rows), self.outputs))
         encoded.rows["nonnegative"] &= not bare
-        for model, predictions in zip(self._members, out, strict=True):
+        for model, predictions in zip(self.members, out, strict=True):
             model.answer(scaled.taken_by(model), predictions, fresh=fresh)
         if self.blend:
-            self.blend.answer(encoded.rows, _side_by_side(out[self._blended]), out[-1], fresh=fresh)
+            self.blend.answer(encoded.rows, _side_by_side(out[self.blended]), out[-1], fresh=fresh)
         classes = tuple(self.encoder.classes) if self.encoder.classify else None
         clipped = encoded.rows["clipped"] & (not all(learner.raw for learner in self._learners.values()))
         each = (
@@ -128,6 +134,9 @@ class Models:
             for name, values, quantiles in zip(self.names, out, each, strict=True)
         }
 
+    def band_for(self, *, fresh: bool) -> Bands | None:
+        return self._bands.get(_FRESH if fresh else _STORED)
+
     def _around(
         self, scaled: Scaled, centres: Floats, clipped: Bools, fresh: bool
     ) -> list[dict[float, Floats]]:
@@ -136,7 +145,7 @@ class Models:
         said = bands.answer(scaled.encoded, centres)
         for at, model in enumerate(self.by_name.values()):
             if (
-                bands.learnt[at] < _FEW_ERRORS
+                bands.learnt[at] < FEW_ERRORS
                 and (own := model.quantiles(scaled.taken_by(model), centres[at], bands.levels)) is not None
             ):
                 said[:, at] = own
@@ -150,7 +159,7 @@ class Models:
                 bands.start_from(errors[: len(self.names)] / np.sqrt(self.encoder.scales["variance"][0]))
 
     def expect_features(self) -> None:
-        for model in self._members:
+        for model in self.members:
             model.expect_features(len(self.encoder.slots))
 
     def worse_than_constant(self) -> list[str]:
@@ -163,7 +172,7 @@ class Models:
 
     def dump(self) -> Arrays:
         self._make_room()
-        models = {f"learner{i}": model.dump() for i, model in enumerate(self._members)}
+        models = {f"learner{i}": model.dump() for i, model in enumerate(self.members)}
         bands = {name: bands.dump() for name, bands in self._bands.items()}
         return nested(
             **models, **bands, blend=self.blend.dump() if self.blend else {}, staleness=self._staleness.dump()
@@ -174,10 +183,8 @@ class Models:
         self._dims, same = _dimensions_of(self.encoder), names == list(self._learners)
         learners = self._learners | ({_BASELINE: Baseline()} if len(self.mixed) > 1 else {})
         own = {name: section(stored, f"learner{i}") for i, name in enumerate([*names, _BASELINE])}
-        self._members = [
-            Model(name, learner, self._dims, own.get(name)) for name, learner in learners.items()
-        ]
-        self.by_name = dict(zip(self._learners, self._members, strict=False))
+        self.members = [Model(name, learner, self._dims, own.get(name)) for name, learner in learners.items()]
+        self.by_name = dict(zip(self._learners, self.members, strict=False))
         self._start_mixing(
             section(stored, BLEND) if [name for name in names if name not in shadows] == self.mixed else {}
         )
@@ -189,7 +196,7 @@ class Models:
             self._staleness.restore(
                 schedule, same_models=same and len(schedule["losses"]) == len(self.names) + 1
             )
-            for model in self._members:
+            for model in self.members:
                 if not own.get(model.name):
                     model.freeze()
 
@@ -199,7 +206,7 @@ class Models:
         names, arrays = self.encoder.dump()
         parts = [
             arrays | (more or {}),
-            *(model.learnt() for model in self._members if not model.learner.pickled),
+            *(model.learnt() for model in self.members if not model.learner.pickled),
         ]
         if self.blend and not any(self._learners[name].pickled for name in self.mixed):
             parts.append(self.blend.fresh.state)
@@ -209,18 +216,25 @@ class Models:
                 digest.update(np.ascontiguousarray(array).view(np.uint8).reshape(-1).data)
         return digest.hexdigest()[:32]
 
+    def _learn(self, scaled: Scaled, like: Floats, part: slice) -> dict[Model, Floats]:
+        """Each model's forecasts. They share nothing, so their order and their threads change no bit."""
+        models = sorted(self.members, key=lambda it: (not it.learner.pickled, -it.seconds))
+        jobs = [partial(it.learn, scaled.taken_by(it), like, part) for it in models]
+        shared = CORES > 1 and part.stop - part.start >= _SHARED_ROWS
+        return dict(zip(models, at_once(jobs) if shared else [job() for job in jobs], strict=True))
+
     def _make_room(self) -> None:
         """Grow the learners to what the encoder now knows."""
         if (dims := _dimensions_of(self.encoder))[:3] != self._dims[:3]:
             self._dims = dims
-            for model in self._members:
+            for model in self.members:
                 model.grow(dims)
             for bands in self._bands.values():
                 bands.grow(dims.slots)
 
     def _start_mixing(self, stored: Arrays) -> None:
         """The blend's forecasters are the models and the baseline, whose answers lie where its own will."""
-        size, classify = len(self._members[self._blended]), self.encoder.classify
+        size, classify = len(self.members[self.blended]), self.encoder.classify
         self.blend = Mix(BLEND, size, classify, False, stored) if size > 1 else None
         self._staleness = Staleness(len(self.names))
         self._bands = {
@@ -230,7 +244,7 @@ class Models:
         }
 
     def _restart(self, recall: Recall | None) -> None:
-        for model in self._members:
+        for model in self.members:
             if not model.learner.raw:
                 model.reset()
         self._start_mixing({})
@@ -243,7 +257,7 @@ class Models:
             yield slice(start, stop), np.zeros(0, np.int64)
             return
         for part, due, judged in self._staleness.stretches(scaled.encoded.rows[start:stop]):
-            for frozen in (*self._members, self.blend) if due else ():
+            for frozen in (*self.members, self.blend) if due else ():
                 if frozen:
                     frozen.freeze()
             yield slice(start + part.start, start + part.stop), start + judged
@@ -251,13 +265,13 @@ class Models:
     def _judge(self, scaled: Scaled, chosen: Ints) -> None:
         rows = scaled.encoded.rows[chosen]
         blind, out = blinded(rows), np.empty((len(self.names), len(rows), self.outputs))
-        for model, predictions in zip(self._members, out, strict=True):
+        for model, predictions in zip(self.members, out, strict=True):
             own, entries = scaled.taken_by(model)
             model.judge(
                 rows, Encoded(blinded(own[chosen]) if model.learner.raw else blind, entries), predictions
             )
         if self.blend:
-            self.blend.judge(rows, blind, _side_by_side(out[self._blended]), out[-1])
+            self.blend.judge(rows, blind, _side_by_side(out[self.blended]), out[-1])
         if self._bands:
             self._bands[_STORED].run(Encoded(rows, scaled.encoded.entries), out[:, :, 0])
         self._staleness.score(rows, out, self.encoder.classify)

@@ -29,7 +29,7 @@ class _Classifier(Online, base.MiniBatchClassifier):
     def predict_one(self, x: Mapping[Any, Any], **_: Any) -> Any:
         """The likeliest class, or None before any label."""
         with self._turn:
-            found = self._predict_one(x)
+            found = self._predict_one(x).tolist()
             if len(self._classes) == 2 and found[0] == found[1]:
                 return self._classes[self._models.encoder.positive]
             return self._classes[found.index(max(found))] if self._classes else None

@@ -28,7 +28,7 @@ from stream_learn.encoding.features import Features
 from stream_learn.engine.insight import Insight
 from stream_learn.engine.models import Models, Scaled
 from stream_learn.engine.reasons import Reasons
-from stream_learn.estimators.shortcut import Shortcut
+from stream_learn.estimators.shortcut import Shortcut, shortcut
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.learners.registry import LEARNERS
 
@@ -85,7 +85,7 @@ class Online(base.Estimator):
         """Learn one row. A label of None or NaN, or a weight of 0, teaches nothing."""
         with self._turn:
             label = self._known_label(y)
-            if label is None or not 0 < w < math.inf or self._shortcut.run(x, label, float(w)) is None:
+            if label is None or not 0 < w < math.inf or self._shortcut(x, label, float(w)) is None:
                 self._learn(from_records([{"x": x, "y": y, "weight": w}]), [y], width_of(x))
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
@@ -114,7 +114,7 @@ class Online(base.Estimator):
 
     @cached_property
     def _shortcut(self) -> Shortcut:
-        return Shortcut(self._schema, self._models)
+        return shortcut(self._models)
 
     def _learn(self, batch: Batch, y: Any, width: int | None) -> None:
         respelling.check_width(self._schema, width)
@@ -154,13 +154,11 @@ class Online(base.Estimator):
                     yield coming.popleft().result()
             yield from map(Future.result, coming)
 
-    def _predict_one(self, x: Mapping[Any, Any]) -> list[float]:
-        with self._turn:
-            said = (
-                self._shortcut.run(x, math.nan, 0.0)
-                or self._predict(from_records([{"x": x}]), width_of(x))[0]
-            )
-            return list(said.tolist())
+    def _predict_one(self, x: Mapping[Any, Any]) -> Any:
+        """A number for each class, to be read within this turn."""
+        return (
+            self._shortcut(x, math.nan, 0.0) or self._predict(from_records([{"x": x}]), width_of(x))[0].data
+        )
 
     def _predict_many(self, X: Any) -> Floats:
         return self._predict(from_frame(X), width_of(X, 1))

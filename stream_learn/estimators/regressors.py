@@ -15,14 +15,15 @@ class _Regressor(Online, base.MiniBatchRegressor):
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         """The prediction, which is 0 before any label, as River's own are."""
-        prediction = self._predict_one(x)[0]
+        with self._turn:
+            prediction = self._predict_one(x)[0]
         return prediction if prediction == prediction else 0.0
 
     def predict_many(self, X: Any) -> Any:
         return like(X, np.nan_to_num(self._predict_many(X)[:, 0]))
 
     def _known_label(self, y: Any) -> float | None:
-        return float(y) if isinstance(y, float | int) and abs(y) < 1e300 else None
+        return float(y) if isinstance(y, (float, int)) and abs(y) < 1e300 else None
 
 
 class LMS(_Regressor):

@@ -95,7 +95,7 @@ def _learn(
     model: Any, levels: set[str], dims: Dimensions, rows: RecArray, entries: RecArray, out: Packed
 ) -> None:
     """Categories go in one-hot. While levels are few, absent ones are explicit zeros, which trees need."""
-    forecasts = out.view(np.float64).reshape(len(rows), -1)
+    forecasts = out.view(np.float64).reshape(out.shape)
     binary = bool(dims.classes) and not model._multiclass
     labels = [k == dims.positive for k in range(2)] if binary else range(dims.classes)
     cells = entries[["slot", "level", "raw"]].tolist()

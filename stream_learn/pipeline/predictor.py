@@ -12,14 +12,13 @@ from stream_learn.base.errors import InputError
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch
 from stream_learn.data.frames import from_frame, judged, width_of
-from stream_learn.data.prediction import Prediction
 from stream_learn.data.records import Record, batch_of
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import names, respelling
 from stream_learn.pipeline import predicting
 from stream_learn.pipeline.settings import Options
 from stream_learn.pipeline.stored import Stored
-from stream_learn.pipeline.tables import native, nest_quantiles
+from stream_learn.pipeline.tables import native
 from stream_learn.runs import find
 from stream_learn.runs.format import Snapshot
 from stream_learn.runs.places import Place, place
@@ -83,13 +82,13 @@ class Predictor:
 
     def predict_one(self, x: Mapping[str, Any] | Sequence[Any]) -> Any:
         """A number or a class, or None if the model has nothing to say."""
-        return self.answers(self.batch_of([x]))[0]["prediction"]
+        return (self.plain_answer(x) or self.answers(self.batch_of([x]))[0])["prediction"]
 
     def predict_proba_one(self, x: Mapping[str, Any] | Sequence[Any]) -> dict[Any, float]:
         """Each class's probability."""
         if self.schema.task != "classification":
             raise InputError("A regression has no probabilities. Use predict_one.")
-        found = self.answers(self.batch_of([x]))[0]["probabilities"]
+        found = (self.plain_answer(x) or self.answers(self.batch_of([x]))[0])["probabilities"]
         return {native(name): probability for name, probability in found.items()}
 
     def explain_one(self, x: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
@@ -100,6 +99,10 @@ class Predictor:
         """An array of predictions for the rows of a data frame or a two-dimensional array."""
         respelling.check_width(self.schema, width_of(X, 1))
         return np.array([answer["prediction"] for answer in self.answers(from_frame(X))])
+
+    def plain_answer(self, x: Any) -> dict[str, Any] | None:
+        """The same as `answers` gives, and far sooner. None unless the model knows every value."""
+        return self._model.plain_answer(x)
 
     def batch_of(self, rows: Sequence[Mapping[str, Any] | Sequence[Any]]) -> Batch:
         """The rows, with only a few of their unknown fields, since each would be a whole column."""
@@ -140,7 +143,7 @@ class Predictor:
             self._model.warn(f"The model knows none of {names.listed(unknown)}. Check the names.")
         self._check(rows, strict=strict)
         prediction = self._model.predict(rows, explain=explain)
-        answers = self._worded(prediction)
+        answers = self._model.worded(prediction)
         for row, answer in enumerate(answers) if explain else ():
             answer |= prediction.reasons(row)
         for row, column, level in self._model.unknown_levels(rows, warn=not strict):
@@ -165,22 +168,6 @@ class Predictor:
                 "Each row is taken as the next after the model's last, so lags and windows do not see the "
                 "other rows. The predict command reads them in turn."
             )
-
-    def _worded(self, prediction: Prediction) -> list[dict[str, Any]]:
-        cells = {name: column.to_pylist() for name, column in self._model.columns(prediction).items()}
-        if prediction.classes is None:
-            rows = (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
-            return [nest_quantiles(row, self._model.quantiles) for row in rows]
-        return [
-            {
-                "prediction": native(name),
-                "probabilities": dict(zip(self.classes, row, strict=False)) if name else {},
-            }
-            | ({} if prediction.base is None else {"probability": shown})
-            for name, shown, row in zip(
-                cells["prediction"], cells["probability"], prediction.values.tolist(), strict=True
-            )
-        ]
 
     def unknown(self, batch: Batch) -> list[str]:
         """The columns that the model has never met, which may be misspelt."""

@@ -5,13 +5,13 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from stream_learn.base.arrays import Ints
+from stream_learn.base.arrays import Floats, Ints
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.prediction import Prediction
@@ -58,6 +58,7 @@ class Stored:
         self.runs = [
             Run.restore(*find.of_run(*it), allow_pickle=allow_pickle).settled() for it in found if not fitted
         ]
+        fresh = fresh or any(run.version == 1 for run in self.runs[:1])  # which had no other mix
         model_names = self._from_fitted(found[0][1]) if fitted else self._from_runs(fresh)
         self.name = name or model_names[-1]
         if self.name not in model_names:
@@ -70,6 +71,7 @@ class Stored:
         for warning in {run.engine.shortfall(self.name, fresh=fresh) for run in self.runs} - {None}:
             log.warning(warning)
         self.schema, self._threshold = self.inputs.schema, threshold or self._own_threshold
+        self._plain = len(self.runs) == 1 and self.runs[0].engine.answering_plainly(self.name, fresh=fresh)
         self._turn, self._warned = threading.Lock(), set[str]()
         options, self.lags = self.schema.options, self.features[0].of_the_past
         if options.columns:
@@ -99,7 +101,6 @@ class Stored:
         self.features, self.quantiles = [run.engine.features for run in self.runs], recipe.quantiles
         for run in self.runs[1:]:
             self.inputs.schema.columns = run.engine.schema.columns | self.inputs.schema.columns
-        fresh = fresh or first.version == 1  # which had no other mix
         self._predict = lambda rows, bare=False: ensemble.predict(rows, fresh=fresh, bare=bare)[self.name]
         self._typical = ensemble.typical
         self.classes, self._singled, self._knows = ensemble.classes, ensemble.singles_out, ensemble.knows
@@ -138,6 +139,11 @@ class Stored:
             self.warn("Some numbers lie far outside all that was learnt, and are taken as nearer ones.")
         return prediction
 
+    def plain_answer(self, x: Any) -> dict[str, Any] | None:
+        """By the short way, if there is one for this row."""
+        with self._turn:
+            return self.worded(prediction)[0] if self._plain and (prediction := self._plain(x)) else None
+
     def lacking(self, rows: Rows) -> list[str]:
         """The columns that lags or windows go by, and that none of these rows has."""
         needed = {name: rows.groups.get(name, rows.categories.get(name)) for name in self.schema.keyed}
@@ -169,14 +175,9 @@ class Stored:
         return found
 
     def columns(self, prediction: Prediction) -> dict[str, pa.Array]:
+        """As CSV has them."""
         if prediction.classes is None:
-            named = {
-                "prediction": prediction.values[:, 0],
-                "lower": prediction.lower,
-                "upper": prediction.upper,
-            }
-            columns = {name: tables.numbers(column) for name, column in named.items() if column is not None}
-            return columns | tables.of_quantiles(prediction.quantiles, self.quantiles)
+            return {name: tables.numbers(column) for name, column in self._numbers(prediction).items()}
         chosen, shown = self._decided(prediction)
         each = {
             f"probability_{name}": tables.numbers(prediction.values[:, k])
@@ -186,6 +187,30 @@ class Stored:
             "prediction": tables.named(chosen, self.classes),
             "probability": tables.numbers(prediction.values[np.arange(len(shown)), shown]),
         } | each
+
+    def worded(self, prediction: Prediction) -> list[dict[str, Any]]:
+        """As JSON has them."""
+        if prediction.classes is None:
+            columns = self._numbers(prediction)
+            rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+            named = (
+                {name: it if it == it else None for name, it in zip(columns, row, strict=True)}
+                for row in rows
+            )
+            return [tables.nest_quantiles(row, self.quantiles) for row in named]
+        return [
+            {
+                "prediction": tables.native(self.classes[chosen]) if chosen >= 0 else None,
+                "probabilities": dict(zip(self.classes, row, strict=False)) if chosen >= 0 else {},
+            }
+            | ({} if prediction.base is None else {"probability": row[shown] if chosen >= 0 else None})
+            for chosen, shown, row in zip(*self._decided(prediction), prediction.values.tolist(), strict=True)
+        ]
+
+    def _numbers(self, prediction: Prediction) -> dict[str, Floats]:
+        named = {"prediction": prediction.values[:, 0], "lower": prediction.lower, "upper": prediction.upper}
+        asked = {tables.column_of(level): prediction.quantiles[level] for level in self.quantiles}
+        return {name: column for name, column in named.items() if column is not None} | asked
 
     def _decided(self, prediction: Prediction) -> tuple[Ints, Ints]:
         """Each row's class, and the class whose probability is shown."""

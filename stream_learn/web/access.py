@@ -26,7 +26,7 @@ class Gate:
         )
 
     def check(self, request: Request, *, browsers: bool = False) -> None:
-        if not self.admits(request, browsers=browsers):
+        if self._token and not self.admits(request, browsers=browsers):
             raise HTTPException(401, "Send the token as `Authorization: Bearer TOKEN`.", CHALLENGE)
 
     def is_token(self, shown: bytes) -> bool:

@@ -70,6 +70,7 @@ class Follower:
     def _load(self) -> Predictor:
         predictor = self._open()
         predictor.answers(from_records([{"x": {}}]))  # so that no request waits for a kernel to load
+        predictor.plain_answer({})
         return predictor
 
 

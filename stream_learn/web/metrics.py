@@ -44,7 +44,8 @@ class Metrics:
         finally:
             self._latency.observe(time.perf_counter() - began)
             self._requests.labels(status).inc()
-            self._errors.inc(status != 200)
+            if status != 200:
+                self._errors.inc()
 
     def count(self, answers: list[dict[str, Any]]) -> None:
         self._rows.inc(len(answers))

@@ -10,8 +10,10 @@ from typing import Any
 import msgspec
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import PlainTextResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.pipeline.predictor import MOST_UNKNOWN, Predictor, TooLarge
@@ -60,6 +62,21 @@ def application(follower: Follower, token: str | None) -> FastAPI:
         gate.check(request)
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
+    def straight_to_predict(others: ASGIApp) -> ASGIApp:
+        """Past the framework's routing, which takes longer than a prediction."""
+
+        async def route(scope: Scope, receive: Receive, send: Send) -> None:
+            if (scope.get("method"), scope.get("path")) != ("POST", "/predict"):
+                return await others(scope, receive, send)
+            try:
+                response = await predict(request := Request(scope, receive))
+            except HTTPException as error:
+                response = await http_exception_handler(request, error)
+            return await response(scope, receive, send)
+
+        return route
+
+    app.add_middleware(straight_to_predict)
     app.include_router(site.routes(follower, gate))
     app.openapi()["components"] = components
     return app
@@ -68,12 +85,14 @@ def application(follower: Follower, token: str | None) -> FastAPI:
 def _answers(predictor: Predictor, rows: list[Question], explain: bool) -> list[dict[str, Any]]:
     if explain and len(rows) > MAX_EXPLAINED:
         raise HTTPException(413, f"At most {MAX_EXPLAINED:,} rows are explained at once. Send fewer.")
+    common: dict[str, Any] = {"snapshot": predictor.snapshot, "model": predictor.name}
+    if len(rows) == 1 and not explain and (answer := predictor.plain_answer(rows[0].x)):
+        return [answer | common]
     try:
         batch = predictor.batch_of([row.x for row in rows])
         found = predictor.answers(batch, strict=True, explain=explain) if rows else []
     except StreamLearnError as error:
         raise HTTPException(413 if isinstance(error, TooLarge) else 422, str(error)) from None
-    common: dict[str, Any] = {"snapshot": predictor.snapshot, "model": predictor.name}
     if unknown := predictor.unknown(batch)[:MOST_UNKNOWN]:
         common["unknown_fields"] = unknown
     return [answer | common for answer in found]
@@ -81,7 +100,9 @@ def _answers(predictor: Predictor, rows: list[Question], explain: bool) -> list[
 
 def _explains(request: Request) -> bool:
     try:
-        return msgspec.convert(request.query_params.get("explain", False), bool, strict=False)
+        return bool(request.scope["query_string"]) and msgspec.convert(
+            request.query_params.get("explain", False), bool, strict=False
+        )
     except msgspec.ValidationError:
         raise HTTPException(422, "`explain` is true or false.") from None
 
@@ -105,7 +126,11 @@ def serve(follower: Follower, host: str, port: int, token: str | None, stop: thr
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
-        application(follower, token), log_level="warning", access_log=False, timeout_graceful_shutdown=5
+        application(follower, token),
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=5,
     )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="http")

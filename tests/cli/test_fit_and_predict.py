@@ -90,7 +90,7 @@ def test_every_record_gets_a_line_even_without_a_prediction(run):
     assert "offset 1" in output.err
     assert "'a' hold no number" in output.err
     Path("none.csv").write_text("a\n")
-    assert run("predict", "runs/a", "none.csv").out == "prediction\n"
+    assert run("predict", "runs/a", "none.csv").out == "prediction,lower,upper\n"
 
 
 def test_a_source_may_be_spelt_unlike_the_one_that_was_learnt(run):

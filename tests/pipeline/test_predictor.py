@@ -7,7 +7,7 @@ import pytest
 from stream_learn import LMS, InputError, learn, load
 from stream_learn.data.frames import from_records
 from tests.comparison.comparing import learnt, plane, predictions
-from tests.support import write_csv
+from tests.support import mixed, write_csv
 
 FRAME = pd.DataFrame(plane(500))
 X = FRAME[["a", "b"]]
@@ -68,3 +68,24 @@ def test_a_column_of_dates_is_not_reported_missing(tmp_path, caplog):
 def test_a_frame_is_no_source():
     with pytest.raises(InputError, match="not a DataFrame"):
         learn(FRAME)
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_a_plain_row_gets_the_answer_that_a_batch_would(tmp_path, classes, fresh):
+    rows, options = mixed(600, classes), {} if classes else {"quantiles": "0.3"}
+    scores = learn(write_csv(tmp_path / "rows.csv", rows), out=tmp_path / "run", **options)["scores"]
+    asked = [{name: it for name, it in row.items() if name != "y"} for row in rows[:20]]
+    for name in (it for it in scores if "baseline" not in it):
+        model = load(tmp_path / "run", name, fresh=fresh)
+        assert list(map(model.plain_answer, asked)) == model.answers(model.batch_of(asked))
+        for odd in (
+            {"a": 1e9},
+            {"a": "1"},
+            {"a": None},
+            {"city": "Atlantis"},
+            {"new": 1},
+            {"a": {"b": 1}},
+            [1],
+        ):
+            assert model.plain_answer(odd) is None

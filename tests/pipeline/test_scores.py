@@ -19,7 +19,7 @@ def test_regression(tmp_path):
     said["baseline_mean"] = pd.read_csv(tmp_path / "said.csv")["y"].expanding().mean().shift()
     for name, found in scores.items():
         errors = said[name] - said["y"]
-        assert found == pytest.approx(
+        assert {key: found[key] for key in ("rmse", "mae", "rows")} == pytest.approx(
             {"rmse": np.sqrt((errors**2).mean()), "mae": errors.abs().mean(), "rows": errors.count()}
         )
 

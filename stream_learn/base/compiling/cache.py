@@ -50,7 +50,9 @@ class Cache(caching.NullCache):
         with suppress(OSError):
             if (path := self.path(signature)) and not result.library.has_dynamic_globals:
                 with (partial := path.with_name(f".{path.name}.{os.getpid()}")).open("wb") as file:
-                    file.write(serialize.dumps(result._reduce()))
+                    file.write(
+                        serialize.dumps((*result._reduce()[:-1], ()))
+                    )  # or its helpers' modules are imported
                     file.flush()
                     os.fsync(file.fileno())
                 partial.replace(path)

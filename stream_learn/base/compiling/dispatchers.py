@@ -12,7 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from stream_learn.base.compiling.cache import Cache
-from stream_learn.base.compiling.lean import Pipeline, lean
+from stream_learn.base.compiling.lean import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -40,19 +40,23 @@ class Helper(CPUDispatcher):
 class Entry(CPUDispatcher):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function, targetoptions=dict(_OPTIONS), pipeline_class=Pipeline)
-        self._cache = self.cache = Cache(function)
+        self._cache = Cache(function)
+        self._helper: Any = Helper(function)
 
     def compile(self, sig: Any) -> Any:
-        if sig in self.overloads or ((path := self.cache.path(sig)) and path.exists()):
+        if self.is_compiled(sig):
             return super().compile(sig)
         if (noted := wanted.get()) is not None:
             noted.append((self, sig))
             return skipped
         return self.compile_unless_busy(sig, wait=True)
 
+    def is_compiled(self, sig: Any) -> bool:
+        return sig in self.overloads or bool((path := self._cache.path(sig)) and path.exists())
+
     def compile_unless_busy(self, sig: Any, *, wait: bool) -> Any:
         """If another process is compiling the same, `wait` for its code or else give None."""
-        with global_compiler_lock, self._turn(sig, wait) as ours, lean():
+        with global_compiler_lock, self._turn(sig, wait) as ours:
             return super().compile(sig) if ours else None
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
@@ -61,10 +65,6 @@ class Entry(CPUDispatcher):
     def get_overload(self, sig: Any) -> Any:
         return self._helper.get_overload(sig)
 
-    @functools.cached_property
-    def _helper(self) -> Helper:
-        return Helper(self.py_func)
-
     @contextmanager
     def _turn(self, sig: Any, wait: bool) -> Iterator[bool]:
         from filelock import FileLock, Timeout
@@ -72,7 +72,7 @@ class Entry(CPUDispatcher):
         ours, outlook = True, "This happens once; later runs take them from the cache."
         with ExitStack() as stack:
             try:
-                if path := self.cache.path(sig):
+                if path := self._cache.path(sig):
                     stack.enter_context(FileLock(path.with_name(f".{path.name}")).acquire(timeout=60 * wait))
             except Timeout:
                 ours = wait  # the other may be frozen

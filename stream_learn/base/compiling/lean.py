@@ -4,31 +4,35 @@ numba optimises every function that it meets three times, each time with all tha
 machine code for it. Only the function that Python calls needs any of that.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import itertools
+import secrets
 from typing import Any
 
-from numba.core import compiler, typed_passes, untyped_passes
+from numba.core import bytecode, compiler, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import PassManager
-from numba.core.registry import cpu_target
 
+_WRAPPER = "_ZN7cpython"  # how the name of a function for Python to call begins
 
-@contextmanager
-def lean() -> Iterator[None]:
-    """While the compiler's lock is held, so that nobody else's functions are touched."""
-    codegen: Any = cpu_target.target_context.codegen()
-    set_env, engine = codegen.set_env, codegen._engine
-    codegen._library_class = _Library
-    codegen.set_env = lambda name, env: engine.get_global_value_address(name) and set_env(name, env)
-    try:
-        yield
-    finally:
-        del codegen._library_class, codegen.set_env
+# Symbols are told apart by this count, and code from several processes meets in one.
+bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
 
 
 class Pipeline(compiler.CompilerBase):
     """Without the passes for closures, `with`, literals and arithmetic on whole arrays."""
+
+    def compile_extra(self, func: Any) -> Any:
+        """The compiler's lock is held, so nobody else's functions are touched."""
+        codegen = self.state.targetctx.codegen()
+        if codegen._library_class is _Library:
+            return super().compile_extra(func)
+        set_env, address_of = codegen.set_env, codegen._engine.get_global_value_address
+        codegen._library_class = _Library
+        codegen.set_env = lambda name, env: address_of(name) and set_env(name, env)
+        try:
+            return super().compile_extra(func)
+        finally:
+            del codegen._library_class, codegen.set_env
 
     def define_pipelines(self) -> list[PassManager]:
         manager = PassManager("kernel")
@@ -54,7 +58,7 @@ class _Library(JITCodeLibrary):
     _is_entry = False
 
     def add_ir_module(self, module: Any) -> None:
-        self._is_entry |= any(function.name.startswith("_ZN7cpython") for function in module.functions)
+        self._is_entry |= any(function.name.startswith(_WRAPPER) for function in module.functions)
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
@@ -62,6 +66,9 @@ class _Library(JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         if self._is_entry:
+            for function in self._final_module.functions:
+                if not (function.is_declaration or function.name.startswith(_WRAPPER)):
+                    function.linkage = "internal"
             passes, builder = self._codegen._module_pass_manager(opt=2)
             passes.run(self._final_module, builder)
 

@@ -1,8 +1,7 @@
-"""Compiles several kernels at once. numba takes one at a time, so further processes help, through the cache."""
+"""Compiles several kernels at once. numba takes one at a time, so other processes help."""
 
 import importlib
 import logging
-import os
 import pickle
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from stream_learn.base.compiling.dispatchers import Entry, wanted
+from stream_learn.base.cores import CORES
 
 log = logging.getLogger(__name__)
 
@@ -32,28 +32,20 @@ def compiling_together() -> Iterator[None]:
         wanted.reset(token)
     jobs = sorted(dict.fromkeys(noted), key=lambda job: -_size(job[0].py_func, set()))
     with ExitStack() as stack:
-        for _ in range(min(cores() - 1, _MOST_HELPERS, len(jobs) // _FEWEST_KERNELS)):
+        for _ in range(min(CORES - 1, _MOST_HELPERS, len(jobs) // _FEWEST_KERNELS)):
             stack.enter_context(_helper(jobs[1:]))
         reported = time.monotonic()
         for wait in (False, True):
             for kernel, signature in jobs:
                 kernel.compile_unless_busy(signature, wait=wait)
-                done = sum(
-                    sig in it.overloads or bool((path := it.cache.path(sig)) and path.exists())
-                    for it, sig in jobs
-                )
+                done = sum(it.is_compiled(sig) for it, sig in jobs)
                 if time.monotonic() - reported > _REPORT_SECONDS and done < len(jobs):
                     reported = time.monotonic()
                     log.info(f"Compiled {done} of {len(jobs)} kernels.")
 
 
-def cores() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _size(function: Any, seen: set[Any]) -> int:
-    """Of its bytecode and that of the kernels that it names. The largest go first, so that all end together."""
+    """Of its bytecode and that of the kernels that it names. The largest goes first."""
     names, scope = function.__code__.co_names, function.__globals__
     modules = [vars(scope[name]) for name in names if isinstance(scope.get(name), type(sys))]
     named = (getattr(it.get(name), "py_func", None) for it in (scope, *modules) for name in names)

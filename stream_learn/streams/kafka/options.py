@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping
 from copy import copy
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from stream_learn.base.errors import InputError
-from stream_learn.streams.kafka.tokens import Tokens, client_credentials
+
+if TYPE_CHECKING:
+    from stream_learn.streams.kafka.tokens import Tokens
 
 ENVIRONMENT = "STREAM_LEARN_KAFKA_"
 CLIENT_VARIABLE = ENVIRONMENT + "CLIENT"
@@ -135,7 +137,7 @@ class ClientOptions:
                 raise InputError(
                     "OAUTHBEARER needs the Kafka option security.protocol=SASL_SSL or SASL_PLAINTEXT."
                 )
-            self.tokens = Tokens(self._provider(), self.get("sasl.oauthbearer.extensions") or "")
+            self.tokens = self._tokens()
         elif self.sasl:
             self._values.setdefault("sasl.mechanism", "PLAIN")
             if not (self.get("sasl.username") and self.get("sasl.password")):
@@ -144,13 +146,17 @@ class ClientOptions:
     def get(self, name: str) -> Any:
         return self._values.get(name)
 
-    def _provider(self) -> Any:
+    def _tokens(self) -> "Tokens":
+        from stream_learn.streams.kafka.tokens import Tokens, client_credentials
+
         names = [f"sasl.oauthbearer.{name}" for name in ("token.endpoint.url", "client.id", "client.secret")]
-        if provider := self.get("sasl.oauthbearer.token.provider"):
-            return provider
-        if not all(map(self.get, names)):
-            raise InputError(f"OAUTHBEARER needs the Kafka options {', '.join(names[:2])} and {names[2]}.")
-        return client_credentials(*map(self.get, names), self.get("sasl.oauthbearer.scope"))
+        if not (provider := self.get("sasl.oauthbearer.token.provider")):
+            if not all(map(self.get, names)):
+                raise InputError(
+                    f"OAUTHBEARER needs the Kafka options {', '.join(names[:2])} and {names[2]}."
+                )
+            provider = client_credentials(*map(self.get, names), self.get("sasl.oauthbearer.scope"))
+        return Tokens(provider, self.get("sasl.oauthbearer.extensions") or "")
 
     def for_partitions(self, count: int) -> "ClientOptions":
         """These options, with each fetch shared out so that one round brings records of every partition."""
