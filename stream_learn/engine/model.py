@@ -52,7 +52,7 @@ class Model:
             self._bind_copy(self.learner.fetch(self.learner.store(self.state)))
 
     def learn(self, encoded: Encoded, like: Floats, part: slice) -> Floats:
-        """Have the lanes forecast, then learn, each row of a part of the batch. The forecasts are for `mix`."""
+        """Have the lanes forecast, then learn, each row of a part of the batch."""
         began = time.perf_counter()
         forecasts = self._forecasts(self.forecast, encoded.rows[part], encoded.entries, like)
         self.seconds += time.perf_counter() - began
