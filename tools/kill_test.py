@@ -31,22 +31,37 @@ from tools.topics import read_raw
 BAD = (b'{"x":', b"\xff", b"[]", b'{"x": {"a": 1}, "y": "high"}')
 CLIENTS = ["kafka-python", *(["confluent"] if find_spec("confluent_kafka") else [])]
 PATIENCE_SECONDS = 300
+START = 1_700_000_000_000  # the first record's time, in milliseconds
+EVERYTHING = {
+    "time": "at",
+    "feature": 'mean(y, "10m", by=city) - mean(a, 50, by=city)',
+    "quantiles": "0.1,0.5,0.9",
+}
 
 
-def fill(url: str, rows: int, chance: random.Random) -> int:
-    """Spread the rows over three partitions, and return how many bad messages are among them."""
-    messages = []
-    for _ in range(rows):
-        a, b, city = chance.gauss(), chance.gauss(), chance.randrange(20)
-        pair = {
+def fill(url: str, rows: int, chance: random.Random, labels: str | None = None) -> int:
+    """Spread the rows over three partitions, and return how many bad messages are among them.
+
+    With a topic of `labels`, a row comes each second, and its label up to a minute later.
+    """
+    messages, late = list[tuple[int, bytes]](), list[tuple[int, bytes]]()
+    for number in range(rows):
+        a, b, city, when = chance.gauss(), chance.gauss(), chance.randrange(20), START + 1000 * number
+        pair: dict[str, Any] = {
             "x": {"a": a, "b": b, "city": f"c{city}"},
             "y": 2 * a - a * b + city % 3 + chance.gauss() / 10,
         }
-        messages.append(json.dumps(pair).encode())
+        if labels:
+            pair["id"], pair["x"]["at"] = number, when
+            late.append(
+                (when + chance.randrange(60_000), json.dumps({"id": number, "y": pair.pop("y")}).encode())
+            )
+        messages.append((when, json.dumps(pair).encode()))
         if chance.random() < 0.002:
-            messages.append(chance.choice(BAD))
-    with TopicSink(url, partitions=3) as sink:
-        sink.send(messages)
+            messages.append((when, chance.choice(BAD)))
+    for topic, timed in {url: messages, **({labels: sorted(late)} if labels else {})}.items():
+        with TopicSink(topic, partitions=3) as sink:
+            sink.send([message for _, message in timed], time=[when for when, _ in timed])
     return len(messages) - rows
 
 
@@ -156,12 +171,20 @@ def life(url: str, outputs: Files, stretch: int, chance: random.Random) -> Itera
 
 
 def trial(
-    broker: LocalKafka, folder: Path, kills: int, rows: int, seed: int, exactly_once: bool = False
+    broker: LocalKafka,
+    folder: Path,
+    kills: int,
+    rows: int,
+    seed: int,
+    exactly_once: bool = False,
+    everything: bool = False,
 ) -> dict[str, Any]:
     """What happened, and under `differences` whatever is not as after an undisturbed run."""
     chance, url = random.Random(seed), f"kafka://{broker.address}/kills-{uuid.uuid4().hex[:12]}"
     calm, killed = ((Topics if exactly_once else Files)(folder / name, url) for name in ("calm", "killed"))
-    bad = fill(url, rows, chance)
+    bad = fill(url, rows, chance, labels := f"{url}-labels" if everything else None)
+    for outputs in (calm, killed) if everything else ():
+        outputs.options |= EVERYTHING | {"labels": labels}
     expected = outcome(url, calm) | {"rows": rows, "rejected": bad}
     total, reached, working, saving = calm.kept(), 0, 0, 0
     for left in range(kills, 0, -1):
@@ -173,7 +196,7 @@ def trial(
                 victim.wait(lambda: "Waiting for it to come back" in victim.log())
                 broker.start()
                 victim.wait(lambda: "Kafka is back" in victim.log())
-                victim.write_past(killed.written())
+                victim.write_past(min(killed.written(), calm.written() - 1))
             time.sleep(chance.random() / (10 if exactly_once else 200))  # to any stage of a transaction
         reached = killed.kept()
         working += reached < total
@@ -194,6 +217,7 @@ def main() -> None:
     for name, default in (("--kills", 200), ("--rows", 300_000), ("--seed", 0)):
         parser.add_argument(name, type=int, default=default)
     parser.add_argument("--exactly-once", action="store_true", help="write to topics, in transactions")
+    parser.add_argument("--everything", action="store_true", help="with windows, quantiles and late labels")
     arguments = vars(parser.parse_args())
     with LocalKafka() as broker, tempfile.TemporaryDirectory() as folder:
         result = trial(broker, Path(folder), **arguments)
