@@ -25,7 +25,7 @@ REFUSED = {
     ("delay", "label_time"): "--delay.*--label-time",
     ("delay", "labels"): "--delay.*--labels",
     ("label_time", "labels"): "--label-time.*--labels",
-    ("labels", "group"): "--labels.*--group",
+    ("labels", "group"): "--group with --labels needs",
 }
 
 
