@@ -16,13 +16,7 @@ from stream_learn.runs.store import STATUS, Store
 BLOCK = 100_000
 LIVE_KEYS, LIVE_IDS = 1000, 100_000
 KEY_ROWS, ID_ROWS = 1000, 10  # after which the oldest gives way to a new one
-FLAGS = [
-    "--by=device",
-    "--time=at",
-    '--feature=mean(y, "1h", by=device)',
-    "--delay=100",
-    "--quantiles=0.1,0.9",
-]
+FLAGS = ["--by=device", "--time=at", "--categorical=visitor", "--snapshot-every=10s"]
 
 
 def block(first: int, random: np.random.Generator) -> pa.Table:
@@ -57,11 +51,8 @@ def main() -> None:
             "learn",
             "-",
             f"--out={folder}",
-            "--categorical=visitor",
         ]
-        with subprocess.Popen(
-            [*command, *FLAGS, "--snapshot-every=5s", *flags], stdin=subprocess.PIPE
-        ) as process:
+        with subprocess.Popen([*command, *FLAGS, *flags], stdin=subprocess.PIPE) as process:
             print("| Rows | Memory, MB | Snapshot, MB | Recent RMSE |\n|---|---|---|---|")
             for first in range(0, asked.rows, BLOCK):
                 pyarrow.csv.write_csv(
