@@ -1,4 +1,10 @@
-FROM python:3.13-slim
+# Kernels are compiled for a processor. These are ones that any recent host has, so the image's own will serve.
+FROM python:3.13-slim AS amd64
+ENV NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=""
+FROM python:3.13-slim AS arm64
+ENV NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES=""
+
+FROM ${TARGETARCH}
 
 WORKDIR /app
 COPY pyproject.toml README.md ./

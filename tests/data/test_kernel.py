@@ -1,5 +1,6 @@
 """Where compiled code is kept."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import stream_learn
+from stream_learn import learn
+from tests.support import COMMAND
 
 PROGRAM = """
 import logging
@@ -19,8 +22,8 @@ print(hex(hash_names(["foobar"])[0]))
 
 
 def start(cache):
-    """What a new process logs. numba is kept from every other folder, as it is by a read-only install."""
-    own = {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+    """What a new process logs."""
+    own = {"XDG_CACHE_HOME": str(cache)}
     done = subprocess.run(
         [sys.executable, "-c", PROGRAM], env=os.environ | own, capture_output=True, text=True
     )
@@ -48,3 +51,19 @@ def test_the_cache_follows_whatever_a_kernel_imports(tmp_path, changed, recompil
     start(tmp_path / "cache")
     (copy / changed).write_text((copy / changed).read_text() + "# changed\n")
     assert ("Compiling" in start(tmp_path / "cache")) == recompiles
+
+
+def test_processes_that_start_together_share_the_cache(tmp_path):
+    command = [*COMMAND, "learn", "synthetic:linear?rows=500", "--model=lms", "--json", "--out"]
+    how = {"env": os.environ | {"XDG_CACHE_HOME": str(tmp_path)}, "stdout": subprocess.PIPE}
+    processes = [subprocess.Popen([*command, tmp_path / name], **how) for name in "ab"]
+    digests = {json.loads(process.communicate()[0])["digest"] for process in processes}
+    assert digests == {learn("synthetic:linear?rows=500", model="lms", out=tmp_path / "warm")["digest"]}
+
+
+def test_a_damaged_kernel_is_compiled_again(tmp_path):
+    start(tmp_path)
+    for path in tmp_path.glob("stream-learn/kernels/hashing*"):
+        path.write_bytes(path.read_bytes()[:100])
+    start(tmp_path)
+    assert all(path.stat().st_size > 100 for path in tmp_path.glob("stream-learn/kernels/hashing*"))

@@ -14,7 +14,7 @@ from stream_learn.data.frames import from_records
 from stream_learn.runs.find import runs_at
 from stream_learn.runs.format import VERSION
 from tests.released.record import answers, figures, learn
-from tests.support import cli
+from tests.support import cli, feed, mixed
 
 
 def stored(having):
@@ -83,3 +83,13 @@ def test_its_waiting_rows_and_labels_still_meet(run, expected):
     assert (before["waiting"], before["labels_waiting"]) == (20, 10)
     assert (engine.waiting["waiting"], engine.waiting["labels_waiting"]) == (0, 0)
     assert engine.rows == expected["rows"] + 30
+
+
+def test_a_group_of_version_1_answers_the_same_and_its_partitions_go_on():
+    group = Path(__file__).with_name("group1")
+    expected = json.loads((group / "expected.json").read_text())
+    for old, new in zip(expected, answers(group, group.with_name("version1") / "asked.csv"), strict=True):
+        assert as_in(old, new) == nearly(old)
+    for run in runs_at(group, allow_pickle=False):
+        feed(run, [row for row in mixed(200, seed=1) if "y" in row][:100])
+        assert (run.engine.rows, run.copy().engine.digest()) == (250, run.engine.digest())
