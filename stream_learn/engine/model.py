@@ -9,7 +9,7 @@ import numpy as np
 from stream_learn.base.arrays import Arrays, Floats, RecArray, nested, section
 from stream_learn.base.lanes import aligned, packed, room_for
 from stream_learn.encoding.encoded import Encoded
-from stream_learn.engine.mix import Mix
+from stream_learn.engine.mix import Mix, Recall
 from stream_learn.learners.parts.learner import Dimensions, Kernel, Learner
 from stream_learn.learners.parts.mixer import ARRAYS
 
@@ -20,7 +20,7 @@ class Model:
     def __init__(self, name: str, learner: Learner, dims: Dimensions, stored: Arrays | None = None) -> None:
         self.name, self.learner, self.dims = name, learner, dims
         self.lanes = len(learner.describe_lanes(dims))
-        self.seconds = 0.0  # spent in `learn`, by this process
+        self.seconds = 0.0  # spent in `run`, by this process
         self.reset(stored)
 
     def reset(self, stored: Arrays | None = None) -> None:
@@ -51,12 +51,13 @@ class Model:
         else:
             self._bind_copy(self.learner.fetch(self.learner.store(self.state)))
 
-    def learn(self, encoded: Encoded, like: Floats, part: slice) -> Floats:
-        """Have the lanes forecast, then learn, each row of a part of the batch."""
-        began = time.perf_counter()
-        forecasts = self._forecasts(self.forecast, encoded.rows[part], encoded.entries, like)
+    def run(self, encoded: Encoded, out: Floats, recall: Recall | None, part: slice) -> None:
+        """Predict, then learn, each row of a part of the batch."""
+        began, rows = time.perf_counter(), encoded.rows[part]
+        self.mix.run(
+            rows, self._forecasts(self.forecast, rows, encoded.entries, out), out[part], recall, part
+        )
         self.seconds += time.perf_counter() - began
-        return forecasts
 
     def judge(self, rows: RecArray, blind: Encoded, out: Floats) -> None:
         """Have the stale copy predict these rows, and teach the stored mix by that."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, capacity, nested, section
-from stream_learn.base.cores import CORES, at_once
+from stream_learn.base.cores import do_all
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
@@ -93,11 +93,7 @@ class Models:
             for part, judged in self._stretches(scaled, start, stop):
                 if len(judged):
                     self._judge(scaled, judged)
-                lanes = self._learn(scaled, out[0], part)
-                for model, predictions in zip(self.members, out, strict=False):
-                    model.mix.run(
-                        scaled.taken_by(model).rows[part], lanes[model], predictions[part], recall, part
-                    )
+                self._run_members(scaled, out, recall, part)
                 if self.blend:
                     forecasts = _side_by_side(out[: len(self.members), part][self.blended])
                     self.blend.run(rows[part], forecasts, out[len(self.by_name), part], recall, part)
@@ -216,12 +212,13 @@ class Models:
                 digest.update(np.ascontiguousarray(array).view(np.uint8).reshape(-1).data)
         return digest.hexdigest()[:32]
 
-    def _learn(self, scaled: Scaled, like: Floats, part: slice) -> dict[Model, Floats]:
-        """Each model's forecasts. They share nothing, so their order and their threads change no bit."""
-        models = sorted(self.members, key=lambda it: (not it.learner.pickled, -it.seconds))
-        jobs = [partial(it.learn, scaled.taken_by(it), like, part) for it in models]
-        shared = CORES > 1 and part.stop - part.start >= _SHARED_ROWS
-        return dict(zip(models, at_once(jobs) if shared else [job() for job in jobs], strict=True))
+    def _run_members(self, scaled: Scaled, out: Floats, recall: Recall | None, part: slice) -> None:
+        """They share nothing, so their order and their threads change no bit. The slowest begins."""
+        each = sorted(
+            zip(self.members, out, strict=False), key=lambda it: (not it[0].learner.pickled, -it[0].seconds)
+        )
+        jobs = [partial(model.run, scaled.taken_by(model), own, recall, part) for model, own in each]
+        do_all(jobs, shared=part.stop - part.start >= _SHARED_ROWS)
 
     def _make_room(self) -> None:
         """Grow the learners to what the encoder now knows."""
