@@ -9,6 +9,7 @@ import sys
 import time
 
 import numpy as np
+import pytest
 
 from stream_learn.data.frames import from_records
 from stream_learn.pipeline.settings import Options
@@ -16,6 +17,11 @@ from stream_learn.pipeline.starting import create
 from stream_learn.runs.run import Cursor
 
 COMMAND = [sys.executable, "-m", "stream_learn"]
+
+
+def sampled(cases, every):
+    """One in so many runs with the quick tests, and the others with the slow ones."""
+    return [pytest.param(it, marks=[pytest.mark.servers] * bool(at % every)) for at, it in enumerate(cases)]
 
 
 def line(n, shift=0.0, **more):

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from stream_learn.cli.terminal import table
-from stream_learn.pipeline.daemon.status import Status
 from stream_learn.web.wording import figure
 
 if TYPE_CHECKING:
@@ -36,6 +35,8 @@ class Progress:
         if now - then < self._gap or (records == before and not self._live and not worker.source.blocked):
             return
         self._last[worker.partition] = now, records
+        from stream_learn.pipeline.daemon.status import Status
+
         status = Status.of(worker, (records - before) / (now - then))
         measure = "error rate" if worker.run.engine.classify else "RMSE"
         counts = {"rejected": status.rejected, "clipped": status.clipped, "behind": status.lag}

@@ -14,7 +14,7 @@ from stream_learn import InputError, compare, load
 from stream_learn.pipeline.settings import Options
 from tests.broker import create_topic, fresh_url, send_raw
 from tests.daemon.running import START, drain
-from tests.support import write_csv
+from tests.support import sampled, write_csv
 from tests.web.conftest import serving  # noqa: F401
 
 ROWS = 2000
@@ -66,7 +66,7 @@ def flags_of(pair, broker, rows):
     return topic, flags, lag
 
 
-@pytest.mark.parametrize("pair", list(combinations(OPTIONS, 2)), ids="+".join)
+@pytest.mark.parametrize("pair", sampled(combinations(OPTIONS, 2), 2), ids="+".join)
 def test_each_pair_learns_the_law_and_compare_predict_and_serve_agree(pair, broker, tmp_path, serving):  # noqa: F811
     rows, run = stream(pair), tmp_path / "run"
     topic, flags, lag = flags_of(pair, broker, rows)

@@ -16,6 +16,7 @@ from tests.support import cli, free_port, message, until, write_csv
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FIRST_READ = ("README.md", "tutorial.md", "python.md")  # the others run with the slow tests
 NOT_RUN = ("make ", "pip ", "python -m benchmarks", "broker:9093")  # installs, benchmarks, a made-up cluster
 DEMAND = [
     {"temp": i % 17 - 3.5, "city": ["Oslo", "Bern"][i % 2], "demand": 1200 - 9 * (i % 17) + i % 5}
@@ -44,7 +45,14 @@ def provide(text, folder, cluster, runs):
         send_raw(f"kafka://{cluster}clicks", [b'{"id": 7, "y": 1}'])
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(it, marks=[pytest.mark.servers] * (it.name not in FIRST_READ))
+        for it in filter(examples, PAGES)
+    ],
+    ids=lambda page: page.name,
+)
 def test_the_examples_run(page, broker, tmp_path):
     prefix, port, servers = uuid.uuid4().hex[:8], free_port(), []
     cluster, runs = f"{broker}/{prefix}-", f"runs/{prefix}-"  # a run is named after its topic

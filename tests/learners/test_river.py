@@ -21,7 +21,7 @@ from stream_learn import (
     learn,
     load,
 )
-from tests.support import line, mixed, write_csv
+from tests.support import line, mixed, sampled, write_csv
 
 ESTIMATORS = [
     "TreesRegressor",
@@ -40,7 +40,7 @@ def pairs(rows):
     return [({k: v for k, v in row.items() if k != "y"}, row.get("y")) for row in rows]
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", sampled(ESTIMATORS, 3))
 def test_rivers_own_checks(name):
     checks.check_estimator(getattr(stream_learn, name)())
 

@@ -8,6 +8,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from stream_learn import load
+from stream_learn.pipeline.settings import Options
+from stream_learn.pipeline.tables import to_csv
 from stream_learn.runs.format import VERSION
 from tests.broker import fresh_url, send_raw
 from tests.support import cli, message, mixed, read_csv, write_csv
@@ -63,7 +66,8 @@ JOBS = {
 
 def answers(model, rows):
     """What `predict` prints, with numbers as numbers."""
-    printed = read_csv(cli("predict", model, rows).stdout)
+    [columns] = load(model).tables(str(rows), Options.of({}))
+    printed = read_csv(to_csv(columns, header=True).decode())
     return [
         {name: float(cell) if cell and not cell.startswith("c") else cell for name, cell in row.items()}
         for row in printed

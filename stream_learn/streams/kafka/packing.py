@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -16,9 +16,10 @@ from stream_learn.data.options import ColumnOptions
 from stream_learn.data.records import Unusable, record_of
 from stream_learn.streams.kafka.address import Address
 from stream_learn.streams.kafka.options import ClientOptions
-from stream_learn.streams.kafka.sink import TopicSink
-from stream_learn.streams.kafka.transactions import Transactions
 from stream_learn.streams.kafka.unpack import KEY_COLUMN, TIME_COLUMN, key_texts
+
+if TYPE_CHECKING:
+    from stream_learn.streams.kafka.transactions import Transactions
 
 FORMATS = ("json", "arrow", "avro")
 
@@ -31,9 +32,11 @@ class Packer:
         options: Mapping[str, Any],
         partitions: int | None,
         stop: threading.Event | None = None,
-        within: Transactions | None = None,
+        within: "Transactions | None" = None,
         columns: ColumnOptions | None = None,
     ) -> None:
+        from stream_learn.streams.kafka.sink import TopicSink  # and with it a Kafka client
+
         if format not in FORMATS:
             raise InputError(f"There is no format {format!r}. Choose json, arrow or avro.")
         self._format, self._avro = format, None
