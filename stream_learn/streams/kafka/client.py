@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
-from typing import NamedTuple, Protocol, TypeAlias
-
-from kafka import ConsumerGroupMetadata
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from stream_learn.base.arrays import Ints
 from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
 from stream_learn.streams.kafka.options import CLIENT_VARIABLE, ClientOptions
+
+if TYPE_CHECKING:
+    from kafka import ConsumerGroupMetadata
 
 Headers: TypeAlias = Sequence[tuple[str, bytes]]
 Outgoing: TypeAlias = tuple[bytes, bytes | None, int, Headers | None, int | None]
@@ -99,7 +100,7 @@ class Transactor(Protocol):
     def __init__(self, servers: str, options: ClientOptions, topic: str, name: str) -> None: ...
 
     def commit(
-        self, messages: Mapping[str, Iterable[Outgoing]], offsets: Offsets, group: ConsumerGroupMetadata
+        self, messages: Mapping[str, Iterable[Outgoing]], offsets: Offsets, group: "ConsumerGroupMetadata"
     ) -> None:
         """Write these topics' messages and this group's offsets as one transaction."""
 
