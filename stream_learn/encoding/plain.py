@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_learn.data import values
+from stream_learn.data.rows import Levels, Rows
+from stream_learn.data.schema import Schema
 from stream_learn.encoding.encoded import ENTRY, ROW, Encoded
 from stream_learn.encoding.encoder import Encoder
 from stream_learn.encoding.slots import column_code
@@ -96,3 +98,14 @@ class PlainRows:
         placed = list(zip(places, categories, strict=True))
         layout = _Layout(numbers, among_numbers, placed, fields, write, Encoded(self._rows, entries))
         return self._layouts.setdefault(keys, layout)
+
+
+def as_rows(x: Mapping[Any, Any], schema: Schema) -> Rows:
+    """A row that is known to be plain, as the normaliser would give it."""
+    rows = Rows(np.full(1, np.nan), np.zeros(1))
+    for name, value in ((str(key), value) for key, value in x.items()):
+        if schema.columns[name].kind == "number":
+            rows.numbers[name] = np.array([value], np.float64)
+        else:
+            rows.categories[name] = Levels.of([values.level(value)])
+    return rows

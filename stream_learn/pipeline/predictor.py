@@ -93,16 +93,16 @@ class Predictor:
 
     def explain_one(self, x: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
         """The whole answer, with a `base` and `effects` that add up to its `prediction` or `probability`."""
-        return self.answers(self.batch_of([x]), explain=True)[0]
+        return self.plain_answer(x, explain=True) or self.answers(self.batch_of([x]), explain=True)[0]
 
     def predict_many(self, X: Any) -> Any:
         """An array of predictions for the rows of a data frame or a two-dimensional array."""
         respelling.check_width(self.schema, width_of(X, 1))
         return np.array([answer["prediction"] for answer in self.answers(from_frame(X))])
 
-    def plain_answer(self, x: Any) -> dict[str, Any] | None:
+    def plain_answer(self, x: Any, *, explain: bool = False) -> dict[str, Any] | None:
         """The same as `answers` gives, and far sooner. None unless the model knows every value."""
-        return self._model.plain_answer(x)
+        return self._model.plain_answer(x, explain=explain)
 
     def batch_of(self, rows: Sequence[Mapping[str, Any] | Sequence[Any]]) -> Batch:
         """The rows, with only a few of their unknown fields, since each would be a whole column."""

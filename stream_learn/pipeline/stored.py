@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from stream_learn.data.batch import Batch
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import names
+from stream_learn.encoding import plain
 from stream_learn.encoding.features import Features
 from stream_learn.encoding.typical import Typical
 from stream_learn.engine.ensemble import Ensemble
@@ -131,18 +132,24 @@ class Stored:
             derived = [it.derive(rows, advance=past is not None) for it in past or self.features]
             prediction = self._predict(rows := self._of_owners(derived))
             if explain:
-                shown = self._decided(prediction)[1] if self.classes else np.zeros(len(rows), np.int64)
-                prediction = self.reasons.added(
-                    prediction, rows, shown, lambda it: self._predict(it, bare=True)
-                )
+                prediction = self._explained(prediction, rows)
         if prediction.clipped is not None and prediction.clipped.any():
             self.warn("Some numbers lie far outside all that was learnt, and are taken as nearer ones.")
         return prediction
 
-    def plain_answer(self, x: Any) -> dict[str, Any] | None:
+    def plain_answer(self, x: Any, *, explain: bool) -> dict[str, Any] | None:
         """By the short way, if there is one for this row."""
         with self._turn:
-            return self.worded(prediction)[0] if self._plain and (prediction := self._plain(x)) else None
+            if not (self._plain and (prediction := self._plain(x))):
+                return None
+            if not explain:
+                return self.worded(prediction)[0]
+            prediction = self._explained(prediction, plain.as_rows(x, self.schema))
+            return self.worded(prediction)[0] | prediction.reasons(0)
+
+    def _explained(self, prediction: Prediction, rows: Rows) -> Prediction:
+        shown = self._decided(prediction)[1] if self.classes else np.zeros(len(rows), np.int64)
+        return self.reasons.added(prediction, rows, shown, partial(self._predict, bare=True))
 
     def lacking(self, rows: Rows) -> list[str]:
         """The columns that lags or windows go by, and that none of these rows has."""

@@ -86,9 +86,9 @@ def _answers(predictor: Predictor, rows: list[Question], explain: bool) -> list[
     if explain and len(rows) > MAX_EXPLAINED:
         raise HTTPException(413, f"At most {MAX_EXPLAINED:,} rows are explained at once. Send fewer.")
     common: dict[str, Any] = {"snapshot": predictor.snapshot, "model": predictor.name}
-    if len(rows) == 1 and not explain and (answer := predictor.plain_answer(rows[0].x)):
-        return [answer | common]
     try:
+        if len(rows) == 1 and (answer := predictor.plain_answer(rows[0].x, explain=explain)):
+            return [answer | common]
         batch = predictor.batch_of([row.x for row in rows])
         found = predictor.answers(batch, strict=True, explain=explain) if rows else []
     except StreamLearnError as error:

@@ -79,6 +79,7 @@ def test_a_plain_row_gets_the_answer_that_a_batch_would(tmp_path, classes, fresh
     for name in (it for it in scores if "baseline" not in it):
         model = load(tmp_path / "run", name, fresh=fresh)
         assert list(map(model.plain_answer, asked)) == model.answers(model.batch_of(asked))
+        assert [model.explain_one(asked[0])] == model.answers(model.batch_of(asked[:1]), explain=True)
         for odd in (
             {"a": 1e9},
             {"a": "1"},
