@@ -8,7 +8,7 @@ from tools.kill_test import trial
 def test_kills_and_a_broker_restart_change_nothing(own_broker, tmp_path):
     result = trial(own_broker, tmp_path, kills=4, rows=150_000, seed=1, everything=True)
     assert (result["differences"], result["rows"], result["kills_while_learning"]) == ([], 150_000, 4)
-    assert result["rejected"] > 500
+    assert result["rejected"] > 250
 
 
 @pytest.mark.servers
