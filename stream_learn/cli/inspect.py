@@ -28,8 +28,9 @@ def command(
     from stream_learn.runs.find import runs_at
     from stream_learn.runs.places import place
 
-    parts = [part.settled() for part in runs_at(place(run), allow_pickle=allow_pickle)]
-    found = inspect(place(run), parts, key) | {"spreads": Ensemble([part.engine for part in parts]).spreads()}
+    where = place(run)
+    parts = [part.settled() for part in runs_at(where, allow_pickle=allow_pickle)]
+    found = inspect(where, parts, key) | {"spreads": Ensemble([part.engine for part in parts]).spreads()}
     if as_json:
         say_json(found)
     else:

@@ -82,18 +82,21 @@ class Predictor:
 
     def predict_one(self, x: Mapping[str, Any] | Sequence[Any]) -> Any:
         """A number or a class, or None if the model has nothing to say."""
-        return (self.plain_answer(x) or self.answers(self.batch_of([x]))[0])["prediction"]
+        return self._answer(x)["prediction"]
 
     def predict_proba_one(self, x: Mapping[str, Any] | Sequence[Any]) -> dict[Any, float]:
         """Each class's probability."""
         if self.schema.task != "classification":
             raise InputError("A regression has no probabilities. Use predict_one.")
-        found = (self.plain_answer(x) or self.answers(self.batch_of([x]))[0])["probabilities"]
+        found = self._answer(x)["probabilities"]
         return {native(name): probability for name, probability in found.items()}
 
     def explain_one(self, x: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
         """The whole answer, with a `base` and `effects` that add up to its `prediction` or `probability`."""
-        return self.plain_answer(x, explain=True) or self.answers(self.batch_of([x]), explain=True)[0]
+        return self._answer(x, explain=True)
+
+    def _answer(self, x: Mapping[str, Any] | Sequence[Any], *, explain: bool = False) -> dict[str, Any]:
+        return self.plain_answer(x, explain=explain) or self.answers(self.batch_of([x]), explain=explain)[0]
 
     def predict_many(self, X: Any) -> Any:
         """An array of predictions for the rows of a data frame or a two-dimensional array."""

@@ -27,8 +27,9 @@ def labels_meet_rows(run: Run, options: Options) -> bool:
         return True
     refusal = f"--group with --labels needs {run.cursor.source} and {labels} partitioned alike by id"
     with reopen(run, options.kafka.parsed(), allow_gaps=True) as source:
-        late = sum(number >= LABEL_PARTITIONS for number in source.locate("earliest"))
-        if (own := len(source.locate("earliest")) - late) != late:
+        partitions = source.locate("earliest")
+        late = sum(number >= LABEL_PARTITIONS for number in partitions)
+        if (own := len(partitions) - late) != late:
             raise InputError(f"{refusal}, and they have {own} and {late} partitions.")
         rows, told = (_places(run, source, lambda rows: rows.ids, late=late) for late in (False, True))
     met = told.keys() & rows.keys()
