@@ -130,7 +130,8 @@ class Slots:
     def _reserve(self, slots: int) -> None:
         room = capacity(slots)
         self._table = np.zeros(2 * room, np.int32)
-        hashing.fill(self._table, self.hashes)
+        if len(self.names) > 1:  # a new run compiles nothing before `warm_up`
+            hashing.fill(self._table, self.hashes)
         self._hashes = np.pad(self.hashes, (0, room - len(self.names)))
 
 

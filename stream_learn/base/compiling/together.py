@@ -1,5 +1,6 @@
 """Compiles several kernels at once. numba takes one at a time, so other processes help."""
 
+import gc
 import importlib
 import logging
 import pickle
@@ -71,5 +72,6 @@ def _helper(jobs: list[tuple[Entry, Any]]) -> Iterator[None]:
 
 
 if __name__ == "__main__":
+    gc.disable()
     for module, name, signature in pickle.load(sys.stdin.buffer):
         getattr(importlib.import_module(module), name).compile_unless_busy(signature, wait=False)

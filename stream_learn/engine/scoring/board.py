@@ -48,7 +48,7 @@ class Scoreboard:
 
     def add(self, rows: RecArray, predictions: Floats, positive: int, quantiles: Floats) -> list[Drift]:
         """Score `predictions[series, row, class]` and `quantiles[row, series]`. Return new drift events."""
-        if quantiles.size:
+        if quantiles.shape[1]:
             self._cover(rows, np.ascontiguousarray(quantiles))
         self._widen(predictions.shape[2])
         self._add = self._add or bound(tally.add, self.tally, self.learnt, len(self.alarms), self.threshold)
