@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -91,9 +91,10 @@ class Models:
             if start:
                 self._restart(recall)
             for part, judged in self._stretches(scaled, start, stop):
+                jobs = self._running(scaled, out, recall, part)
                 if len(judged):
-                    self._judge(scaled, judged)
-                self._run_members(scaled, out, recall, part)
+                    jobs.append(partial(self._judge, scaled, judged))
+                do_all(jobs, shared=part.stop - part.start >= _SHARED_ROWS)
                 if self.blend:
                     forecasts = _side_by_side(out[: len(self.members), part][self.blended])
                     self.blend.run(rows[part], forecasts, out[len(self.by_name), part], recall, part)
@@ -212,13 +213,17 @@ class Models:
                 digest.update(np.ascontiguousarray(array).view(np.uint8).reshape(-1).data)
         return digest.hexdigest()[:32]
 
-    def _run_members(self, scaled: Scaled, out: Floats, recall: Recall | None, part: slice) -> None:
-        """They share nothing, so their order and their threads change no bit. The slowest begins."""
+    def _running(
+        self, scaled: Scaled, out: Floats, recall: Recall | None, part: slice
+    ) -> list[Callable[[], None]]:
+        """A job for each member, the slowest first.
+
+        They share nothing with each other or with the stale copies, so their order and threads change no bit.
+        """
         each = sorted(
             zip(self.members, out, strict=False), key=lambda it: (not it[0].learner.pickled, -it[0].seconds)
         )
-        jobs = [partial(model.run, scaled.taken_by(model), own, recall, part) for model, own in each]
-        do_all(jobs, shared=part.stop - part.start >= _SHARED_ROWS)
+        return [partial(model.run, scaled.taken_by(model), own, recall, part) for model, own in each]
 
     def _make_room(self) -> None:
         """Grow the learners to what the encoder now knows."""
