@@ -21,34 +21,15 @@ import pyarrow.parquet
 from stream_learn import StreamLearnError, learn, load
 from stream_learn.data.expression import parse_many
 from stream_learn.data.messages import decode_all
+from stream_learn.data.messages.fast import decoder_for
+from stream_learn.data.messages.template import read_alike
 
 HANG_SECONDS = 120
 PIECES = [
     *(bytes([byte]) for byte in b"\"'\\,;:\t\r\n\0\xff{}[]()*-.e=@%# "),
-    *(
-        b"1e999",
-        b"-0",
-        b"NaN",
-        b"null",
-        b"true",
-        b"9" * 30,
-        b"\xef\xbb\xbf",
-        b"\\ud800",
-        b"2024-02-30T25:00Z",
-    ),
-    *(
-        b"[" * 300,
-        b"(" * 300,
-        b"**",
-        b"..",
-        b"by=",
-        b"lag(",
-        b'col["',
-        b'"x":',
-        b'"y":',
-        b'"schema":',
-        b'"payload":',
-    ),
+    *b"1e999 -0 NaN null true \xef\xbb\xbf \\ud800 2024-02-30T25:00Z".split(),
+    *b'** .. by= lag( col[" "x": "y": "schema": "payload":'.split(),
+    *(b"9" * 30, b"[" * 300, b"(" * 300),
 ]
 ROWS = [{"a": i / 4, "city": f"c{i % 3}", "day": f"2024-03-{i + 1:02}", "y": i * 1.5} for i in range(12)]
 Target = tuple[list[bytes], Callable[[bytes], object]]
@@ -126,6 +107,9 @@ def messages(folder: Path) -> Target:
     schema = load(_a_run(folder)).schema
 
     def run(data: bytes) -> object:
+        if decoder := decoder_for(seeds[0]):
+            read_alike([seeds[0], data], decoder)
+            read_alike([data, data], decoder_for(data) or decoder)
         return [schema.trial().read(batch) for batch in decode_all([seeds[1], data] * 9)]
 
     return seeds, run

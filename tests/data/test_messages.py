@@ -1,4 +1,5 @@
 import json
+import random
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,8 @@ from stream_learn.data.batch import Batch, Places
 from stream_learn.data.concat import concat
 from stream_learn.data.frames import from_frame, from_records
 from stream_learn.data.messages import decode_all, encode_arrow, encode_json
+from stream_learn.data.messages.fast import decoder_for
+from stream_learn.data.messages.template import read_alike
 from stream_learn.data.values import level
 from tests.data.reading import decoded, read
 
@@ -204,3 +207,70 @@ def test_concat_keeps_the_furthest_position():
     assert concat([gap, later]).end() == {0: (8, 0), 1: (3, 0)}
     assert concat([later, replace(gap, passed={0: (9, 0)})]).end() == {0: (9, 0)}
     assert len(concat([])) == 0
+
+
+def spelt_alike(chance, rows):
+    """Messages of one shape, each column of one kind of value, now and then with a stranger among them."""
+    kinds = [
+        ["0", "7", "-12", "123456789012345", "null"],
+        ["1.5", "-0.0", "3", "1e-7", "2.5E+3", "null"],
+        ["0.30000000000000004", "-1.7976931348623157e30", "4", "null"],
+        ['"Oslo"', '""', '"1.50"', '"Ærø, {}"', '"a:"', "null"],
+        ["true", "false", "null"],
+        ["null"],
+    ]
+    strangers = [
+        "-0",
+        "007",
+        "1.",
+        "12E3",
+        "1e999",
+        "NaN",
+        "9" * 30,
+        '"a\\n"',
+        '"\t"',
+        "[1]",
+        "tru",
+        '"a',
+        "1\0",
+    ]
+    strangers += [value for kind in kinds for value in kind]
+    shape = chance.choice(
+        [
+            '{"a":%s,"b":%s,"y":%s}',
+            '{"y": %s, "x": {"b c": %s, "a": %s}}\n',
+            '{"x":[%s,%s],"id":%s}',
+            '{"a":%s,"a":%s,"b":%s}',
+        ]
+    )
+    columns = [chance.choices(chance.choice(kinds), k=rows) for _ in range(3)]
+    if chance.random() < 0.5:
+        chance.choice(columns)[chance.randrange(rows)] = chance.choice(strangers)
+    return [(shape % values).encode() for values in zip(*columns, strict=True)]
+
+
+def test_a_template_reads_what_the_decoder_reads_or_nothing():
+    chance, read = random.Random(0), 0
+    for _ in range(2000):
+        messages = spelt_alike(chance, 6)
+        if (decoder := decoder_for(messages[-1])) and (found := read_alike(messages, decoder)):
+            structs, misfits = decoder.decode(messages)
+            expected, read = decoder.batch(structs), read + 1
+            assert not misfits
+            for ours, theirs in ((found.columns, expected.columns), (found.envelope, expected.envelope)):
+                assert list(ours) == list(theirs)
+                assert [(it.type, repr(it.to_pylist())) for it in ours.values()] == [
+                    (it.type, repr(it.to_pylist())) for it in theirs.values()
+                ], messages
+            assert np.array_equal(found.paired, expected.paired)
+    assert 1000 < read < 1600
+
+
+@pytest.mark.parametrize(
+    "odd", [b'{"a":"\xff","y":1}', b'{"a":"u","y":1}\0{"a":"u","y":1}', b'{"a":"u","y":1', b""]
+)
+def test_one_bad_message_among_many_alike_is_rejected_alone(odd):
+    messages = [b'{"a":"u","y":%d}' % i for i in range(2000)]
+    [batch] = decode_all([*messages[:700], odd, *messages[700:]])
+    assert list(batch.rejects) == [700]
+    assert batch.columns["y"].drop_null().to_pylist() == list(range(2000))

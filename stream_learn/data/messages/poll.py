@@ -18,6 +18,8 @@ from stream_learn.data.records import Deletion, Record, Unusable, batch_of, cuts
 
 Decoded: TypeAlias = Record | Batch | Reject | None
 
+_MANY = 1000  # messages, from which a template is worth making
+
 
 class Refused(bytes):
     """Stands for a message that has already been found unusable."""
@@ -56,6 +58,12 @@ def _common_decoder(values: Sequence[bytes | None]) -> FastDecoder | None:
 def _pieces(values: Sequence[bytes | None], decoder: FastDecoder | None, first: int) -> Iterator[Batch]:
     """Messages are unpacked only until there is a batch's worth, since a few bytes may stand for many."""
     bodies = [value and without_prefix(value) for value in values] if (values[0] or b"{")[0] < 2 else values
+    if decoder and len(bodies) >= _MANY:
+        from stream_learn.data.messages.template import read_alike  # it needs numba
+
+        if batch := read_alike(bodies, decoder):
+            yield replace(batch, places=Places.counted(first, len(batch)))
+            return
     structs, misfits = decoder.decode(bodies) if decoder else ([None] * len(values), list(range(len(values))))
     others: dict[int, Decoded] = {}
     start = size = 0

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from itertools import compress, count, filterfalse, groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,7 @@ class Reader:
                 keys[i], values[i] = prefixed(keys[i], values[i], messages[i].headers())
             polled.messages[number] = Fetched(
                 np.fromiter(map(Message.offset, messages), np.int64, len(messages)),
-                np.array([time for _, time in map(Message.timestamp, messages)]),
+                np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages)),
                 values,
                 keys,
             )
