@@ -40,21 +40,21 @@ def read(table):
     return frame.astype(dict.fromkeys(words, "category")), y
 
 
+def fitted(table, X, y, random, **objective):
+    """It stops early on a random tenth of the rows."""
+    regression, held = table["task"] == "regression", random.random(len(y)) < 0.1
+    held &= regression or np.isin(y, y[~held])
+    kind = lightgbm.LGBMRegressor if regression else lightgbm.LGBMClassifier
+    stopping = {"eval_set": [(X[held], y[held])], "callbacks": [lightgbm.early_stopping(20, verbose=False)]}
+    return kind(n_estimators=500, n_jobs=1, verbose=-1, **objective).fit(X[~held], y[~held], **stopping)
+
+
 def refitted(table, X, y, delay, **objective):
-    """Fitted again whenever the history has grown by a tenth, stopping early on a random tenth of it."""
-    regression, random, said, start = table["task"] == "regression", np.random.default_rng(0), [], UNSCORED
+    """Fitted again whenever the history has grown by a tenth."""
+    random, said, start = np.random.default_rng(0), [], UNSCORED
     while start < len(y):
-        known, stop = np.arange(start - delay), int(start * 1.1)
-        held = random.random(len(known)) < 0.1
-        held &= regression or np.isin(y[known], y[known[~held]])
-        model = (lightgbm.LGBMRegressor if regression else lightgbm.LGBMClassifier)(
-            n_estimators=500, n_jobs=1, verbose=-1, **objective
-        )
-        stopping = {
-            "eval_set": [(X.iloc[known[held]], y[known[held]])],
-            "callbacks": [lightgbm.early_stopping(20, verbose=False)],
-        }
-        said.append(model.fit(X.iloc[known[~held]], y[known[~held]], **stopping).predict(X[start:stop]))
+        known, stop = start - delay, int(start * 1.1)
+        said.append(fitted(table, X[:known], y[:known], random, **objective).predict(X[start:stop]))
         start = stop
     return np.concatenate(said)
 
@@ -74,16 +74,8 @@ def river_forest(table, X, y):
 
 
 def tables():
-    heading(
-        "Table",
-        "LightGBM",
-        "`trees`",
-        "`blend`",
-        "LightGBM, 500 late",
-        "`trees`",
-        "`blend`",
-        "River's forest",
-    )
+    late = ("LightGBM, 500 late", "`trees`, 500 late", "`blend`, 500 late")
+    heading("Table", "LightGBM", "`trees`", "`blend`", *late, "River's forest")
     ratios = []
     for name, table in streams("tables").items():
         (X, y), cells, found = read(table), [], []
@@ -102,11 +94,14 @@ def tables():
 
 
 def stored():
-    heading("Stream", "`ols`", "`lms` or `logistic`", "`mlp`", "`trees`", "`blend`")
+    heading("Stream", "`ols`", "`lms` or `logistic`", "`mlp`", "`trees`", "`blend`", "LightGBM")
     every, ratios = streams() | streams("tables"), []
     for name in ORDERED.split():
         *_, linear, mlp, trees, blend, ols = stored_losses(every[name]).values()
-        ratios.append(np.array([linear, mlp, trees, blend]) / ols)
+        X, y = read(every[name])
+        split = int(0.8 * len(y))
+        said = fitted(every[name], X[:split], y[:split], np.random.default_rng(0)).predict(X[split:])
+        ratios.append(np.array([linear, mlp, trees, blend, loss(every[name], said, y[split:])]) / ols)
         row(name, f"{ols:.4g}", *(f"{ratio:.3f}" for ratio in ratios[-1]))
     row("Geometric mean", "", *(f"{ratio:.3f}" for ratio in geometric_mean(ratios)))
 
@@ -132,7 +127,7 @@ def drift():
         losses.append(
             [np.sqrt(np.mean((each.predict_many(X[50_000:]) - y[50_000:]) ** 2)) for each in (model, new)]
         )
-    heading("Concepts", "RMSE at the end of each", "Of a model that has met no other")
+    heading("Concepts", "RMSE at the end of each", "Of a new model that has learnt only that one")
     for first in range(0, 100, 25):
         row(
             f"{first + 1} to {first + 25}",

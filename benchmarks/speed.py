@@ -1,6 +1,6 @@
 """Rows a second, beside the peers on the same rows. Each figure is the median of runs that take turns.
 
-python -m benchmarks.speed [memory] [trees] [file] [kafka] [avro] [serve] [produce]
+python -m benchmarks.speed [first] [memory] [trees] [file] [kafka] [avro] [serve] [produce]
 """
 
 import gc
@@ -29,7 +29,8 @@ from stream_learn.pipeline.settings import Options
 from tools.local_kafka import free_ports
 from tools.local_servers import registry
 
-RUNS = 7
+RUNS = 5
+VERSION_0_1 = "6983eb9"
 
 
 def race(contestants, *comparisons):
@@ -60,6 +61,23 @@ def one_by_one(model, pairs):
     for x, y in pairs:
         model.predict_one(x)
         model.learn_one(x, y)
+
+
+def first():
+    """A default run with an empty cache, beside version 0.1, which needs this checkout's history."""
+    with tempfile.TemporaryDirectory() as folder:
+        table, old = write_csv(numeric(2000), Path(folder, "rows.csv")), Path(folder, "old")
+        subprocess.run(["git", "clone", "-q", ".", old], check=True)
+        subprocess.run(["git", "checkout", "-q", VERSION_0_1], cwd=old, check=True)
+
+        def command(root):
+            empty = tempfile.mkdtemp(dir=folder)
+            caches = os.environ | {"XDG_CACHE_HOME": empty, "NUMBA_CACHE_DIR": empty}
+            learning = [sys.executable, "-m", "stream_learn", "learn", table, "--out", Path(empty, "run")]
+            subprocess.run(learning, cwd=root, env=caches, check=True, capture_output=True)
+
+        roots = {"A first run, of 2,000 rows": ".", "Version 0.1": old}
+        race({name: (2000, partial(command, root)) for name, root in roots.items()}, tuple(roots))
 
 
 def memory():
@@ -213,7 +231,7 @@ def kafka():
                 ),
             },
             *((text, usual), (text, reading), (fast, usual), (fast, better), (arrow, usual), (both, usual)),
-            (default, usual),
+            *((default, usual), (default, better)),
         )
 
 
@@ -275,4 +293,4 @@ def produce():
 
 if __name__ == "__main__":
     logging.getLogger("stream_learn").setLevel(logging.ERROR)
-    run_chosen(memory, trees, file, kafka, avro, serve, produce)
+    run_chosen(first, memory, trees, file, kafka, avro, serve, produce)

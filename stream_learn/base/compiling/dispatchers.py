@@ -69,7 +69,7 @@ class Entry(CPUDispatcher):
     def _turn(self, sig: Any, wait: bool) -> Iterator[bool]:
         from filelock import FileLock, Timeout
 
-        ours, outlook = True, "This happens once; later runs take them from the cache."
+        ours, outlook = True, "Each is compiled when it is first needed, and then kept."
         with ExitStack() as stack:
             try:
                 if path := self._cache.path(sig):
