@@ -274,3 +274,13 @@ def test_one_bad_message_among_many_alike_is_rejected_alone(odd):
     [batch] = decode_all([*messages[:700], odd, *messages[700:]])
     assert list(batch.rejects) == [700]
     assert batch.columns["y"].drop_null().to_pylist() == list(range(2000))
+
+
+def test_a_template_is_not_made_of_values_that_touch():
+    assert read_alike([b'{"y":1,"a":"u""v"}'] * 2, decoder_for(b'{"a":1,"y":2}')) is None
+
+
+def test_a_first_message_that_repeats_a_key_takes_no_room_for_each_repeat_in_every_row():
+    messages = [b"{" + b'"a":1,' * 150_000 + b'"y":1}', *[b'{"a":2,"y":2}'] * 50_000]
+    [batch] = decode_all(messages)
+    assert batch.columns["a"].to_pylist() == [1] + [2] * 50_000

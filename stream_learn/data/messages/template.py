@@ -31,6 +31,8 @@ def read_alike(messages: Sequence[Any], decoder: FastDecoder) -> Batch | None:
         return None
     cuts = [0, *(at for it in _KEY_OR_VALUE.finditer(sample) if it[1] for at in it.span()), len(sample)]
     between = [sample[start:stop] for start, stop in zip(cuts[::2], cuts[1::2], strict=True)]
+    if not all(between):  # two values that touch would be numbered as one
+        return None
     numbered = b"".join(b"%b%d" % (piece, i) for i, piece in enumerate(between[:-1])) + between[-1]
     structs, misfits = decoder.decode([numbered])  # which tells the column that each value belongs in
     if misfits or (cells := _cells(_END.join([*messages, b""]), len(messages), between)) is None:
@@ -46,12 +48,12 @@ def read_alike(messages: Sequence[Any], decoder: FastDecoder) -> Batch | None:
 
 def _cells(text: bytes, rows: int, between: list[bytes]) -> list[pa.Array] | None:
     template = np.frombuffer(b"".join([*between, _END]), np.uint8)
+    if not rows * len(template) <= len(text) < 2**31:  # one long message must not size the arrays of all
+        return None
     bounds = np.array([0, *itertools.accumulate(map(len, between[:-1])), len(template)])
     kinds = np.full(len(between) - 1, _NOTHING)
     numbers, spans = np.empty((len(kinds), rows)), np.empty((len(kinds), rows, 2), np.int32)
-    if len(text) >= 2**31 or not _scan(
-        np.frombuffer(text, np.uint8), template, bounds, kinds, numbers, spans
-    ):
+    if not _scan(np.frombuffer(text, np.uint8), template, bounds, kinds, numbers, spans):
         return None
     try:
         return [_column(text, *own) for own in zip(kinds, numbers, spans, strict=True)]
@@ -60,13 +62,11 @@ def _cells(text: bytes, rows: int, between: list[bytes]) -> list[pa.Array] | Non
 
 
 def _column(text: bytes, kind: int, numbers: Floats, spans: Ints) -> pa.Array:
-    if kind in (LONG, TEXT):
-        cells = text_cells(text, spans[:, 0], spans[:, 1], kind)
-        return (
-            cells.fill_null(pa.array(np.full(len(cells), ""), mask=np.isnan(numbers)))
-            if kind == TEXT
-            else cells
-        )
+    if kind == TEXT:
+        empty = pa.array(np.full(len(numbers), ""), mask=np.isnan(numbers))
+        return text_cells(text, spans[:, 0], spans[:, 1], kind).fill_null(empty)
+    if kind == LONG:
+        return text_cells(text, spans[:, 0], spans[:, 1], kind)
     if kind == _NOTHING:
         return pa.nulls(len(numbers))
     return number_cells(numbers, kind).cast(pa.bool_()) if kind == _FLAG else number_cells(numbers, kind)
