@@ -44,6 +44,13 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     return larger
 
 
+def copy_into(larger: Arrays, smaller: Arrays) -> Arrays:
+    """Write each of the smaller arrays into the first corner of its namesake. Return `larger`."""
+    for name, array in smaller.items():
+        larger[name][tuple(map(slice, array.shape))] = array
+    return larger
+
+
 def recast(array: RecArray, dtype: np.dtype[Any]) -> RecArray:
     """A stored array in today's type. Fields are matched by name, and new ones are 0."""
     if array.dtype.descr == dtype.descr:

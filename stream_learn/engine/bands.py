@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, RecArray
+from stream_learn.base.arrays import Arrays, Floats, RecArray, copy_into
 from stream_learn.base.kernel import bound
 from stream_learn.data.prediction import with_bounds
 from stream_learn.encoding.encoded import Encoded
@@ -22,7 +22,7 @@ class Bands:
         self.levels, self._stale = with_bounds(asked), stale
         self._state = quantiles.init(models, slots, len(self.levels))
         self._sample = np.array([0.0, math.inf if asked or stale else ALL_SAMPLED])
-        self._bind()
+        self._run = self._kernel(self._sample)
 
     @property
     def learnt(self) -> Floats:
@@ -30,10 +30,8 @@ class Bands:
         return self._state["learnt"]
 
     def grow(self, slots: int) -> None:
-        old, self._state = self._state, quantiles.init(len(self.learnt), slots, len(self.levels))
-        for name, array in old.items():
-            self._state[name][tuple(map(slice, array.shape))] = array
-        self._bind()
+        self._state = copy_into(quantiles.init(len(self.learnt), slots, len(self.levels)), self._state)
+        self._run = self._kernel(self._sample)
 
     def run(
         self, encoded: Encoded, centres: Floats, recall: Recall | None = None, part: slice = slice(None)
@@ -57,8 +55,7 @@ class Bands:
 
     def answering(self, centres: Floats) -> tuple[Callable[[RecArray, RecArray], None], Floats]:
         """As `answer`, for one row at a time: a function of its rows and entries, and where that writes."""
-        said, every_row = self._room(1), np.array([0.0, math.inf])
-        run = bound(quantiles.run, *quantiles.bind(self._state, every_row, self.levels, stale=self._stale))
+        said, run = self._room(1), self._kernel(np.array([0.0, math.inf]))
 
         def answer(rows: RecArray, entries: RecArray) -> None:
             said.fill(np.nan)
@@ -88,7 +85,5 @@ class Bands:
     def _room(self, rows: int) -> Floats:
         return np.full((rows, len(self.learnt), len(self.levels) - CENTRE), np.nan)
 
-    def _bind(self) -> None:
-        self._run = bound(
-            quantiles.run, *quantiles.bind(self._state, self._sample, self.levels, stale=self._stale)
-        )
+    def _kernel(self, sample: Floats) -> Callable[..., None]:
+        return bound(quantiles.run, *quantiles.bind(self._state, sample, self.levels, stale=self._stale))

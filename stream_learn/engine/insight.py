@@ -14,7 +14,6 @@ from stream_learn.encoding.typical import Spread, Typical
 from stream_learn.engine.model import Model
 from stream_learn.engine.models import Models
 from stream_learn.learners.registry import BLEND
-from stream_learn.learners.rls import Rls
 
 
 class Insight:
@@ -139,9 +138,9 @@ def _weights(
     for at, slot in own.items():
         if encoder.scales["tenure"][slot] == encoder.scales["tenure"][own[0]]:  # or it is an earlier key's
             total[at] += weights[slot]
-    if by and isinstance(model.learner, Rls):  # which learns from gaps, and a row lacks other keys' numbers
+    if by and (absences := model.learner.absences(model.state)) is not None:  # a row lacks other keys' slots
         others = {slot for name, slot in slots.items() if name.startswith(f"{by}=")} - set(own.values())
-        total[0] += model.learner.absences(model.state)[sorted(others)].sum()
+        total[0] += absences[sorted(others)].sum()
 
     if model.learner.standardised:
         scales = encoder.scales[shared]

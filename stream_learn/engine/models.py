@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, capacity, nested, section
+from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, RecArray, capacity, nested, section
 from stream_learn.base.cores import do_all
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.prediction import Prediction
@@ -123,9 +123,8 @@ class Models:
             self.blend.answer(encoded.rows, _side_by_side(out[self.blended]), out[-1], fresh=fresh)
         classes = tuple(self.encoder.classes) if self.encoder.classify else None
         clipped = encoded.rows["clipped"] & (not all(learner.raw for learner in self._learners.values()))
-        each = (
-            [{}] * len(out) if bare or not self._bands else self._around(scaled, out[:, :, 0], clipped, fresh)
-        )
+        bands = None if bare else self.band_for(fresh=fresh)
+        each = self._around(bands, scaled, out[:, :, 0], clipped) if bands else [{}] * len(out)
         return {
             name: Prediction(values, classes, quantiles, clipped)
             for name, values, quantiles in zip(self.names, out, each, strict=True)
@@ -135,10 +134,9 @@ class Models:
         return self._bands.get(_FRESH if fresh else _STORED)
 
     def _around(
-        self, scaled: Scaled, centres: Floats, clipped: Bools, fresh: bool
+        self, bands: Bands, scaled: Scaled, centres: Floats, clipped: Bools
     ) -> list[dict[float, Floats]]:
         """Each model's quantiles. A clipped row gets none: they would be those of another row."""
-        bands = self._bands[_FRESH if fresh else _STORED]
         said = bands.answer(scaled.encoded, centres)
         for at, model in enumerate(self.by_name.values()):
             if (
@@ -298,7 +296,7 @@ def _dimensions_of(encoder: Encoder) -> Dimensions:
     return Dimensions(capacity(len(encoder.slots)), classes, encoder.positive, encoder.slots.names)
 
 
-def _unscaled(scaled_rows: Any, entries: Any) -> Encoded:
+def _unscaled(scaled_rows: RecArray, entries: RecArray) -> Encoded:
     """The rows as a textbook rule takes them."""
     rows = scaled_rows.copy()
     rows["weight"] = rows["counted"] = rows["given"]
@@ -307,7 +305,7 @@ def _unscaled(scaled_rows: Any, entries: Any) -> Encoded:
     return Encoded(rows, entries)
 
 
-def _check_sanity(model: Model, rows: Any, predictions: Floats) -> None:
+def _check_sanity(model: Model, rows: RecArray, predictions: Floats) -> None:
     learnt = rows["given"] > 0
     if model.learner.pickled or not learnt.any():
         return

@@ -10,7 +10,7 @@ from stream_learn.base.kernel import bound, inlined, kernel
 from stream_learn.base.lanes import Lanes, Packed, packed
 from stream_learn.learners.logistic import log_loss_slopes
 from stream_learn.learners.parts import hidden
-from stream_learn.learners.parts.classes import softmax, taught
+from stream_learn.learners.parts.classes import in_use, softmax, taught
 from stream_learn.learners.parts.descent import (
     Descent,
     Lane,
@@ -188,7 +188,7 @@ def _learn(
         if row.renews:
             hidden.renew(layers, x)
         hidden.forward(layers, x)
-        for k in range(row.classes if row.classes > 2 else 1):
+        for k in range(in_use(row)):
             out[i, k] = _score(output, features, direct, k)
         if classify:
             softmax(out[i], row, 1.0)

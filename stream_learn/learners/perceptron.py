@@ -6,7 +6,7 @@ from stream_learn.base.arrays import Arrays, Floats, Rec, RecArray
 from stream_learn.base.kernel import bound, inlined, kernel
 from stream_learn.base.lanes import Lanes, Packed, packed
 from stream_learn.encoding.encoded import INTERCEPT
-from stream_learn.learners.parts.classes import score_classes, taught
+from stream_learn.learners.parts.classes import in_use, score_classes, taught
 from stream_learn.learners.parts.descent import Lane, Rate, Rule, dot, renew, step
 from stream_learn.learners.parts.learner import Dimensions, Kernel
 from stream_learn.learners.parts.margin import SPREAD, Margin, Scorer, calibrate
@@ -91,7 +91,7 @@ def _learn(
         renew(weights, gains, x, row, rule)
         score_classes(weights, x, row, scores)
         rival = _mistake(scores, row, positive, rule) if row.weight > 0 else -1
-        for k in range(row.classes if row.classes > 2 else 1):
+        for k in range(in_use(row)):
             scores[k] -= dot(lag[:, k], x) / count[0]
         calibrate(scores, row, calibration, out[i])
         for k, sign in ((int(row.y) if rival >= 0 else -1, 1.0), (rival, -1.0)):

@@ -61,7 +61,6 @@ class Rls(Learner, frozen=True, kw_only=True):
         return weights[:, None, None]
 
     def absences(self, state: Arrays) -> Floats:
-        """What each slot adds to the `weights`' sum in a row that lacks its number."""
         solution = _solution(factor := _Factor(**state))
         return solution[1::2] + solution[::2] * factor.origins
 

@@ -27,7 +27,7 @@ from stream_learn.learners.parts.boosting.forest import MAX_ENTRIES, Forest, dra
 from stream_learn.learners.parts.boosting.ridge import Ridge
 from stream_learn.learners.parts.boosting.splitting import Watch
 from stream_learn.learners.parts.boosting.weights import CURVATURE, GRADIENT, LINE, MULTIPLYING, Lane, Weights
-from stream_learn.learners.parts.classes import softmax, taught
+from stream_learn.learners.parts.classes import in_use, softmax, taught
 from stream_learn.learners.parts.learner import Dimensions, Kernel, Learner
 
 LANES = (
@@ -110,7 +110,7 @@ def _to_number(score: Lanes, w: Weights, line: Ridge, row: Rec, multiplies: floa
 @inlined
 def _to_probabilities(scores: Packed, w: Weights, line: Ridge, row: Rec) -> None:
     """The line is fitted to 0 or 1 for each class."""
-    for k in range((row.classes if row.classes > 2 else 1) if ridge.is_fitted(line) else 0):
+    for k in range(in_use(row) if ridge.is_fitted(line) else 0):
         scores[k] += w.lanes[LINE] * (min(max(line.outputs[k], -0.2), 1.2) - 0.5 * (row.classes <= 2))
     softmax(scores, row, 1.0)
 
@@ -196,7 +196,7 @@ def _score(w: Weights, forest: Forest, line: Ridge, x: RecArray, row: Rec, out: 
     """Return how many features the row has in the forest, and in the line."""
     if row.renews:
         _renew(w, forest, line, x)
-    units = row.classes if row.classes > 2 else 1
+    units = in_use(row)
     spread_out(forest, x, units, row.weight > 0, True)
     return weights.score(w, forest, x, units, out), ridge.forecast(line, x, row.weight > 0)
 
@@ -268,4 +268,4 @@ def _classify(
             clock.rows += 1
             lesson = _teach_classes(w, forest, watch, line, clock, x, row, counts[0])
             _grow(w, forest, watch, line, clock, x, row, counts, lesson)
-        spread_out(forest, x, row.classes if row.classes > 2 else 1, False, False)
+        spread_out(forest, x, in_use(row), False, False)

@@ -87,9 +87,13 @@ def batch_rows(rows: int, columns: int, size: int) -> int:
     )
 
 
+def rows_at_once(table: pa.Table | pa.RecordBatch) -> int:
+    return batch_rows(len(table), table.num_columns, table.get_total_buffer_size())
+
+
 def table_batches(table: pa.Table | pa.RecordBatch) -> Iterator[Batch]:
     """The rows of an Arrow table, in batches of a bounded size."""
-    step = batch_rows(len(table), table.num_columns, table.get_total_buffer_size())
+    step = rows_at_once(table)
     for start in range(0, len(table), step):
         with _judged():
             batch = _table_batch(table.slice(start, step) if step < len(table) else table)

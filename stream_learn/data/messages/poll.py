@@ -11,7 +11,7 @@ from stream_learn.base.arrays import Ints
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.concat import concat
-from stream_learn.data.messages.arrow import MAGIC, decode_arrow, table_batches
+from stream_learn.data.messages.arrow import MAGIC, decode_arrow, rows_at_once, table_batches
 from stream_learn.data.messages.fast import FastDecoder, decoder_for
 from stream_learn.data.messages.text import decode_json, without_prefix
 from stream_learn.data.records import Deletion, Record, Unusable, batch_of, cuts, reject
@@ -119,8 +119,7 @@ def _decode_one(message: bytes | None) -> Decoded | pa.Table:
         if not message.startswith(MAGIC):
             return decode_json(message)
         table = decode_arrow(message)
-        first = next(table_batches(table), None)
-        return first if first is None or len(first) == len(table) else table
+        return table if len(table) > rows_at_once(table) else next(table_batches(table), None)
     except Deletion:
         return None
     except Unusable as reason:

@@ -55,11 +55,9 @@ class Log:
         said[~arrives] = np.nan
         said[here & ~arrives] = kept[at[here & ~arrives]]
 
-    def forget(self, *kept: str) -> None:
-        """Drop every column but these."""
-        self._columns = {
-            name: self._columns[name] for name in ("tickets", "live", *kept) if name in self._columns
-        }
+    def forget(self) -> None:
+        """Drop all that was said, and keep the lines."""
+        self._columns = {name: self._columns[name] for name in ("tickets", "live")}
 
     def remove(self, tickets: Ints) -> None:
         at, here = self.find(tickets)

@@ -19,6 +19,12 @@ def scored(row: Rec) -> int:
 
 
 @inlined
+def in_use(row: Rec) -> int:
+    """How many units make this row's forecast."""
+    return int(row.classes if row.classes > 2 else 1)
+
+
+@inlined
 def taught(row: Rec) -> int:
     """How many units learn from this row, whose own class may be new."""
     classes = max(row.classes, int(row.y) + 1)
@@ -28,7 +34,7 @@ def taught(row: Rec) -> int:
 @inlined
 def score_classes(weights: Packed, x: RecArray, row: Rec, scores: Packed) -> None:
     """Fill in the linear score of every class so far. Those yet to come have 0."""
-    for unit in range(row.classes if row.classes > 2 else 1):
+    for unit in range(in_use(row)):
         scores[unit] = dot(weights[:, unit], x)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, NamedTuple, TypeAlias
 
 from msgspec import Meta, Struct
 
-from stream_learn.base.arrays import Arrays, Floats, RecArray
+from stream_learn.base.arrays import Arrays, Floats, RecArray, copy_into
 from stream_learn.base.lanes import Packed
 from stream_learn.data.options import Task
 from stream_learn.encoding.encoded import Encoded
@@ -58,10 +58,7 @@ class Learner(Struct, frozen=True, kw_only=True):
 
     def grow(self, state: Arrays, dims: Dimensions) -> Arrays:
         """The state with room for more slots or classes."""
-        larger = self.init(dims)
-        for name, array in state.items():
-            larger[name][tuple(map(slice, array.shape))] = array
-        return larger
+        return copy_into(self.init(dims), state)
 
     def silenced(self, state: Arrays, used: int) -> Arrays:
         """The state, such that slots from `used` on have no effect until they are learnt."""
@@ -70,6 +67,10 @@ class Learner(Struct, frozen=True, kw_only=True):
     def weights(self, state: Arrays) -> Floats | None:
         """For a linear model, the weights as `[slot, unit, lane]`."""
         return state.get("weights")
+
+    def absences(self, state: Arrays) -> Floats | None:
+        """If it learns from gaps: what each slot adds to the `weights`' sum in a row that lacks it."""
+        return None
 
     def effects(
         self, state: Arrays, dims: Dimensions, columns: Floats, deviations: Floats

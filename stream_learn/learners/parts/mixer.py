@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, RecArray
+from stream_learn.base.arrays import Arrays, Floats, RecArray, copy_into
 from stream_learn.base.kernel import bound, kernel
 from stream_learn.base.lanes import Packed, aligned, packed
 from stream_learn.learners.parts import stacking, tracking
@@ -27,15 +27,14 @@ class Mixer:
     def __init__(self, forecasters: int, classify: bool, raw: bool, stored: Arrays | None = None) -> None:
         """A forecaster that `stored` has no share for starts without one."""
         self.state = {
-            "shares": np.full(
-                (3, forecasters), 1 / forecasters
-            ),  # for classes, the first mixes the other two
+            # For classes, the first line of shares mixes the other two.
+            "shares": np.full((3, forecasters), 1 / forecasters),
             "recent": np.zeros(stacking.COUNTERS),
             "stack": aligned(stacking.init(forecasters)),
         }
-        for name, array in (stored or {}).items():
+        for name in stored or ():
             self.state[name][...] = 0.0
-            self.state[name][tuple(map(slice, array.shape))] = array
+        copy_into(self.state, stored or {})
         shares, recent, stack = self.state.values()
         first = (_mix_probabilities,) if classify else (_mix_numbers, raw)
         self.mix: Mix = bound(*first, packed(shares), recent, packed(stack), stack)
