@@ -121,9 +121,9 @@ def _mark_firsts(bounds: Ints, codes: Ints, last_row: Ints, kept: Bools, kept_bo
 
 def is_prose(cells: pa.Array, least: int = SENTENCE) -> bool:
     """Whether these few cells mostly differ, and the usual one has so many words."""
-    if cells.type != pa.string() or not len(
-        cells := cells.filter(flags(pc.greater(pc.binary_length(cells), 0)))
-    ):
+    if cells.type != pa.string():
+        return False
+    if not len(cells := cells.filter(flags(pc.greater(pc.binary_length(cells), 0)))):
         return False
     found = ({it for piece in text[:1000].split() for it in words_in(piece)} for text in cells.to_pylist())
     counts = [sum(not word[0].isdigit() for word in some) for some in found]

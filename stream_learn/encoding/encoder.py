@@ -99,10 +99,8 @@ class Encoder:
 
     def _upgrade(self) -> None:
         """Fill in what format 1 did not keep."""
-        self.scales["span"], self.scales["age"] = (
-            self.scales["reach"],
-            np.minimum(self.scales["count"] // WINDOW, PATIENCE),
-        )
+        self.scales["span"] = self.scales["reach"]
+        self.scales["age"] = np.minimum(self.scales["count"] // WINDOW, PATIENCE)
         for end, sign in (("least", -1), ("most", 1)):
             self.scales[end] = self.scales["average"] + sign * self.scales["reach"]
         self.totals["negative"] = True  # for all that is known

@@ -51,9 +51,8 @@ class Features:
         reaches = [*(lag.by for lag in lags), *(window.span for window in windows)]
         self.timed = not all(isinstance(reach, int) for reach in reaches)
         self.pasts = [past for past in (self.lags, self.windows) if past]
-        self.of_the_past = list(
-            map(str, [*lags, *windows])
-        )  # a row that is asked about may bring these itself
+        # A row that is asked about may bring these itself.
+        self.of_the_past = list(map(str, [*lags, *windows]))
 
     def derive(self, rows: Rows, *, advance: bool = True, told: Told | None = None) -> Rows:
         """Without `advance`, each row is taken as the next one, and nothing is remembered."""
@@ -153,10 +152,8 @@ def checked(texts: Sequence[str], schema: Schema) -> list[str]:
     def window(node: Window) -> Window:
         if not isinstance(node.span, int) and schema.options.time is None:
             raise InputError(f"{node} needs each row's time. Name its column with --time.")
-        of, by = (
-            node.argument,
-            node.by and (names.find(node.by, {*categories, *schema.keyed}) or resolve(node.by)),
-        )
+        of = node.argument
+        by = node.by and (names.find(node.by, {*categories, *schema.keyed}) or resolve(node.by))
         if isinstance(of, Column) and resolve(of.name) == schema.target:
             of = Column(schema.target)
         elif of and (mixed := sorted((of := of.substitute(respell)).columns & categories)):

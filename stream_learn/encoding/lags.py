@@ -47,11 +47,8 @@ class Lags:
         self.too_short: list[Lag] = []  # those that reach for a label which is still held back
         for i, lag in enumerate(lags):
             reach = (lag.by, 0.0) if isinstance(lag.by, int) else (0, seconds(lag.by))
-            self._taps[i] = (
-                self.columns.index(lag.column),
-                *reach,
-                *(held if lag.column == target else (0, 0)),
-            )
+            withheld = held if lag.column == target else (0, 0)
+            self._taps[i] = self.columns.index(lag.column), *reach, *withheld
             if 0 < reach[0] < self._taps[i]["held_rows"] or 0 < reach[1] < self._taps[i]["held_seconds"]:
                 self.too_short.append(lag)
         depth = int(self._taps["rows"].max(initial=1))
@@ -127,12 +124,8 @@ class Lags:
         self.levels |= {
             name: Vocabulary(_MAX_LEVELS, names[name]) for name in names.keys() & self.levels.keys()
         }
-        rings, depth, self.counts, self.seen = (
-            arrays["rings"],
-            self.rings.shape[1],
-            arrays["counts"],
-            arrays["seen"],
-        )
+        self.counts, self.seen = arrays["counts"], arrays["seen"]
+        rings, depth = arrays["rings"], self.rings.shape[1]
         if columns != self.columns or rings.shape[1] < depth:
             old, kept = rings, rings.shape[1]
             rings = np.full((len(old), max(depth, kept), self.rings.shape[2]), np.nan)
@@ -157,9 +150,10 @@ def _row_for(tap: Rec, ring: Floats, count: int, now: float) -> int:
     low, high = oldest, count
     while low < high:
         middle = (low + high) // 2
-        low, high = (
-            (middle + 1, high) if ring[middle % len(ring), _TIME] <= now - tap.seconds else (low, middle)
-        )
+        if ring[middle % len(ring), _TIME] <= now - tap.seconds:
+            low = middle + 1
+        else:
+            high = middle
     return low - 1 if low > oldest else -1
 
 

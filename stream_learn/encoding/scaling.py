@@ -107,11 +107,8 @@ def _stays_narrow(scale: Rec, span: float) -> bool:
         changed = scale.narrow >= max(scale.patience, min(scale.age, PATIENCE))
         scale.patience = 2 * scale.narrow if changed else scale.patience
         return bool(changed)
-    scale.patience, scale.narrow, scale.age = (
-        max(scale.patience, 2 * scale.narrow),
-        0,
-        min(scale.age + 1, PATIENCE),
-    )
+    scale.patience, scale.narrow = max(scale.patience, 2 * scale.narrow), 0
+    scale.age = min(scale.age + 1, PATIENCE)
     scale.span *= (span / scale.span) ** (1.0 / (scale.age + 1))
     return False
 
@@ -247,13 +244,10 @@ def _take_over(entry: Rec, scale: Rec, row: Rec) -> None:
 @inlined
 def _weigh(row: Rec, total: Rec) -> None:
     total.rows += 1
-    mean = (
-        total.weight / (total.rows - 2)
-        if total.rows > 2
-        else total.heaviest
-        if total.rows == 2
-        else row.given
-    )
+    if total.rows > 2:
+        mean = total.weight / (total.rows - 2)
+    else:
+        mean = total.heaviest if total.rows == 2 else row.given
     capped = min(row.given, mean * max(HEAVIEST, 0.1 * total.rows))
     total.weight, total.heaviest = total.weight + min(capped, total.heaviest), max(capped, total.heaviest)
     row.counted *= capped
@@ -302,11 +296,8 @@ def scale_rows(
                     )
                     entry.raw, entry.value, entry.renewed = _take(scale, raw, evidence, False, row)
                     row.renews |= entry.renewed
-        row.centre, row.scale, row.classes = (
-            labels.average + total.leap,
-            np.sqrt(labels.variance),
-            total.classes,
-        )
+        row.centre, row.scale = labels.average + total.leap, np.sqrt(labels.variance)
+        row.classes = total.classes
         row.target, row.reach, row.leap = row.y, labels.reach * max(labels.trust, 1.0), total.leap
         row.nonnegative = not (classify or total.negative)
         if not learning:

@@ -123,9 +123,8 @@ class Slots:
         own, bag_codes = (
             np.array(list(map(column_code, sorted(it))), np.float64) for it in (rows.categories, rows.bags)
         )
-        return _Cells(
-            numbers, codes[:-1], own, codes[-1], bounds, np.concatenate(words), bag_codes, features, *scratch
-        ), levels
+        texts = bounds, np.concatenate(words), bag_codes
+        return _Cells(numbers, codes[:-1], own, codes[-1], *texts, features, *scratch), levels
 
     def _reserve(self, slots: int) -> None:
         room = capacity(slots)

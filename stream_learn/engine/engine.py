@@ -58,11 +58,8 @@ class Engine:
         self._waiting = self._way_of_waiting()
         self._models = Models(self._encoder, self.learners, recipe.quantiles)
         self._baselines = baselines.init()
-        self.names, self.late, self.insight = (
-            self._models.names,
-            self._waiting.late,
-            Insight(self._models, recipe.inputs.dropped),
-        )
+        self.names, self.late = self._models.names, self._waiting.late
+        self.insight = Insight(self._models, recipe.inputs.dropped)
         self.board = Scoreboard(
             self.names + baselines.names(self.classify), self.classify, recipe.threshold, recipe.quantiles
         )
@@ -270,9 +267,8 @@ class Engine:
         late, delay = self.recipe.late, self.recipe.inputs.delay
         if late.labels or late.label_time or (self.schema.changes and not delay):
             wait = seconds(late.label_wait) if late.label_wait else math.inf
-            return (Backtest if late.label_time else Join)(
-                wait, self._default_label(late.default_label), late.max_waiting
-            )
+            kind = Backtest if late.label_time else Join
+            return kind(wait, self._default_label(late.default_label), late.max_waiting)
         return Delay(delay, late.max_waiting) if delay else Waiting()
 
     def _default_label(self, text: str | None) -> float | None:

@@ -69,10 +69,9 @@ class Insight:
 
     def features(self) -> dict[str, tuple[float, float] | None]:
         """Each feature with a slot of its own, in order, and a number's mean and deviation."""
-        scales = self._encoder.scales[: len(self._encoder.slots.names)][
-            ["count", "average", "variance"]
-        ].tolist()
-        named = zip(self._encoder.slots.names[1:], scales[1:], strict=False)
+        names = self._encoder.slots.names
+        scales = self._encoder.scales[: len(names)][["count", "average", "variance"]].tolist()
+        named = zip(names[1:], scales[1:], strict=False)
         return {name: (mean, variance**0.5) if count else None for name, (count, mean, variance) in named}
 
     def levels(self, features: Features) -> dict[str, dict[str, float]]:

@@ -104,9 +104,9 @@ class Models:
         for model, predictions in zip(self.by_name.values(), out, strict=False):
             if model.learner.raw:
                 _check_sanity(model, rows, predictions)
-        return (
-            np.concatenate(quantiles) if quantiles[1:] else next(iter(quantiles), np.zeros((len(rows), 0, 0)))
-        )
+        if not quantiles:
+            return np.zeros((len(rows), 0, 0))
+        return np.concatenate(quantiles) if len(quantiles) > 1 else quantiles[0]
 
     def predict(self, rows: Rows, *, fresh: bool, bare: bool = False) -> dict[str, Prediction]:
         """Each model's answer for rows whose labels go unseen. A `bare` one has no quantiles or floor."""
@@ -159,11 +159,8 @@ class Models:
 
     def worse_than_constant(self) -> list[str]:
         """The models whose stale copies have lastingly lost to the mean or the majority."""
-        return [
-            name
-            for name, worse in zip(self.names, self._staleness.worse_than_constant(), strict=True)
-            if worse
-        ]
+        named = zip(self.names, self._staleness.worse_than_constant(), strict=True)
+        return [name for name, worse in named if worse]
 
     def dump(self) -> Arrays:
         self._make_room()

@@ -13,9 +13,7 @@ from stream_learn.base.kernel import kernel
 from stream_learn.encoding.encoder import MAX_CLASSES
 from stream_learn.encoding.hashing import evenly
 
-AGE = (
-    1 / 16
-)  # of the rows so far, for which a copy serves. Longer is staler, and gives fewer copies to judge by
+AGE = 1 / 16  # of the rows so far, for which a copy serves. Longer is staler, with fewer copies to judge by
 YOUNGEST, OLDEST = 16, 8192  # rows. The latter bounds how long a change of regime goes unnoticed
 ALL_JUDGED = 16_384  # rows. From here the share that is judged falls, which saves time and misses rare events
 FEWEST_JUDGED = 1 / 16
@@ -27,9 +25,7 @@ _ROWS, _DUE = range(2)
 class Staleness:
     def __init__(self, series: int) -> None:
         self._counts = np.zeros(2, np.int64)  # rows so far, and those at which to copy
-        self._constant = np.zeros(
-            MAX_CLASSES + 2
-        )  # the mean label or each class's share; then weight and rows
+        self._constant = np.zeros(MAX_CLASSES + 2)  # the mean label or class shares; then weight and rows
         self._losses = np.zeros(series + 1)  # the constant's comes last
 
     def stretches(self, rows: RecArray) -> Iterator[tuple[slice, bool, Ints]]:

@@ -19,6 +19,7 @@ from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.frames import dense, from_frame, from_records, width_of
 from stream_learn.data.options import ColumnOptions, Task
+from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.data.schema import Schema, respelling
 from stream_learn.data.schema.classes import POSITIVE
@@ -104,9 +105,11 @@ class Online(base.Estimator):
             features, said = Features(self._schema, []), self._models.predict(rows, fresh=True)[self._kind]
             shown = np.array([encoder.positive]) if len(encoder.classes) == 2 else said.values.argmax(axis=1)
             reasons = Reasons(self._schema, features, Insight(self._models).typical(features))
-            return reasons.added(
-                said, rows, shown, lambda it: self._models.predict(it, fresh=True, bare=True)[self._kind]
-            ).reasons(0)
+
+            def bare(mixed: Rows) -> Prediction:
+                return self._models.predict(mixed, fresh=True, bare=True)[self._kind]
+
+            return reasons.added(said, rows, shown, bare).reasons(0)
 
     def _known_label(self, y: Any) -> float | None:
         """The label as the kernels take it, if that needs no normaliser."""

@@ -33,9 +33,7 @@ class Lms(Margin, frozen=True, kw_only=True):
         Lane(start=0.1, numbers=1e-6, levels=1e-5, intercept=1e-5),  # everything does, slowly or quickly
         Lane(start=0.1, numbers=1e-3, levels=1e-2, intercept=1e-3),
         Lane(start=1.0, numbers=0.1, levels=1.0, intercept=0.1),
-        Lane(
-            start=0.03, numbers=1e-6, levels=1e-5, intercept=1e-2
-        ),  # the slopes hold while the label's level wanders
+        Lane(start=0.03, numbers=1e-6, levels=1e-5, intercept=1e-2),  # slopes hold, the label's level wanders
         Lane(start=0.03, numbers=1e-5, levels=1e-3, intercept=1.0),
         Lane(start=0.1, numbers=1e-3, levels=1.0, intercept=100.0),
         Lane(start=1.0, numbers=1e-2, levels=100.0, intercept=1e-2),  # each category wanders on its own

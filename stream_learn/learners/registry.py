@@ -88,17 +88,15 @@ def settings_of(models: Iterable[Any]) -> dict[str, Any]:
     }
     if len(caps := {it.max_features for it in ours} - {MAX_FEATURES}) > 1:
         raise InputError("The models of a run share their features, so give them all the same max_features.")
-    return {kind: names for kind, names in kinds.items() if names} | (
-        {"max_features": caps.pop()} if caps else {}
-    )
+    cap = {"max_features": caps.pop()} if caps else {}
+    return {kind: names for kind, names in kinds.items() if names} | cap
 
 
 def describe(learner: Learner) -> dict[str, Any]:
     """The learner's kind and every option, as JSON. Storing defaults too lets them change later."""
     if isinstance(learner, river_model.RiverModel):
-        return {"kind": RIVER, "shadow": learner.shadow} | (
-            {"settings": learner.settings} if learner.settings else {}
-        )
+        settings = {"settings": learner.settings} if learner.settings else {}
+        return {"kind": RIVER, "shadow": learner.shadow} | settings
     kind = next(name for name, kind in LEARNERS.items() if type(learner) is kind)
     return {"kind": kind, **msgspec.to_builtins(learner)}
 

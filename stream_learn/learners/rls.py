@@ -121,10 +121,8 @@ def _rotate_in(factor: _Factor, vector: Floats, y: float) -> None:
             cos, sin = line[j] / length, vector[j] / length
             for k in range(j, len(vector)):
                 line[k], vector[k] = cos * line[k] + sin * vector[k], cos * vector[k] - sin * line[k]
-            factor.projection[j], y = (
-                cos * factor.projection[j] + sin * y,
-                cos * y - sin * factor.projection[j],
-            )
+            projected = factor.projection[j]
+            factor.projection[j], y = cos * projected + sin * y, cos * y - sin * projected
     factor.sums[_RESIDUAL] += y * y
 
 

@@ -152,10 +152,8 @@ def _teach_number(
     w.slopes[0, CURVATURE] = row.weight * (1.0 - multiplying + multiplying * size)
     weights.step(w, forest, x, count, 0, 1.0, turnover.memory(clock))
     w.slopes[0, GRADIENT] = error * inverse  # so that the leaves see one unit, whichever lane is best
-    line.outputs[0], line.outputs[1] = (
-        row.target,
-        np.log(max(row.target, 0.0) + 0.1 * centre) if multiplies else 0.0,
-    )
+    line.outputs[0] = row.target
+    line.outputs[1] = np.log(max(row.target, 0.0) + 0.1 * centre) if multiplies else 0.0
     return growth.Lesson(clock.rows, lane, 1, False, unit, multiplies, np.exp(-clock.level))
 
 

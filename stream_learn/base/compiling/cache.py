@@ -50,9 +50,8 @@ class Cache(caching.NullCache):
         with suppress(OSError):
             if (path := self.path(signature)) and not result.library.has_dynamic_globals:
                 with (partial := path.with_name(f".{path.name}.{os.getpid()}")).open("wb") as file:
-                    file.write(
-                        serialize.dumps((*result._reduce()[:-1], ()))
-                    )  # or its helpers' modules are imported
+                    # Without the last part, loading it imports none of its helpers' modules.
+                    file.write(serialize.dumps((*result._reduce()[:-1], ())))
                     file.flush()
                     os.fsync(file.fileno())
                 partial.replace(path)

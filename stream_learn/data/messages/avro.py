@@ -38,10 +38,8 @@ class AvroReader:
         try:
             for reference in references:
                 parse_schema(_converting(reference), self._named)
-            field = {
-                "name": "it",
-                "type": _converting(schema),
-            }  # fastavro parses all but a record at each use
+            # Inside a record, since fastavro parses any other schema again at each use.
+            field = {"name": "it", "type": _converting(schema)}
             self._whole = parse_schema({"type": "record", "name": _OURS, "fields": [field]}, self._named)
             self.schema, self._collects = self._whole["fields"][0]["type"], False
             self._wary = self._is_boundless(self.schema, set(), set())

@@ -94,13 +94,9 @@ class Description(Struct, kw_only=True):
     def describe(self) -> str:
         """One line that says what was settled."""
         kinds = self.kinds()
+        plurals = {"number": "numbers", "category": "categories", "time": "times", "text": "texts"}
         groups = []
-        for kind, plural in (
-            ("number", "numbers"),
-            ("category", "categories"),
-            ("time", "times"),
-            ("text", "texts"),
-        ):
+        for kind, plural in plurals.items():
             if found := [name for name in kinds if kinds[name] == kind]:
                 groups.append(f"{len(found):,} {plural if len(found) > 1 else kind} ({names.listed(found)})")
         features = ", ".join(groups) or "no features yet"

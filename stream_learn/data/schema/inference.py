@@ -166,8 +166,8 @@ def _column(
                 "Pass --dates dmy or --dates mdy."
             )
         log.warning(
-            "Dates in %r such as %r are read as %s, because they then run without gaps. --dates settles it.",
-            *(name, doubt, order),
+            f"Dates in {name!r} such as {doubt!r} are read as {order}, because they then run without gaps. "
+            "--dates settles it."
         )
     return structs.replace(column, dates=order)
 
@@ -179,8 +179,8 @@ def _settle_marks(schema: Schema, numeric: dict[str, pa.Array], hints: Hints) ->
     if schema.decimal:
         for name in sorted(name for name, mark in shown.items() if mark != schema.decimal):
             log.warning(
-                "The decimal mark of %r seems to be %r, but under this --decimal, %s is read as 1234.",
-                *(name, shown[name], f"1{shown[name]}234"),
+                f"The decimal mark of {name!r} seems to be {shown[name]!r}, but under this --decimal, "
+                f"1{shown[name]}234 is read as 1234."
             )
         return
     shown = {

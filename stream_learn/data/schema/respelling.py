@@ -63,12 +63,8 @@ def check_width(schema: Description, width: int | None) -> None:
 def respelt(schema: Description, batch: Batch) -> Batch:
     """The batch with its columns under the names that the schema knows them by."""
     options = schema.options
-    known = {
-        *schema.columns,
-        *schema.keyed,
-        schema.target,
-        *filter(None, (options.id, options.by, options.time)),
-    }
+    roles = filter(None, (options.id, options.by, options.time))
+    known = {*schema.columns, *schema.keyed, schema.target, *roles}
     if batch.columns.keys() <= known:
         return batch
     folded = {names.fold(name): name for name in sorted(known)}

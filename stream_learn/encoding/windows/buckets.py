@@ -194,13 +194,9 @@ def _answer(buckets: Floats, shape: Shape, work: Work, waiting: int, hash: np.ui
         return value if function == SUM else rows
     if rows <= (function == STD):
         return np.nan
-    return (
-        value / rows
-        if function == MEAN
-        else float(np.sqrt(squares / (rows - 1)))
-        if function == STD
-        else value
-    )
+    if function == STD:
+        return float(np.sqrt(squares / (rows - 1)))
+    return value / rows if function == MEAN else value
 
 
 @kernel

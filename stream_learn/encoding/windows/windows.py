@@ -117,11 +117,8 @@ class Windows:
         if told and len(every):
             at = np.searchsorted(every["ticket"], told.tickets).clip(max=len(every) - 1)
             own = every["ticket"][at] == told.tickets
-            every["value"][at[own]], before[at[own]], known[at[own]] = (
-                told.values[own],
-                told.before[own],
-                True,
-            )
+            lines = at[own]
+            every["value"][lines], before[lines], known[lines] = told.values[own], told.before[own], True
         order = np.flatnonzero(known)
         order = order[np.argsort(before[order], kind="stable")]
         work = self._work(every, now, order, before[order])
@@ -187,10 +184,8 @@ class Windows:
         for i, name in enumerate(names["names"]):
             if name in self._shapes:
                 own = section(arrays, str(i))
-                self._tables[name], self._waiting[name] = (
-                    buckets.table_of(self._shapes[name], own),
-                    own["waiting"].view(_WAITING),
-                )
+                self._tables[name] = buckets.table_of(self._shapes[name], own)
+                self._waiting[name] = own["waiting"].view(_WAITING)
 
     def end_waiting(self) -> None:
         """Labels that are held back count from the next row on, and no others will come."""

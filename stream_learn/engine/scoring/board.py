@@ -29,9 +29,8 @@ class Scoreboard:
         self.series, self.classify, self.threshold = list(series), classify, threshold
         self.events: list[Drift] = []
         self.alarms = dict.fromkeys((name for name in series if not name.startswith("baseline_")), 0)
-        self.joined: dict[
-            str, dict[str, list[float]]
-        ] = {}  # for a later series, the others' rows and loss then
+        # For a series that joined later: the others' rows and loss at that time.
+        self.joined: dict[str, dict[str, list[float]]] = {}
         self.learnt = np.zeros(1, np.int64)
         self.tally = Tally(
             np.zeros(len(series), tally.SUMS),

@@ -110,9 +110,8 @@ def add(
             sums.rows += 1
             sums.loss += loss
             sums.second += second
-            sums.recent += (loss - sums.recent) * (
-                1 / sums.rows if sums.rows < _RECENT_ROWS else 1 / _RECENT_ROWS
-            )
+            share = 1 / sums.rows if sums.rows < _RECENT_ROWS else 1 / _RECENT_ROWS
+            sums.recent += (loss - sums.recent) * share
             tally.curves[series, point, 0] += 1
             tally.curves[series, point, 1] += loss
             if series < watched and drift.alarms(tally.detectors[series], error, negligible):

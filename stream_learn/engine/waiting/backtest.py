@@ -41,12 +41,8 @@ class Backtest(Join):
         self.held.add(encoded, prepared.tickets, due)
 
         arrivals = np.zeros(len(rows), ARRIVAL)
-        arrivals["id"], arrivals["ticket"], arrivals["y"], arrivals["time"] = (
-            prepared.tickets,
-            prepared.tickets,
-            np.nan,
-            rows.time,
-        )
+        arrivals["id"] = arrivals["ticket"] = prepared.tickets
+        arrivals["y"], arrivals["time"] = np.nan, rows.time
         arrivals["named"] = ~np.isnan(due) | ~np.isnan(self._rules.default)  # or it has nothing to wait for
         labels = self._labels_before(self._clock["clock"][0])
         before = np.searchsorted(now, labels["time"], "right")

@@ -85,7 +85,6 @@ class Delay(Waiting):
 
     def restore(self, names: dict[str, Any], arrays: Arrays, *, same_models: bool) -> None:
         self.held.restore(section(arrays, "held"), same_models)
-        self._clock["clock" if arrays["clock"].dtype == np.float64 else ...] = arrays[
-            "clock"
-        ]  # as in format 1
+        bare = arrays["clock"].dtype == np.float64  # format 1 kept only the time
+        self._clock["clock" if bare else ...] = arrays["clock"]
         self._next = arrays["next"]

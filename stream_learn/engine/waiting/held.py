@@ -146,20 +146,13 @@ class Held:
 
     def restore(self, arrays: Arrays, same_models: bool = True) -> None:
         current = arrays if "places" in arrays else {}
-        self._places, self._numbers = (
-            current.get("places", np.zeros(0, _PLACE)),
-            current.get("numbers", np.zeros(0)),
-        )
-        own = {
-            name: current[name]
-            for name in ("tickets", _SHORT, _CENTRE)[: 3 if same_models else 1]
-            if name in current
-        }
+        self._places = current.get("places", np.zeros(0, _PLACE))
+        self._numbers = current.get("numbers", np.zeros(0))
+        wanted = ("tickets", _SHORT, _CENTRE) if same_models else ("tickets",)
+        own = {name: current[name] for name in wanted if name in current}
         rows = current["rows"].view(_HELD) if current else np.zeros(0, _HELD)
-        self._log = Log(
-            {"tickets": np.zeros(0, np.int64), "rows": rows, "starts": np.zeros((len(rows), 2), np.int64)}
-            | own
-        )
+        starts = np.zeros((len(rows), 2), np.int64)
+        self._log = Log({"tickets": np.zeros(0, np.int64), "rows": rows, "starts": starts} | own)
         self._forecasts = Log(section(current, "forecasts") if same_models else None)
         self._locate()
         if arrays and not current:
@@ -167,10 +160,8 @@ class Held:
 
     def _upgrade(self, arrays: Arrays, same_models: bool) -> None:
         """Format 1 kept rows as they are encoded, and all forecasts beside them."""
-        encoded, tickets = (
-            Encoded(recast(arrays["rows"], ROW), recast(arrays["entries"], ENTRY)),
-            arrays["tickets"],
-        )
+        encoded = Encoded(recast(arrays["rows"], ROW), recast(arrays["entries"], ENTRY))
+        tickets = arrays["tickets"]
         self.add(encoded, tickets, arrays["due"])
         kept = {
             name: array for name, array in arrays.items() if name.startswith("forecasts:") and same_models
@@ -189,10 +180,8 @@ class Held:
 
     def _locate(self) -> None:
         sizes = np.column_stack([self["entries"], self["numbers"]])
-        self._log["starts"][...], self._used = (
-            np.cumsum(sizes, axis=0) - sizes,
-            sizes.sum(axis=0, dtype=np.int64),
-        )
+        self._log["starts"][...] = np.cumsum(sizes, axis=0) - sizes
+        self._used = sizes.sum(axis=0, dtype=np.int64)
 
 
 @kernel
@@ -209,11 +198,8 @@ def _pack(
         starts[i, 0], starts[i, 1] = used[0], used[1]
         for entry in entries[row.start + 1 : row.stop]:
             place = places[used[0]]
-            place["slot"], place["twin"], place["code"] = (
-                entry.slot,
-                entry.twin,
-                entry.raw if entry.level else 0,
-            )
+            place["slot"], place["twin"] = entry.slot, entry.twin
+            place["code"] = entry.raw if entry.level else 0
             used[0] += 1
             if not (entry.level or entry.twin):
                 numbers[used[1]] = entry.raw

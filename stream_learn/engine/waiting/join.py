@@ -71,10 +71,8 @@ class Join(Waiting):
         new, evicted = int((arrivals["ticket"] >= 0).sum()), self._state["evicted"][0]
         self._rows = queue.with_room(self._rows, new)
         self._labels = queue.with_room(self._labels, len(arrivals) - new)
-        found, tickets = (
-            np.empty(2 * int(self._rows.ends[SIZE]) + 3 * new, EVENT),
-            self._rows.items["ticket"][: self._rows.ends[TAIL]],
-        )
+        found = np.empty(2 * int(self._rows.ends[SIZE]) + 3 * new, EVENT)
+        tickets = self._rows.items["ticket"][: self._rows.ends[TAIL]]
         self._state["passed"] = bisect_left(tickets, self._state["turn"][0])
         match(self._rows, self._labels, self._rules, self._state, arrivals, found)
         if self._state["evicted"][0] and not evicted:
@@ -105,11 +103,9 @@ class Join(Waiting):
 
     def first_undecided(self) -> int | None:
         rows = self._rows
-        return (
-            int(rows.items["ticket"][rows.ends[HEAD]])
-            if rows.ends[SIZE] and not math.isnan(self._rules.default)
-            else None
-        )
+        if not rows.ends[SIZE] or math.isnan(self._rules.default):
+            return None
+        return int(rows.items["ticket"][rows.ends[HEAD]])
 
     def counts(self) -> dict[str, int]:
         sizes = {"waiting": int(self._rows.ends[SIZE]), "labels_waiting": int(self._labels.ends[SIZE])}
@@ -149,11 +145,8 @@ class Join(Waiting):
         """Format 1 kept JSON of `[id, [a row's ticket or a label's y, since]]`."""
         waiting = msgspec.json.decode(listed.data)
         items = np.zeros(len(waiting), ITEM)
-        items["y"], items["state"], items["since"] = (
-            self._rules.default,
-            WAITS,
-            [since for _, (_, since) in waiting],
-        )
+        items["y"], items["state"] = self._rules.default, WAITS
+        items["since"] = [since for _, (_, since) in waiting]
         items["ticket" if side == "rows" else "y"] = [value for _, (value, _) in waiting]
         return {"items": items, "ids": hash_names([name for name, _ in waiting])}
 
@@ -162,12 +155,8 @@ def _arrivals(prepared: Prepared) -> RecArray:
     """The batch's usable rows and labels, in order."""
     read, batch, stamps = prepared.read, prepared.batch, prepared.batch.places.timestamp
     arrivals = np.zeros(len(read), ARRIVAL)
-    arrivals["ticket"], arrivals["y"], arrivals["weight"], arrivals["time"] = (
-        LABEL,
-        prepared.labels,
-        read.weight,
-        np.nan if stamps is None else np.where(stamps < 0, np.nan, stamps / 1000),
-    )
+    arrivals["ticket"], arrivals["y"], arrivals["weight"] = LABEL, prepared.labels, read.weight
+    arrivals["time"] = np.nan if stamps is None else np.where(stamps < 0, np.nan, stamps / 1000)
     arrivals["ticket"][prepared.kept] = prepared.tickets
     if read.ids is not None:
         arrivals["id"], arrivals["named"] = hash_names(read.ids), present(read.ids)

@@ -27,4 +27,5 @@ class LabelOptions(Struct, frozen=True, kw_only=True):
             )
         if self.default_label and not self.label_wait:
             raise InputError("--default-label needs --label-wait, to say when a label is not coming")
-        rows_or_seconds(self.delay or "0"), seconds(self.label_wait or "1s")
+        rows_or_seconds(self.delay or "0")  # each raises if it cannot be read
+        seconds(self.label_wait or "1s")

@@ -172,7 +172,7 @@ def _squares(units: Packed) -> Lanes:
 
 @inlined
 def backward(layers: Hidden, x: RecArray, rule: Rule) -> None:
-    """Kernel the last layer's deltas down, and step every hidden weight."""
+    """Pass the last layer's deltas down, and step every hidden weight."""
     for layer in range(len(layers.sizes) - 1, -1, -1):
         deltas = layers.deltas[layer, : layers.sizes[layer]]
         for unit in range(len(deltas)):
@@ -191,15 +191,8 @@ def _step_first(layers: Hidden, x: RecArray, deltas: Packed, rule: Rule) -> None
     for i, entry in enumerate(x):
         at = _input(entry.slot)
         rate = _rate(layers, layers.energy, at, size * (entry.value * entry.value), length, rule)
-        _move(
-            layers.first[at],
-            layers.first_before[at],
-            deltas,
-            entry.value,
-            rate,
-            rule.l2 * (i > 0),
-            layers.momentum,
-        )
+        l2 = rule.l2 * (i > 0)  # the bias has no penalty
+        _move(layers.first[at], layers.first_before[at], deltas, entry.value, rate, l2, layers.momentum)
 
 
 @kernel

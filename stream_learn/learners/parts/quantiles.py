@@ -84,9 +84,8 @@ def bind(state: Arrays, sample: Floats, levels: Sequence[float], *, stale: bool)
     wander[0, _SPREAD_LANE] = WANDER
     learnt = packed(state["weights"]), packed(state["gains"]), state["corrections"], state["learnt"]
     scratch = np.zeros(_OWN_ENTRIES + _MAX_ENTRIES, ENTRY), packed(flat), flat
-    return Bands(*learnt, sample, facts, STALE * stale, packed(wander), *scratch), Rule(
-        packed(table), True, True, 0.0
-    )
+    rule = Rule(packed(table), adaptive=True, damped=True, l2=0.0)
+    return Bands(*learnt, sample, facts, STALE * stale, packed(wander), *scratch), rule
 
 
 @inlined
@@ -147,9 +146,8 @@ def _learn(bands: Bands, rule: Rule, model: int, x: RecArray, row: Rec, spread: 
     for j, level in enumerate(bands.levels):
         probability, density = level[_PROBABILITY], level[_DENSITY]
         precision = weight * density / (probability * (1 - probability))
-        errors[1 + j] = precision * _miss(
-            probability, given[CENTRE] + spread * (level[_USUAL] + scores[1 + j]), row
-        )
+        uncorrected = given[CENTRE] + spread * (level[_USUAL] + scores[1 + j])
+        errors[1 + j] = precision * _miss(probability, uncorrected, row)
         curvatures[1 + j] = precision * density
         if given[LEARNT] >= FEWEST_ROWS:
             bands.corrections[model, j] += weight * _miss(probability, given[j], row) / (density * memory)

@@ -19,9 +19,7 @@ MEMORY = 0.5  # of the rows so far. Longer is steadier, and slower to drop a for
 LONGEST_MEMORY = 100_000.0  # rows
 BLOCK = 256  # rows between two solutions, once there have been eight times as many
 SURGE = 8.0  # the most blocks that one counts for. Lower forgets a burst sooner, and slights rare events
-CALM = (
-    10.0  # errors that stay this many times below the usual begin a new era. Lower forgets a bad one sooner
-)
+CALM = 10.0  # errors that stay this many times below the usual begin a new era. Lower forgets one sooner
 CAUTION = 200.0  # rows on which the first answer counts as right. Higher overfits less, and departs later
 
 # A state is [line, forecaster]: these lines, then the long past's `d dᵀ`, then the block's.

@@ -74,9 +74,8 @@ def track_probabilities(
             slow_share = slow_share / (slow_share + (1 - slow_share) * odds)
             fast, gentle = min(_QUICK * row.weight, 0.9), min(_SLOW * row.weight, 0.9)
             slow_share += _CLASS_FIXED_SHARE * _SLOW * (0.5 - slow_share)
-            quick = (quick * (1 - fast + right * (fast / quickly)) + fixed_share) * (
-                1 / (1 + _CLASS_FIXED_SHARE)
-            )
+            quick = quick * (1 - fast + right * (fast / quickly))
+            quick = (quick + fixed_share) * (1 / (1 + _CLASS_FIXED_SHARE))
             slow = slow * (1 - gentle + right * (gentle / slowly))
             slow = (slow + fixed_share * _SLOW) * (1 / (1 + _CLASS_FIXED_SHARE * _SLOW))
             shares = slow * slow_share + quick * (1 - slow_share)

@@ -106,11 +106,9 @@ class Polynomial:
     def _masked(self, monomial: Monomial) -> str | None:
         """The number that this is a power of, if it has gaps, where the term is 0 and not (-centre)**k."""
         alone = len(set(monomial)) == 1
-        return (
-            monomial[0]
-            if alone and monomial[0] in self.inputs.gappy and self.centres.get(monomial[0])
-            else None
-        )
+        if alone and monomial[0] in self.inputs.gappy and self.centres.get(monomial[0]):
+            return monomial[0]
+        return None
 
     def _of_degree(self, degree: int) -> Iterable[Monomial]:
         if self.interactions:

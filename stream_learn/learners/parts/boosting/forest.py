@@ -102,11 +102,8 @@ def spread_out(forest: Forest, x: RecArray, units: int, grows: bool, present: bo
         category = category_of(forest.codes, entry.raw, grows) if entry.level else -1
         for unit in range(units if category >= 0 else 0):
             mean = forest.means[entry.slot, 1 + unit] / (forest.means[entry.slot, 0] + SMOOTHING)
-            others = (
-                forest.cells[unit * CATEGORIES + category]
-                if x[at - 1].raw == entry.raw and x[at - 1].level
-                else 0.0
-            )
+            same_column = x[at - 1].raw == entry.raw and x[at - 1].level
+            others = forest.cells[unit * CATEGORIES + category] if same_column else 0.0
             forest.cells[unit * CATEGORIES + category] = others + mean if known else np.nan
 
 

@@ -74,10 +74,8 @@ def _plant(forest: Forest, watch: Watch, node: int, depth: int, rows: int) -> No
 @inlined
 def _branch(w: Weights, forest: Forest, watch: Watch, tree: int, split: Split, lesson: Lesson) -> None:
     """Split the row's leaf of this tree."""
-    parent, left = (
-        forest.leaves[tree],
-        tree * (len(forest.nodes) // len(forest.trees)) + forest.trees[tree].nodes + 1,
-    )
+    parent = forest.leaves[tree]
+    left = tree * (len(forest.nodes) // len(forest.trees)) + forest.trees[tree].nodes + 1
     node, leaf = forest.nodes[parent], watch.leaves[watch.places[parent]]
     node.cell, node.threshold, node.left, depth, k = split.cell, split.threshold, left, leaf.depth, leaf.unit
     forest.trees[tree].nodes += 2

@@ -33,22 +33,15 @@ def effects(
                 column = (
                     state["codes"][slot % CATEGORIES] if slot < 0 else columns[slot] if slot < slots else 0
                 )
-                add(
-                    column,
-                    tree,
-                    shares[left] * (1 - to_left) * np.sum((weights[left] - weights[left + 1]) ** 2),
-                )
+                apart = np.sum((weights[left] - weights[left + 1]) ** 2)
+                add(column, tree, shares[left] * (1 - to_left) * apart)
 
     linear, fit = weights[len(nodes) :][:slots].copy(), state["fit"][:slots]
-    outputs = (
-        fit[:, 1:2]
-        if settings.multiplying and not state["clock"]["negative"][0]
-        else fit[:, : linear.shape[1]]
-    )
+    multiplies = settings.multiplying and not state["clock"]["negative"][0]
+    outputs = fit[:, 1:2] if multiplies else fit[:, : linear.shape[1]]
     linear[: len(fit)] += settings.line * outputs * deviations[: len(fit), None]
     present = visits[len(nodes) :][:slots] / max(visits[len(nodes)], 1)
-    for column, variance in zip(
-        columns, (linear**2).sum(axis=1) * present * np.where(columns > 0, 1 - present, 1), strict=True
-    ):
+    added = (linear**2).sum(axis=1) * present * np.where(columns > 0, 1 - present, 1)
+    for column, variance in zip(columns, added, strict=True):
         add(column, trees, variance)
     return {column: float(np.sqrt(parts).sum()) for column, parts in variances.items() if column}

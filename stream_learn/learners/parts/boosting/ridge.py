@@ -64,10 +64,8 @@ def forecast(ridge: Ridge, x: RecArray, grows: bool) -> int:
         if slot >= SLOTS or entry.twin:
             continue
         if grows and not ridge.kinds[slot]:
-            ridge.kinds[slot], ridge.origins[slot] = (
-                _LEVEL if entry.level else _NUMBER,
-                0.0 if entry.level else entry.raw,
-            )
+            ridge.kinds[slot] = _LEVEL if entry.level else _NUMBER
+            ridge.origins[slot] = 0.0 if entry.level else entry.raw
         if ridge.kinds[slot]:
             share = FARTHEST / abs(entry.value) if abs(entry.value) > FARTHEST else 1.0
             vector[slot] += ((1.0 if entry.level else entry.raw - ridge.origins[slot]) - vector[slot]) * share

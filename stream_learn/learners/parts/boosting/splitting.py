@@ -30,10 +30,8 @@ SHRINKAGE = 5.0  # rows without a gradient on each side, against splits that res
 RARE = 12.0  # deviations, from which one row's gradient is an event. Lower holds back more real splits
 WITNESSES = 2.0  # such events that a split needs. Fewer isolate a single one
 PROVEN = 60  # of 100 candidates, those that another split has used. Higher exploits, and explores less
-LONGEST_WATCH, CLASS_WATCH = (
-    32_768,
-    256,
-)  # rows before a leaf starts over, and with many classes takes another
+LONGEST_WATCH = 32_768  # rows before a leaf starts over
+CLASS_WATCH = 256  # the same with many classes, where it then takes another
 
 LEAF = rec_dtype(
     rows="i4",
@@ -127,11 +125,8 @@ def _set_threshold(watch: Watch, place: int, at: int, value: float) -> None:
     else:
         threshold = offset + (candidate.previous - offset) * (2 + draw(watch.seed, 30)) / 100.3
         candidate.previous = offset
-    (
-        watch.sums[place, at, _AT, k],
-        watch.sums[place, at, _GRADIENT, k],
-        watch.sums[place, at, _CURVATURE, k],
-    ) = threshold, 0.0, 0.0
+    watch.sums[place, at, _AT, k] = threshold
+    watch.sums[place, at, _GRADIENT, k] = watch.sums[place, at, _CURVATURE, k] = 0.0
     watch.before[place, at, 0, k], watch.before[place, at, 1, k] = leaf.gradient, leaf.curvature
     candidate.filled += 1
 
@@ -182,29 +177,21 @@ def best_split(watch: Watch, place: int, longest: int, bounded: bool) -> Split:
     most, best, split = 0.0, -1, Split(-1, 0.0, 0.0, 0.0, noise)
     for at, candidate in enumerate(watch.candidates[place]):
         for k in range(candidate.filled):
-            g, h = (
-                leaf.gradient - watch.before[place, at, 0, k],
-                leaf.curvature - watch.before[place, at, 1, k],
-            )
+            g = leaf.gradient - watch.before[place, at, 0, k]
+            h = leaf.curvature - watch.before[place, at, 1, k]
             left_g, left_h = watch.sums[place, at, _GRADIENT, k], watch.sums[place, at, _CURVATURE, k]
             if (
                 not 1e-3 * h < left_h < (1 - 1e-3) * h
                 or abs(left_g - g * left_h / h) < rare * WITNESSES * leaf.largest
             ):
                 continue
-            both, left, right = (
-                g / (h + prior),
-                left_g / (left_h + prior),
-                (g - left_g) / (h - left_h + prior),
-            )
+            both = g / (h + prior)
+            left, right = left_g / (left_h + prior), (g - left_g) / (h - left_h + prior)
             gain = left * left_g + right * (g - left_g) - both * g
             if gain > most * (1 + 1e-4):  # rounding must not choose between two equal splits
                 threshold = candidate.origin + watch.sums[place, at, _AT, k]
-                most, best, split = (
-                    gain,
-                    at,
-                    Split(candidate.cell - 1, min(threshold, 1e300), left - both, right - both, noise),
-                )
+                most, best = gain, at
+                split = Split(candidate.cell - 1, min(threshold, 1e300), left - both, right - both, noise)
     if most > SIGNIFICANT * noise > 0:
         return split
     leaf.due = int(leaf.rows * PATIENCE)
