@@ -10,7 +10,7 @@ from stream_learn.base.kernel import bound, inlined, kernel
 from stream_learn.base.lanes import Lanes, Packed, packed
 from stream_learn.learners.logistic import log_loss_slopes
 from stream_learn.learners.parts import hidden
-from stream_learn.learners.parts.classes import softmax, taught
+from stream_learn.learners.parts.classes import in_use, softmax, taught
 from stream_learn.learners.parts.descent import (
     Descent,
     Lane,
@@ -158,15 +158,11 @@ def _step_output(output: _Output, features: Packed, x: RecArray, k: int, momentu
 def _scaled_error(row: Rec, forecast: Lanes, rule: Rule) -> tuple[Lanes, float]:
     """The error in deviations of the label, and the share of it that may reach the hidden layers."""
     inverse = 1.0 / row.scale if row.scale > 0 else 0.0
-    error, largest = (
-        (row.target - forecast) * inverse,
-        max(2 * row.reach * inverse, _LARGEST_ERROR),
-    )
+    error, largest = (row.target - forecast) * inverse, max(2 * row.reach * inverse, _LARGEST_ERROR)
     if not rule.damped:
         return error, 1.0
-    return np.minimum(np.maximum(error, -largest), largest), _LARGEST_ERROR / max(
-        abs(row.target - row.centre) * inverse, _LARGEST_ERROR
-    )
+    share = _LARGEST_ERROR / max(abs(row.target - row.centre) * inverse, _LARGEST_ERROR)
+    return np.minimum(np.maximum(error, -largest), largest), share
 
 
 @kernel
@@ -188,7 +184,7 @@ def _learn(
         if row.renews:
             hidden.renew(layers, x)
         hidden.forward(layers, x)
-        for k in range(row.classes if row.classes > 2 else 1):
+        for k in range(in_use(row)):
             out[i, k] = _score(output, features, direct, k)
         if classify:
             softmax(out[i], row, 1.0)

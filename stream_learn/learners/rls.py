@@ -61,7 +61,6 @@ class Rls(Learner, frozen=True, kw_only=True):
         return weights[:, None, None]
 
     def absences(self, state: Arrays) -> Floats:
-        """What each slot adds to the `weights`' sum in a row that lacks its number."""
         solution = _solution(factor := _Factor(**state))
         return solution[1::2] + solution[::2] * factor.origins
 
@@ -122,10 +121,8 @@ def _rotate_in(factor: _Factor, vector: Floats, y: float) -> None:
             cos, sin = line[j] / length, vector[j] / length
             for k in range(j, len(vector)):
                 line[k], vector[k] = cos * line[k] + sin * vector[k], cos * vector[k] - sin * line[k]
-            factor.projection[j], y = (
-                cos * factor.projection[j] + sin * y,
-                cos * y - sin * factor.projection[j],
-            )
+            projected = factor.projection[j]
+            factor.projection[j], y = cos * projected + sin * y, cos * y - sin * projected
     factor.sums[_RESIDUAL] += y * y
 
 
