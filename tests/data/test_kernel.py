@@ -67,3 +67,19 @@ def test_a_damaged_kernel_is_compiled_again(tmp_path):
         path.write_bytes(path.read_bytes()[:100])
     start(tmp_path)
     assert all(path.stat().st_size > 100 for path in tmp_path.glob("stream-learn/kernels/hashing*"))
+
+
+@pytest.mark.servers
+def test_the_callers_own_numba_functions_work_before_and_after_kernels_are_compiled(tmp_path):
+    program = """if True:
+        import numba, numpy as np
+        from stream_learn import LMS
+        def own():
+            function = numba.njit(lambda x, n: max(x.sum(), 1.0) ** n, error_model="numpy")
+            assert function(np.arange(3.0), 2) == 9
+        own()
+        LMS().learn_many(np.eye(3), np.arange(3.0))
+        own()"""
+    for text in (program, program.replace("        own()\n", "")):
+        cache = {"XDG_CACHE_HOME": str(tmp_path / str(len(text)))}
+        subprocess.run([sys.executable, "-c", text], env=os.environ | cache, check=True)

@@ -85,17 +85,28 @@ class _Library(JITCodeLibrary):
 
     def finalize(self) -> None:
         """A helper is left apart from those that it calls, and an entry takes in each of them once."""
-        if not self._is_entry:
-            self._finalized = True
-            return
-        called = self._linking_libraries = list(dict.fromkeys(self._linking_libraries))
+        if self._is_entry:
+            self._link_into(self._final_module)
+            self._linking_libraries: list[Any] = []
+            super().finalize()
+        self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        """For a function that is no kernel. It may share one of numba's own with them."""
+        self._link_into(module := self._final_module.clone())
+        for function in module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "linkonce_odr"
+        return module
+
+    def _link_into(self, module: Any) -> None:
+        called = list(dict.fromkeys(self._linking_libraries))
         for library in called:
             if isinstance(library, _Library):
                 called += [it for it in dict.fromkeys(library._linking_libraries) if it not in called]
-        super().finalize()
-
-    def _get_module_for_linking(self) -> Any:
-        return self._final_module
+                module.link_in(library._final_module, preserve=True)
+            else:
+                module.link_in(library._get_module_for_linking(), preserve=True)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
