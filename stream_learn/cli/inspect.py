@@ -94,4 +94,4 @@ def _facts(found: dict[str, Any]) -> dict[str, Any]:
 
 
 def _typed(value: Any) -> str:
-    return ",".join(value) if isinstance(value, list) else str(value)
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -93,6 +93,11 @@ def test_inspect_shows_the_weights_of_one_key(run):
     assert "no k '7'" in run("inspect", "runs/rows", "--key", 7, status=2).err
 
 
+def test_inspect_shows_the_quantiles_that_were_asked_for(run):
+    run("learn", write_csv(Path("rows.csv"), line(200)), "--model", "lms", "--quantiles", "0.9,0.1")
+    assert "--quantiles 0.1,0.9" in run("inspect", "runs/rows").out
+
+
 def test_preview_needs_no_target(run):
     Path("a.csv").write_text("temp;city;day\n1,5;Oslo;14.03.2024\nn/a;Rome;15.03.2024\n3,5;Oslo;\n")
     found = run("preview", "a.csv", "--json").json
