@@ -4,7 +4,6 @@ import atexit
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
 from numbers import Real
 from time import monotonic, sleep
@@ -54,6 +53,7 @@ class Producer:
         self._sink = self._packer.sink
         self._waiting: list[tuple[bytes, bytes | None]] = []  # JSON rows and their keys, to be packed
         self._time: int | None = None  # theirs
+        self._failure: StreamLearnError | None = None  # of the timer, which has no caller to tell
         self._lock = threading.RLock()
         if self._packed:
             key_texts([])  # pyarrow's first array imports pandas, which fails once the program is ending
@@ -120,6 +120,8 @@ class Producer:
         self.close()
 
     def _hold(self, message: bytes, key: bytes | None, time: int | None) -> None:
+        if self._failure:
+            raise self._failure
         if time != self._time:  # a message has one time
             self._pack()
         self._time = time
@@ -131,10 +133,15 @@ class Producer:
             self._pack()
 
     def _pack_when_due(self) -> None:
-        with self._lock, suppress(StreamLearnError):  # the sink raises it again at the caller's next call
-            self._pack()
+        with self._lock:
+            try:
+                self._pack()
+            except StreamLearnError as error:
+                self._failure = error
 
     def _pack(self) -> None:
+        if self._failure:
+            raise self._failure
         waiting, self._waiting = self._waiting, []
         for batch in decode_all([message for message, _ in waiting]) if waiting else ():
             messages, keys = zip(*waiting[: len(batch)], strict=True)

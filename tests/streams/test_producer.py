@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -107,6 +108,15 @@ def test_a_failed_delivery_is_an_error(topic, client, size):
     create_topic(topic, configs={"max.message.bytes": "1000"})
     with pytest.raises(StreamLearnError, match="not delivered"), Producer(topic) as producer:
         producer.send({"text": "x" * size})
+
+
+def test_rows_that_were_refused_while_the_caller_was_idle_are_an_error(topic):
+    producer = Producer(create_topic(topic, configs={"cleanup.policy": "compact"}), format="arrow")
+    producer.send({"n": 1}, 1)
+    time.sleep(10 * producer_module.PACK_SECONDS)
+    for call in (producer.flush, lambda: producer.send({"n": 2}, 1), producer.close):
+        with pytest.raises(InputError, match="compacted"):
+            call()
 
 
 def test_pacing_is_smooth_and_does_not_drift(monkeypatch):
