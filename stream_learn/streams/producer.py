@@ -158,6 +158,8 @@ def paced(batches: Iterable[Batch], rows_per_second: float) -> Iterator[Batch]:
         raise InputError("The rate must be a positive number of rows a second.")
     size, due = max(1, round(rows_per_second * PACE_SECONDS)), None
     for batch in batches:
+        if not len(batch):  # the source is idle, and the caller may want to stop
+            yield batch
         for first in range(0, len(batch), size):
             now = monotonic()
             due = now if due is None else max(due, now - 1)

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.data.batch import Batch, Places
 from stream_learn.streams import producer as producer_module
 from stream_learn.streams.kafka.sink import TopicSink
 from stream_learn.streams.kafka.source import KafkaSource
@@ -131,6 +132,10 @@ def test_pacing_is_smooth_and_does_not_drift(monkeypatch):
         assert len(batch) <= 5
         rows += len(batch)
     assert rows == 10_000
+
+
+def test_pacing_passes_on_the_empty_batches_of_an_idle_source():
+    assert [len(batch) for batch in paced([Batch(Places.counted(0, 0))], 10)] == [0]
 
 
 def test_a_program_that_forgets_to_close_loses_nothing(topic, client):
