@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -143,7 +143,7 @@ class Options:
     start: StartOptions
     files: FileOptions
     kafka: KafkaOptions
-    given: dict[str, Any]
+    given: dict[str, Any] = field(repr=False)  # it may hold a password
 
     @classmethod
     def of(cls, values: Mapping[str, Any], allowed: Collection[str] = tuple(GROUPS)) -> "Options":
@@ -162,20 +162,18 @@ class Options:
 
 def filled(group: type[S], values: Mapping[str, Any]) -> S:
     """One group of options, from loosely typed values."""
-    defaults = {field.name: field.default for field in structs.fields(group)}
+    defaults = {it.name: it.default for it in structs.fields(group)}
     typed = {
         key: _loosen(key, value, defaults.get(key)) for key, value in values.items() if value is not None
     }
     try:
         return convert_options(typed, group, "the command")
     except InputError as error:
-        if named := re.fullmatch(
-            r"Bad option for the command: (.*?)(?: - at `(\w+).*`)?\.", str(error), re.DOTALL
-        ):
-            raise InputError(
-                f"{flag_of(named[2])}: {named[1]}." if named[2] else f"{named[1].rstrip('.')}."
-            ) from None
-        raise
+        named = re.fullmatch(r"Bad option for the command: (.*?)(?: - at `(\w+).*`)?\.", str(error), re.S)
+        if not named:
+            raise
+        fault, key = named.groups()
+        raise InputError(f"{flag_of(key)}: {fault}." if key else f"{fault.rstrip('.')}.") from None
 
 
 def key_of(name: str) -> str:

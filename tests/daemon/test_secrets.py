@@ -4,6 +4,7 @@ import io
 import zipfile
 
 from stream_learn import compare
+from stream_learn.pipeline.settings import Options
 from tests.broker import fresh_url, read_raw, send_raw
 from tests.daemon.running import drain, fill
 from tests.support import cli, line
@@ -46,3 +47,7 @@ def test_a_wrong_password_in_a_settings_file_is_named_and_not_repeated(own_broke
     done = cli("learn", "--config", "learn.toml", status=2, cwd=tmp_path)
     assert "refused the login" in done.stderr
     assert "hunter2" not in done.stderr + done.stdout
+
+
+def test_options_show_no_password_among_the_locals_of_a_traceback():
+    assert "hunter2" not in repr(Options.of({"kafka_option": {"sasl.password": "hunter2"}}))
