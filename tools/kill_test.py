@@ -9,8 +9,9 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -102,10 +103,8 @@ class Topics(Files):
         self._cluster = Cluster(self._address.servers, ClientOptions())
 
     def written(self) -> int:
-        topics = [self._address.topic]
-        return self._cluster.patiently(lambda: self._cluster.offsets(topics, [0], "latest", committed=False))[
-            0
-        ]
+        ends = partial(self._cluster.offsets, [self._address.topic], [0], "latest", committed=False)
+        return self._cluster.patiently(ends)[0]
 
     def kept(self) -> int:
         group = f"stream-learn-{cursor_in(files.read(self.folder / 'origin.npz')).id}"
@@ -130,6 +129,20 @@ def outcome(url: str, outputs: Files) -> dict[str, Any]:
     return {key: summary[key] for key in ("rows", "rejected", "digest", "scores")} | outputs.contents()
 
 
+def wait_for(
+    condition: Callable[[], bool],
+    processes: Collection[subprocess.Popen[bytes]],
+    said: Callable[[], str],
+    pause: float,
+) -> None:
+    """Raise, with what the processes have `said`, if one of them ends first or this takes too long."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        if any(it.poll() is not None for it in processes) or time.monotonic() > deadline:
+            raise RuntimeError(f"A process has ended or hangs:\n{said()}")
+        time.sleep(pause)
+
+
 class Victim:
     """One life of the daemon."""
 
@@ -140,11 +153,7 @@ class Victim:
         return (self._outputs.folder / "log").read_text()
 
     def wait(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
-            if self._process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"The daemon has ended or hangs. It said:\n{self.log()}")
-            time.sleep(0.001)
+        wait_for(condition, [self._process], self.log, 0.001)
 
     def write_past(self, size: float) -> None:
         self.wait(lambda: self._outputs.written() > size)

@@ -17,7 +17,7 @@ from typing import Any
 from stream_learn import learn
 from stream_learn.runs.places import place
 from stream_learn.runs.store import Store
-from tools.kill_test import CLIENTS, PATIENCE_SECONDS, fill
+from tools.kill_test import CLIENTS, fill, wait_for
 from tools.local_kafka import LocalKafka
 from tools.local_s3 import LocalS3
 
@@ -51,11 +51,7 @@ class Pods:
         return "".join(log.read_text() for log in self.alive.values())
 
     def wait(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
-            if any(process.poll() is not None for process in self.alive) or time.monotonic() > deadline:
-                raise RuntimeError(f"A daemon has ended or hangs. They said:\n{self.said()}")
-            time.sleep(0.02)
+        wait_for(condition, self.alive, self.said, 0.02)
 
 
 def outcome(url: str, out: str, group: str | None) -> dict[str, Any]:

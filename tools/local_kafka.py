@@ -53,12 +53,16 @@ def run(*command: object) -> None:
         raise BrokerError(f"{command[0]} failed:\n{(error.stdout + error.stderr)[-2000:]}") from None
 
 
+def cache() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stream-learn"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def fetched(name: str) -> Path:
     """The files that the POM in a folder of this name lists, fetched once into the user's cache."""
     pom = Path(__file__).parent / name / "pom.xml"
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stream-learn"
-    jars = cache / f"{name}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
-    cache.mkdir(parents=True, exist_ok=True)
+    jars = cache() / f"{name}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
     with FileLock(jars.with_suffix(".lock")):
         if not jars.exists():
             print(f"Fetching the {name} server with Maven (once).", file=sys.stderr)

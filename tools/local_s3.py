@@ -13,7 +13,7 @@ from typing import Self
 
 from filelock import FileLock
 
-from tools.local_kafka import HOST, START_SECONDS, free_ports
+from tools.local_kafka import HOST, START_SECONDS, cache, free_ports
 
 BUCKET = "models"
 
@@ -21,22 +21,11 @@ BUCKET = "models"
 def program() -> str:
     if found := shutil.which("minio"):
         return found
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stream-learn" / "minio"
-    home.parent.mkdir(parents=True, exist_ok=True)
+    home = cache() / "minio"
     with FileLock(home.with_suffix(".lock")):
         if not (home / "bin" / "minio").exists():
-            create = [
-                "micromamba",
-                "create",
-                "-y",
-                "-q",
-                "-p",
-                str(home),
-                "-c",
-                "conda-forge",
-                "minio-server",
-            ]
-            subprocess.run(create, check=True, capture_output=True)
+            create = ["micromamba", "create", "-y", "-q", "-p", str(home)]
+            subprocess.run([*create, "-c", "conda-forge", "minio-server"], check=True, capture_output=True)
     return str(home / "bin" / "minio")
 
 
@@ -62,10 +51,8 @@ class LocalS3:
         }
         command = [self._program, "server", self._temporary.name, "--address", self._address, "--quiet"]
         self.process = subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL)
-        direct, deadline = (
-            urllib.request.build_opener(urllib.request.ProxyHandler({})),
-            time.monotonic() + START_SECONDS,
-        )
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        deadline = time.monotonic() + START_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError), direct.open(f"http://{self._address}/minio/health/cluster"):
                 return self

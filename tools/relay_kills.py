@@ -25,7 +25,7 @@ from stream_learn.streams.kafka.cluster import await_readable
 from stream_learn.streams.kafka.options import ClientOptions
 from stream_learn.streams.kafka.sink import TopicSink
 from stream_learn.streams.kafka.source import KafkaSource
-from tools.kill_test import CLIENTS, PATIENCE_SECONDS
+from tools.kill_test import CLIENTS, wait_for
 from tools.local_kafka import LocalKafka
 
 PARTITIONS, KEYS = 16, 100
@@ -40,17 +40,9 @@ class Relays:
     ) -> None:
         self._url = url
         self._group, self._folder, self._chance = uuid.uuid4().hex, folder, chance
-        self._command = [
-            sys.executable,
-            "-m",
-            "stream_learn",
-            "produce",
-            source,
-            url,
-            "--format=arrow",
-            *flags,
-        ]
-        self._command += ["--partitions=1", "--group", self._group, *(f"--kafka-option={it}" for it in QUICK)]
+        self._command = [sys.executable, "-m", "stream_learn", "produce", source, url, "--format=arrow"]
+        self._command += [*flags, "--partitions=1", f"--group={self._group}"]
+        self._command += [f"--kafka-option={it}" for it in QUICK]
         self._admin = KafkaAdminClient(bootstrap_servers=Address.parse(source).servers)
         self.workers = [self._start(), self._start()]
 
@@ -83,14 +75,12 @@ class Relays:
         self.workers.append(self._start())
 
     def wait(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while True:
+        def holds() -> bool:
             with suppress(errors.RetriableError):  # a new broker has no coordinator yet
-                if condition():
-                    return
-            if any(it.poll() is not None for it in self.workers) or time.monotonic() > deadline:
-                raise RuntimeError(f"A relay has ended or hangs:\n{(self._folder / 'log').read_text()}")
-            time.sleep(0.05)
+                return condition()
+            return False
+
+        wait_for(holds, self.workers, (self._folder / "log").read_text, 0.05)
 
     def _start(self) -> subprocess.Popen[bytes]:
         environment = os.environ | {"STREAM_LEARN_KAFKA_CLIENT": self._chance.choice(CLIENTS)}
@@ -130,14 +120,13 @@ def trial(servers: str, folder: Path, kills: int, rows: int, seed: int) -> dict[
         relays.finish(rows)
     with KafkaSource(packed, until_end=True) as written:
         found = concat(written.batches({})).columns["n"].to_numpy()
+    of_keys = (found[found % KEYS == key] for key in range(KEYS))
     return {
         "kills": kills,
         "rows": len(found),
         "repeated": len(found) - len(set(found)),
         "missing": rows - len(set(found)),
-        "keys_out_of_order": sum(
-            bool((np.diff(found[found % KEYS == key]) < 0).any()) for key in range(KEYS)
-        ),
+        "keys_out_of_order": sum(bool((np.diff(numbers) < 0).any()) for numbers in of_keys),
     }
 
 

@@ -31,7 +31,8 @@ if TYPE_CHECKING:  # `produce` and `preview` read too, and need no learner
 log = logging.getLogger(__name__)
 
 _QUIET_TICKS = 4  # empty batches, after which a source is taken to be idle
-_ENOUGH_RECORDS = 10
+_ENOUGH_RECORDS = 10  # from which work that has ended with mostly rejects is an error
+TRIAL_RECORDS = 1000  # and from which such work is stopped
 
 
 def open_as_asked(address: str, options: Options, **topic: Any) -> Source:
@@ -85,9 +86,13 @@ def with_head(
     return concat([batch.slice(0, HEAD) for batch in taken]).slice(0, HEAD), chain(taken, batches)
 
 
+def mostly_rejected(rejected: int, records: int, least: int) -> bool:
+    return 2 * rejected > records >= least
+
+
 def check_rejects(rejected: int, records: int, cause: str) -> None:
     """So many rejects are a wrong setting, and what was made of the rest cannot be trusted."""
-    if 2 * rejected > records >= _ENOUGH_RECORDS:
+    if mostly_rejected(rejected, records, _ENOUGH_RECORDS):
         raise InputError(
             f"{rejected:,} of {records:,} records were rejected. {cause}. Check the source and the flags."
         )
@@ -149,11 +154,8 @@ def skipping(batches: Iterable[Batch], skips: Sequence[str], options: ColumnOpti
     """The batches without the records in these ranges."""
     ranges = [Skip.parse(text, options.timezone) for text in skips]
     for batch in batches:
-        if (
-            ranges
-            and len(batch)
-            and (left_out := np.any([r.covers(batch, options) for r in ranges], axis=0)).any()
-        ):
+        covered = [it.covers(batch, options) for it in ranges] if len(batch) else []
+        if covered and (left_out := np.any(covered, axis=0)).any():
             rest = replace(batch.take(np.flatnonzero(~left_out)), passed=batch.end())
             yield hinted(rest, hints_of(batch))
         else:

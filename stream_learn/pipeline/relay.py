@@ -16,7 +16,7 @@ import numpy as np
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch, Position
 from stream_learn.data.schema import Schema
-from stream_learn.pipeline.reading import check_rejects, open_as_asked
+from stream_learn.pipeline.reading import TRIAL_RECORDS, check_rejects, open_as_asked
 from stream_learn.pipeline.sending import settled, warn_of_rejects
 from stream_learn.pipeline.settings import Options, is_topic
 from stream_learn.streams.kafka.address import Address
@@ -30,8 +30,6 @@ from stream_learn.streams.kafka.sink import TopicSink
 from stream_learn.streams.kafka.transactions import Ledger, Transactions
 
 log = logging.getLogger(__name__)
-
-_TRIAL_RECORDS = 1000  # from which a relay that drops most of them is stopped
 
 
 def relay(
@@ -100,7 +98,7 @@ class _Worker:
                     warn_of_rejects(pairs, earlier["rejected"])
                     if letters:
                         send_letters(letters, own.address, pairs.places, pairs.rejects)
-                    elif (records := earlier.total() + len(pairs)) >= _TRIAL_RECORDS:
+                    elif (records := earlier.total() + len(pairs)) >= TRIAL_RECORDS:
                         rejected = earlier["rejected"] + len(pairs.rejects)
                         check_rejects(rejected, records, "Without --dead-letters they would be lost")
                     sent = packer.send(pairs, timed=True)

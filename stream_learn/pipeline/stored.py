@@ -63,10 +63,9 @@ class Stored:
         model_names = self._from_fitted(found[0][1]) if fitted else self._from_runs(fresh)
         self.name = name or model_names[-1]
         if self.name not in model_names:
-            batch = (
-                "" if fitted else " The batch models of compare are files in the run's folder, under batch."
-            )
-            raise InputError(f"There is no model {name!r} here. Choose from {', '.join(model_names)}.{batch}")
+            fault = f"There is no model {name!r} here. Choose from {', '.join(model_names)}."
+            hint = " The batch models of compare are files in the run's folder, under batch."
+            raise InputError(fault if fitted else fault + hint)
         if threshold and self.inputs.schema.task == "regression":
             raise InputError("--threshold chooses between two classes, and this model is a regression.")
         for warning in {run.engine.shortfall(self.name, fresh=fresh) for run in self.runs} - {None}:
@@ -83,10 +82,8 @@ class Stored:
 
         model = BatchModel.restore(snapshot)
         self.inputs, self.source, self._own_threshold = model.inputs, model.source, model.threshold
-        self.features, levels = (
-            [model.features],
-            {name: set(met) for name, met in model.fitted.levels.items()},
-        )
+        self.features = [model.features]
+        levels = {name: set(met) for name, met in model.fitted.levels.items()}
         self._predict = lambda rows, bare=False: model.fitted.predict(
             with_keys(rows, model.inputs), quiet=bare
         )
@@ -162,10 +159,8 @@ class Stored:
         """Under `--group`, a key's lags are with the partition that has seen the key."""
         if len(derived) == 1 or (keys := derived[0].keys) is None:
             return derived[0]
-        owned = (
-            np.argmax([it.keys.find(keys).seats >= 0 for it in self.features], axis=0),
-            np.arange(len(keys)),
-        )
+        owners = np.argmax([it.keys.find(keys).seats >= 0 for it in self.features], axis=0)
+        owned = owners, np.arange(len(keys))
         numbers = {name: np.array([it.numbers[name] for it in derived])[owned] for name in derived[0].numbers}
         return replace(derived[0], numbers=numbers)
 
@@ -192,7 +187,7 @@ class Stored:
         }
         return {
             "prediction": tables.named(chosen, self.classes),
-            "probability": tables.numbers(prediction.values[np.arange(len(shown)), shown]),
+            "probability": tables.probability_of(prediction.values, shown),
         } | each
 
     def worded(self, prediction: Prediction) -> list[dict[str, Any]]:
@@ -221,14 +216,9 @@ class Stored:
 
     def _decided(self, prediction: Prediction) -> tuple[Ints, Ints]:
         """Each row's class, and the class whose probability is shown."""
-        two, positive = (
-            len(self.classes) == 2,
-            self.schema.positive_of(self.classes) if self.classes[1:] else 0,
-        )
-        chosen = tables.decisions(prediction.values, two, positive, self._threshold)[0]
-        return chosen, np.where(
-            two or self._singled or self._threshold != 0.5, positive, np.maximum(chosen, 0)
-        )
+        positive = self.schema.positive_of(self.classes) if self.classes[1:] else 0
+        singled = self._singled or self._threshold != 0.5
+        return tables.decisions(prediction.values, len(self.classes) == 2, positive, self._threshold, singled)
 
     def warn(self, text: str, topic: str | None = None) -> None:
         """Once for each text or `topic`."""

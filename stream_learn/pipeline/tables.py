@@ -28,14 +28,19 @@ def named(indices: Ints, classes: Sequence[str]) -> pa.Array:
 
 def decisions(
     probabilities: Floats, two: Any, positive: int, threshold: float, singled: bool = False
-) -> tuple[Ints, Floats]:
-    """Each row's class, or -1, and a probability: the positive class's if `singled`, else its own."""
+) -> tuple[Ints, Ints]:
+    """Each row's class, or -1, and the class whose probability is shown: the positive one, or its own."""
     known = np.nan_to_num(probabilities)
     others = np.where(np.arange(known.shape[1]) == positive, -1.0, known).argmax(axis=1)
     by_threshold = np.where(known[:, positive] >= threshold, positive, others)
     chosen = np.where(two | (threshold != 0.5), by_threshold, known.argmax(axis=1))
-    shown = probabilities[np.arange(len(chosen)), np.where(two | singled, positive, chosen)]
-    return np.where(np.isnan(shown), -1, chosen), shown
+    shown = np.where(two | singled, positive, chosen)
+    return np.where(np.isnan(probabilities[np.arange(len(shown)), shown]), -1, chosen), shown
+
+
+def probability_of(probabilities: Floats, shown: Ints) -> pa.Array:
+    """Each row's probability of one class."""
+    return numbers(probabilities[np.arange(len(shown)), shown])
 
 
 def of_quantiles(quantiles: Mapping[float, Floats], asked: Sequence[float]) -> dict[str, pa.Array]:

@@ -10,7 +10,7 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
-from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, Unavailable
 
 if TYPE_CHECKING:
     from obstore.store import S3Store
@@ -24,16 +24,12 @@ _PASSING = ("408", "429", "5")
 Result = TypeVar("Result")
 
 
-class Away(StreamLearnError):
-    """The store does not answer now."""
-
-
 class Conflict(Exception):
     """The object is not as the request's condition says."""
 
 
 class Bucket:
-    """With a `stop`, a request waits out an outage until that is set. Without, it raises `Away`."""
+    """With a `stop`, a request waits out an outage until that is set. Without, it raises `Unavailable`."""
 
     def __init__(self, name: str, stop: threading.Event | None) -> None:
         self.name, self._stop = name, stop
@@ -44,7 +40,7 @@ class Bucket:
         while True:
             try:
                 return self._try(request, _UPLOAD_SECONDS if upload else _QUICK_SECONDS)
-            except Away as error:
+            except Unavailable as error:
                 if self._stop and self._stop.is_set():
                     deadline = deadline or time.monotonic() + GRACE_SECONDS
                 if not self._stop or (deadline and time.monotonic() > deadline):
@@ -85,9 +81,11 @@ class Bucket:
                 "AWS_SECRET_ACCESS_KEY and AWS_REGION, and that the key may list, read, write and delete."
             )
         if "/latest/api/token" in text:
-            return Away(f"There are no credentials for {bucket}. Set AWS_ACCESS_KEY_ID, or give it a role.")
+            return Unavailable(
+                f"There are no credentials for {bucket}. Set AWS_ACCESS_KEY_ID, or give it a role."
+            )
         cause = code or status or "no answer"
-        return Away(f"Cannot reach {bucket} ({cause}). If this lasts, check AWS_ENDPOINT_URL.")
+        return Unavailable(f"Cannot reach {bucket} ({cause}). If this lasts, check AWS_ENDPOINT_URL.")
 
 
 def _first(pattern: str, text: str) -> str | None:

@@ -45,7 +45,7 @@ class Stat(NamedTuple):
         return cls(found["size"], found["last_modified"].timestamp(), found["e_tag"])
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Key:
     bucket_name: str
     path: PurePosixPath

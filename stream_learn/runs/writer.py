@@ -36,7 +36,8 @@ class Writer:
     def __init__(self, store: Store, keep: float) -> None:
         self._store, self._keep, self._folder = store, keep, Path(str(store.folder))
         self._saved: Saved | None = None
-        self._origin: os.stat_result | None = None
+        self._origin = Path(str(store.origin))
+        self._first_seen: os.stat_result | None = None
 
     @property
     def rejects(self) -> Path:
@@ -74,11 +75,11 @@ class Writer:
 
     def _check_place(self) -> None:
         with suppress(FileNotFoundError):
-            found = Path(str(self._store.origin)).stat()
-            self._origin = self._origin or found
-            if os.path.samestat(found, self._origin):
+            found = self._origin.stat()
+            self._first_seen = self._first_seen or found
+            if os.path.samestat(found, self._first_seen):
                 return
-        raise locks.gone(self._store.origin.parent)
+        raise locks.gone(self._origin.parent)
 
 
 class _Upload(NamedTuple):

@@ -6,9 +6,9 @@ import threading
 import time
 from functools import partial
 
+from stream_learn.base.errors import Unavailable
 from stream_learn.data.frames import from_records
 from stream_learn.pipeline.predictor import Predictor, load
-from stream_learn.runs.bucket import Away
 from stream_learn.runs.find import NoRun
 from stream_learn.runs.places import Place
 from stream_learn.runs.store import Store
@@ -22,11 +22,8 @@ class Follower:
     def __init__(
         self, path: Place, name: str | None, threshold: float | None, allow_pickle: bool, fresh: bool = False
     ) -> None:
-        self.path, self._open = (
-            path,
-            partial(load, path, name, threshold=threshold, allow_pickle=allow_pickle, fresh=fresh),
-        )
-        self.store = Store(path)
+        self.path, self.store = path, Store(path)
+        self._open = partial(load, path, name, threshold=threshold, allow_pickle=allow_pickle, fresh=fresh)
         self.predictor: Predictor | None = None
         self.trouble: str | None = f"There is no run at {path} yet."  # why there is no newer `predictor`
         self.away, self.follows, self._seen = False, True, dict[Place, float]()
@@ -36,7 +33,7 @@ class Follower:
             self.follows = self.store.exists()
         except NoRun:
             pass
-        except Away as error:
+        except Unavailable as error:
             self.away, self.trouble = True, str(error)
 
     def follow(self, stop: threading.Event) -> None:
@@ -47,7 +44,8 @@ class Follower:
                     self._take(self._load())
             except Exception as error:  # whatever is wrong with a new file, the old model is good
                 gone = isinstance(error, NoRun) and f"The run at {self.path} was moved or deleted."
-                trouble, self.away = gone or f"{str(error).rstrip('.')}.", isinstance(error, Away)
+                trouble = gone or f"{str(error).rstrip('.')}."
+                self.away = isinstance(error, Unavailable)
                 still = f"Still answering from {self.predictor.snapshot}." if self.predictor else "Not ready."
                 if trouble != self.trouble:
                     log.warning(f"{trouble} {still}")

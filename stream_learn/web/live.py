@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from markupsafe import Markup
 
+from stream_learn.base.errors import Unavailable
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.pipeline.curves import Stretches, curves
 from stream_learn.pipeline.predictor import Predictor
 from stream_learn.pipeline.summary import summarise
-from stream_learn.runs.bucket import Away
 from stream_learn.runs.store import COMPARISON, Store
 from stream_learn.web import charts, form, tables
 from stream_learn.web.following import Follower
@@ -24,7 +24,7 @@ _WEIGHTS = 15
 
 def content(follower: Follower, has: str | None = None) -> Markup:
     """The page's `main`. If the page `has` this snapshot's version, what comes from that is left out."""
-    with suppress(Away):
+    with suppress(Unavailable):
         if follower.follows and not follower.away and follower.store.exists():
             return _content(follower, follower.store, has)
     return _content(follower, None, has)

@@ -145,9 +145,8 @@ class RejectsFile(Output):
         size, self._number = run.cursor.written.get(self._path.name, (0, 0))
         if self._older(self._number).exists():
             self._older(self._number).replace(self._path)
-        for older in set(path.parent.glob(f"{path.stem}.[0-9]*{path.suffix}")) - {
-            self._older(self._number - 1)
-        }:
+        numbered = set(path.parent.glob(f"{path.stem}.[0-9]*{path.suffix}"))
+        for older in numbered - {self._older(self._number - 1)}:
             if int(older.suffixes[0][1:]) > self._number:  # the snapshot's file has been replaced since
                 self._path.unlink(missing_ok=True)
             older.unlink(missing_ok=True)
@@ -161,11 +160,8 @@ class RejectsFile(Output):
                 )
             if self._out.size >= REJECTS_BYTES:
                 self._turn_over()
-            line = place | {
-                "reason": reject.reason,
-                "record": reject.record.decode(errors="backslashreplace"),
-            }
-            self._out.write(msgspec.json.encode(line) + b"\n")
+            record = reject.record.decode(errors="backslashreplace")
+            self._out.write(msgspec.json.encode(place | {"reason": reject.reason, "record": record}) + b"\n")
 
     def flush(self) -> None:
         self._out.sync()
@@ -183,10 +179,8 @@ class RejectsFile(Output):
         if not self._older(self._number).exists():  # or another worker was here first
             self._path.replace(self._older(self._number))
         self._older(self._number - 1).unlink(missing_ok=True)
-        self._out, self._number = (
-            _RewoundFile(self._path, 0, shared=self._run.cursor.grouped),
-            self._number + 1,
-        )
+        self._out = _RewoundFile(self._path, 0, shared=self._run.cursor.grouped)
+        self._number += 1
 
 
 def rejects_of(batch: Batch, step: Step) -> Iterator[tuple[dict[str, int], Reject]]:
@@ -199,12 +193,8 @@ def predictions_of(engine: Engine, batch: Batch, step: Step) -> dict[str, pa.Arr
     """Each usable row's position, id and label, and what every model said before it learnt the row."""
     rows, at = step.prepared.rows, batch.places[step.prepared.kept]
     from_topic = at.timestamp is not None
-    places = (
-        {"partition": at.partition, "offset": at.offset, "row": at.row}
-        if from_topic
-        else {"offset": at.offset}
-    )
-    columns = {name: pa.array(place) for name, place in places.items()}
+    places = ("partition", "offset", "row") if from_topic else ("offset",)
+    columns = {name: pa.array(getattr(at, name)) for name in places}
     if from_topic or engine.recipe.inputs.identified:
         columns["id"] = pa.nulls(len(rows), pa.string()) if rows.ids is None else rows.ids
     columns["y"] = rows.y.text() if isinstance(rows.y, Levels) else tables.numbers(rows.y)
@@ -213,11 +203,11 @@ def predictions_of(engine: Engine, batch: Batch, step: Step) -> dict[str, pa.Arr
             columns[model] = tables.numbers(predicted[:, 0])
             continue
         two = np.asarray(step.arrivals.rows["classes"]) <= 2
-        chosen, probability = tables.decisions(
+        chosen, shown = tables.decisions(
             predicted, two, engine.positive, engine.recipe.threshold, engine.singles_out
         )
         columns[model] = tables.named(chosen, engine.classes)
-        columns[f"{model}_probability"] = tables.numbers(probability)
+        columns[f"{model}_probability"] = tables.probability_of(predicted, shown)
     if asked := engine.recipe.quantiles:
         quantiles = dict(zip(with_bounds(asked), step.arrivals.quantiles[:, -1].T, strict=True))
         columns |= tables.of_quantiles(quantiles, asked)

@@ -15,7 +15,7 @@ from stream_learn.data.durations import rows_or_seconds, seconds
 from stream_learn.engine.step import Step
 from stream_learn.pipeline.daemon import outputs
 from stream_learn.pipeline.daemon.notices import Notices
-from stream_learn.pipeline.reading import cut
+from stream_learn.pipeline.reading import TRIAL_RECORDS, cut, mostly_rejected
 from stream_learn.pipeline.settings import Options, is_topic
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
@@ -23,8 +23,6 @@ from stream_learn.runs.writer import writer_of
 from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
-
-_TRIAL_RECORDS = 1000  # from which a run that rejects most of them is stopped
 
 Observer: TypeAlias = Callable[["Worker", Step | None], None]
 """Called at the start, after each batch, and a few times a second while none comes."""
@@ -43,9 +41,8 @@ class Worker:
         self.run, self.store, self.source, self.partition = run, store, source, partition
         self._options, self._commit = options, commit
         every = rows_or_seconds(options.run.snapshot_every)
-        self._every_rows, self._every_seconds = (
-            (every, math.inf) if isinstance(every, int) else (2**62, every)
-        )
+        self._every_rows = every if isinstance(every, int) else 2**62
+        self._every_seconds = math.inf if isinstance(every, int) else every
         self.working, self.unlabelled = False, run.engine.unlabelled  # as of the last whole step
         self._outputs: list[outputs.Output] = []
         self._saved = run.path != store.origin and self._mark()
@@ -81,10 +78,8 @@ class Worker:
                     notices.after(step, run)
                 for observer in observers:
                     observer(self, step)
-                failing = (
-                    step and step.prepared.rejects and 2 * run.rejected > run.cursor.records >= _TRIAL_RECORDS
-                )
-                if stop.is_set() or failing:
+                failing = mostly_rejected(run.rejected, run.cursor.records, TRIAL_RECORDS)
+                if stop.is_set() or (step and step.prepared.rejects and failing):
                     break
             self.checkpoint()
         notices.check(run)

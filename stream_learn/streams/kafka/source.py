@@ -53,9 +53,10 @@ class KafkaSource(Source):
         self._passes: WeakSet[Generator[Batch]] = WeakSet()
         self._watch: Watch | None = None
         self._position: Position = {}
-        self._schemas = Schemas(ClientOptions(options), keys)
-        self._cluster = Cluster(address.servers, ClientOptions(options))
-        self._committer = Committer(address.servers, self._cluster.options, self._topics)
+        checked = ClientOptions(options)
+        self._schemas = Schemas(checked, keys)
+        self._cluster = Cluster(address.servers, checked)
+        self._committer = Committer(address.servers, checked, self._topics)
         try:
             if labels is not None:
                 self._add_labels(Address.parse(labels))
@@ -63,9 +64,8 @@ class KafkaSource(Source):
                 lambda: {name: self._cluster.describe(name) for name in self._topics}
             )
             self._ids = {name: topic.id for name, topic in found.items()}
-            if missing := {it % LABEL_PARTITIONS for it in partitions or ()} - set(
-                range(found[self.name].partitions)
-            ):
+            asked = {it % LABEL_PARTITIONS for it in partitions or ()}
+            if missing := asked - set(range(found[self.name].partitions)):
                 raise InputError(f"The topic {self.name!r} has no partition {min(missing)}.")
         except BaseException:
             self.close()
