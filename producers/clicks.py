@@ -25,11 +25,8 @@ def main(
         for number in itertools.islice(itertools.count(), rows):
             now = began + number / rate
             time.sleep(max(now - time.time(), 0))
-            view, ad, slot = (
-                uuid.uuid4().hex,
-                int(1_000_000 ** draw.random() ** 2),
-                draw.choice(["top", "side"]),
-            )
+            view, ad = uuid.uuid4().hex, int(1_000_000 ** draw.random() ** 2)
+            slot = draw.choice(["top", "side"])
             views.send({"ad": f"ad{ad}", "slot": slot}, id=view, time=now)
             appeal = random.Random(ad).lognormvariate(0, 1) * (3 if slot == "top" else 1)
             if draw.random() < 0.002 * appeal:

@@ -19,9 +19,8 @@ def main(url: str, devices: int = 50, rate: float = 1000, rows: int | None = Non
         for _ in itertools.islice(itertools.count(), rows):
             device, volts = draw.randrange(devices), draw.uniform(0, 5)
             gain, offset = calibrations[device]
-            producer.send(
-                {"volts": volts}, gain * volts + offset + draw.gauss(0, 0.1), key=f"sensor-{device}"
-            )
+            reading = gain * volts + offset + draw.gauss(0, 0.1)
+            producer.send({"volts": volts}, reading, key=f"sensor-{device}")
             time.sleep(1 / rate)
 
 

@@ -38,11 +38,8 @@ Target = tuple[list[bytes], Callable[[bytes], object]]
 def damaged(seeds: list[bytes], chance: random.Random) -> bytes:
     data = bytearray(chance.choice(seeds))
     for _ in range(chance.choice([1, 1, 2, 3, 8])):
-        at, size, other = (
-            chance.randrange(len(data) + 1),
-            chance.choice([0, 1, 1, 4, 40]),
-            chance.choice(seeds),
-        )
+        at, size = chance.randrange(len(data) + 1), chance.choice([0, 1, 1, 4, 40])
+        other = chance.choice(seeds)
         start = chance.randrange(len(other))
         new = [b"", chance.choice(PIECES), chance.randbytes(size), other[start : start + size]]
         data[at : at + size] = chance.choice(new)

@@ -26,16 +26,8 @@ def block(first: int, random: np.random.Generator) -> pa.Table:
     a, b = random.normal(size=(2, BLOCK)).round(3)
     y = a * (1 + 0.3 * np.sin(device)) + np.abs(b) + 0.5 * random.normal(size=BLOCK)
     visitor = at // ID_ROWS + random.integers(LIVE_IDS, size=BLOCK)
-    return pa.table(
-        {
-            "at": 1_700_000_000 + at // 10,
-            "device": device,
-            "visitor": visitor,
-            "a": a,
-            "b": b,
-            "y": y.round(3),
-        }
-    )
+    seconds = 1_700_000_000 + at // 10
+    return pa.table({"at": seconds, "device": device, "visitor": visitor, "a": a, "b": b, "y": y.round(3)})
 
 
 def main() -> None:
@@ -44,14 +36,7 @@ def main() -> None:
     asked, flags = parser.parse_known_args()  # the others are for `learn`
     random, tenth = np.random.default_rng(0), max(asked.rows // 10 // BLOCK, 1) * BLOCK
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            sys.executable,
-            "-m",
-            "stream_learn",
-            "learn",
-            "-",
-            f"--out={folder}",
-        ]
+        command = [sys.executable, "-m", "stream_learn", "learn", "-", f"--out={folder}"]
         with subprocess.Popen([*command, *FLAGS, *flags], stdin=subprocess.PIPE) as process:
             print("| Rows | Memory, MB | Snapshot, MB | Recent RMSE |\n|---|---|---|---|")
             for first in range(0, asked.rows, BLOCK):

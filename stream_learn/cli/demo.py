@@ -44,11 +44,8 @@ def command(
         return say_json(results)
     for name, result in results.items():
         verdict = result["verdict"]
-        say(
-            f"{name}: {result['train_rows'] + result['test_rows']:,} rows, {result['task']}",
-            verdict["text"],
-            "",
-        )
+        rows = result["train_rows"] + result["test_rows"]
+        say(f"{name}: {rows:,} rows, {result['task']}", verdict["text"], "")
         losses = ([model, loss] for model, loss in verdict["losses"].items() if not model.endswith("_frozen"))
         say(table(["model", verdict["measure"]], losses), "")
     return say(*(f"Report: {result['report']}" for result in results.values()))
@@ -74,9 +71,8 @@ def _demonstrate(name: str, folder: Path, broker: str | None, flags: dict[str, A
     source = str(Path(river.origin).parent / "datasets" / file)
     if broker:
         topic = f"kafka://{broker}/demo-{name}-{uuid.uuid4().hex[:8]}"
-        log.info(
-            f"Sent {produce(source, topic, Options.of(columns | flags), never)['rows']:,} rows to {topic}."
-        )
+        sent = produce(source, topic, Options.of(columns | flags), never)["rows"]
+        log.info(f"Sent {sent:,} rows to {topic}.")
         source, columns = topic, columns | {"target": None}
     if folder.exists() and not (folder / _MARKER).exists():
         raise InputError(f"{folder} exists, and no demo made it. Choose another --out.")

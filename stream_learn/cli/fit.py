@@ -40,10 +40,7 @@ def command(
     if as_json:
         return say_json(summary)
     facts = (
-        [
-            name,
-            str(fact).lower() if isinstance(fact, bool) else fact if isinstance(fact, str) else figure(fact),
-        ]
+        [name, _worded(fact)]
         for name, fact in summary.items()
         if name not in _SHOWN_BELOW and isinstance(fact, str | int | float)
     )
@@ -56,10 +53,16 @@ def command(
     return None
 
 
+def _worded(fact: str | float) -> str:
+    if isinstance(fact, bool):
+        return str(fact).lower()
+    return fact if isinstance(fact, str) else figure(fact)
+
+
 def _coefficients(name: str, unit: dict[str, Any]) -> str:
     weights = ({"intercept": unit["intercept"]} if "intercept" in unit else {}) | unit["coefficients"]
-    columns = {"coefficient": weights} | (
-        {"standard error": unit["standard_errors"]} if "standard_errors" in unit else {}
-    )
+    columns = {"coefficient": weights}
+    if "standard_errors" in unit:
+        columns["standard error"] = unit["standard_errors"]
     rows = ([term, *(column.get(term) for column in columns.values())] for term in weights)
     return table([f"class {name}" if name else "term", *columns], rows)

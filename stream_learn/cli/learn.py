@@ -44,12 +44,8 @@ def command(
         positive = f" The positive class is {summary['positive']}." if "positive" in summary else ""
         say(counts(summary) + positive)
         if summary["position"] or summary["rows"]:
-            say(
-                "",
-                "\n\n".join(
-                    [score_table(summary["scores"]), *challenger_table(summary), f"Run: {summary['run']}"]
-                ),
-            )
+            sections = score_table(summary["scores"]), *challenger_table(summary), f"Run: {summary['run']}"
+            say("", "\n\n".join(sections))
 
 
 def counts(summary: dict[str, Any]) -> str:

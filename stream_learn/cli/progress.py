@@ -40,14 +40,10 @@ class Progress:
         status = Status.of(worker, (records - before) / (now - then))
         measure = "error rate" if worker.run.engine.classify else "RMSE"
         counts = {"rejected": status.rejected, "clipped": status.clipped, "behind": status.lag}
-        line = ("" if worker.partition is None else f"Partition {worker.partition}: ") + ", ".join(
-            [
-                f"{status.rows:,} rows",
-                f"{status.rate:,.0f} a second",
-                *(f"{n:,} {what}" for what, n in counts.items() if n),
-                *filter(None, [status.trouble]),
-            ]
-        )
+        facts = [f"{status.rows:,} rows", f"{status.rate:,.0f} a second"]
+        facts += [f"{n:,} {what}" for what, n in counts.items() if n]
+        whose = "" if worker.partition is None else f"Partition {worker.partition}: "
+        line = whose + ", ".join(filter(None, [*facts, status.trouble]))
         if self._live:
             losses = ([name, *pair] for name, pair in status.losses.items())
             with self._lock:

@@ -45,12 +45,8 @@ def tables(model: Stored, address: str, options: Options, explain: bool) -> Iter
         records = rejected = 0
         for batch in filter(len, batches):
             rows = model.read(respelling.as_told(batch, options.columns))
-            ids = (
-                {}
-                if first.ids is None
-                else {"id": pa.nulls(len(rows), pa.string()) if rows.ids is None else rows.ids}
-            )
-            yield ids | _table(model, batch, rows, past, explain)
+            ids = pa.nulls(len(rows), pa.string()) if rows.ids is None else rows.ids
+            yield ({} if first.ids is None else {"id": ids}) | _table(model, batch, rows, past, explain)
             records, rejected = records + len(rows), rejected + len(rows.rejects)
         check_rejects(rejected, records, "They have no prediction")
 

@@ -28,10 +28,9 @@ def summarise(runs: Sequence[Run]) -> dict[str, Any]:
     classes = ensemble.classes
     positive, singled = first.schema.positive_of(classes), ensemble.singles_out
     digests = [engine.digest() for engine in engines]
-    scores, weights = (
-        _board(engines, classes, positive).scores(positive if singled else None),
-        weights_of(engines),
-    )
+    digest = digests[0] if len(runs) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()[:32]
+    scores = _board(engines, classes, positive).scores(positive if singled else None)
+    weights, largest = weights_of(engines), max(engines, key=lambda engine: engine.rows)
     best_first = sorted(weights, key=lambda name: _loss(scores[name]))
     summary = {
         "task": first.schema.task,
@@ -42,13 +41,11 @@ def summarise(runs: Sequence[Run]) -> dict[str, Any]:
         "rejected": sum(engine.counts.rejected for engine in engines),
         "clipped": sum(engine.clipped for engine in engines),
         "strays": _added(engine.counts.strays for engine in engines),
-        "digest": digests[0]
-        if len(runs) == 1
-        else hashlib.sha256("".join(digests).encode()).hexdigest()[:32],
+        "digest": digest,
         "scores": scores,
         "weights": {name: weights[name] for name in best_first},
-        "importance": max(engines, key=lambda engine: engine.rows).insight.importance(),
-        "leads": max(engines, key=lambda engine: engine.rows).insight.leads(),
+        "importance": largest.insight.importance(),
+        "leads": largest.insight.leads(),
         "drift": sorted(
             (event for it in engines for event in it.board.events), key=lambda event: event["row"]
         ),
@@ -70,8 +67,8 @@ def summarise(runs: Sequence[Run]) -> dict[str, Any]:
         summary["lost"] = [dict(zip(("partition", "first", "last"), gap, strict=True)) for gap in gaps]
     if cursor.grouped:
         summary["partitions"] = {
-            str(number): {"rows": run.engine.rows, "digest": digest}
-            for run, digest in zip(runs, digests, strict=True)
+            str(number): {"rows": run.engine.rows, "digest": own}
+            for run, own in zip(runs, digests, strict=True)
             for number in run.cursor.position
             if number < LABEL_PARTITIONS
         }

@@ -14,9 +14,8 @@ from stream_learn.base.errors import InputError, StreamLearnError
 
 VERSION = 2
 
-_DEFLATED_BYTES = (
-    1 << 18
-)  # from here an array is compressed, unless it is full of floats, which hardly shrink
+# From this size an array is compressed, unless it is full of floats, which hardly shrink.
+_DEFLATED_BYTES = 1 << 18
 _CHECKSUM_BYTES = 8  # the zip file's comment: the CRC-32C of everything before it, in hex
 
 

@@ -13,9 +13,7 @@ class Source(ABC):
     address: str  # as it is stored and shown: an absolute path or a URL, never a secret
     name: str  # short and safe as a folder name
     repeatable = True  # whether the same records can be read again
-    gaps: Sequence[
-        tuple[int, int, int]
-    ] = ()  # (partition, first, last): offsets deleted before they were read
+    gaps: Sequence[tuple[int, int, int]] = ()  # partition, first and last offset: deleted unread
 
     @abstractmethod
     def batches(self, start: Position, stop: Position | None = None) -> Iterator[Batch]:

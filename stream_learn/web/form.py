@@ -46,10 +46,8 @@ def fields(predictor: Predictor) -> list[Field]:
 def _learnt(predictor: Predictor) -> tuple[Mapping[str, list[str]], dict[str, str]]:
     """Each category's levels, and each column's usual value."""
     if fitted := predictor.fitted:
-        levels, typical = (
-            {name: sorted(it, key=natural) for name, it in fitted.levels.items()},
-            fitted.typical,
-        )
+        levels = {name: sorted(it, key=natural) for name, it in fitted.levels.items()}
+        typical = fitted.typical
     else:
         engines = [run.engine for run in predictor.runs]
         levels = {name: list(met) for name, met in levels_of(engines).items()}

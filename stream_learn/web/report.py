@@ -32,9 +32,8 @@ def compare(run: str | os.PathLike[str] | Place, **options: Any) -> dict[str, An
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
     }
     figures = result.pop("figures")
-    Store(folder).write(
-        REPORT, render(REPORT, result=result, figures=figures, name=folder.resolve().name).encode()
-    )
+    page = render(REPORT, result=result, figures=figures, name=folder.resolve().name)
+    Store(folder).write(REPORT, page.encode())
     Store(folder).write(COMPARISON, msgspec.json.encode(result))
     return result
 

@@ -79,13 +79,12 @@ def provisos(fit: Mapping[str, Any]) -> str:
     >>> provisos({"held_within": {"a": [0, None]}})
     'It holds a at 0 or more. The "formula" of the JSON is exact, and fills gaps too.'
     """
-    held = [
-        f"{name} at {low:.4g} or more"
-        if high is None
-        else f"{name} at {high:.4g} or less"
-        if low is None
-        else f"{name} within {low:.4g} and {high:.4g}"
-        for name, (low, high) in fit.get("held_within", {}).items()
-    ]
+    held = [f"{name} {_bounds(low, high)}" for name, (low, high) in fit.get("held_within", {}).items()]
     said = f"It holds {', '.join(held)}. " * bool(held)
     return said + 'The "formula" of the JSON is exact, and fills gaps too.' * bool(held or fit.get("gaps"))
+
+
+def _bounds(low: float | None, high: float | None) -> str:
+    if high is None:
+        return f"at {low:.4g} or more"
+    return f"at {high:.4g} or less" if low is None else f"within {low:.4g} and {high:.4g}"

@@ -135,10 +135,8 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
     if ordered := order_gives_away(board) or all(order_gives_away(it.board) for it in replays):
         judged["text"] += " Any lead comes from the rows' order: the last label alone does about as well."
     summaries = {name: fitted.summary() for name, fitted in held.fitted.items()}
-    head_start = (
-        sum(it.opening.engine.rows for it in replays)
-        - (len(replays) - 1) * replays[0].opening.cursor.common_rows
-    )
+    repeated = (len(replays) - 1) * replays[0].opening.cursor.common_rows
+    head_start = sum(it.opening.engine.rows for it in replays) - repeated
     singled = Ensemble([it.engine for it in replays]).singles_out
     result = {
         "task": engine.schema.task,

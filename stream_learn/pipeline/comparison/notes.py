@@ -50,9 +50,9 @@ def on_inputs(replay: Replay, ols: Mapping[str, Any]) -> Iterator[str]:
     if texts := replay.frozen.schema.bags():
         yield f"Unlike the learners, the batch jobs leave out the words of {listed(texts)}."
     levels, by = levels_of([replay.frozen]), replay.frozen.schema.options.by
-    sizes = {name: len(met) for name, met in levels.items()} | (
-        {by: len(replay.frozen.features.keys)} if by else {}
-    )
+    sizes = {name: len(met) for name, met in levels.items()}
+    if by:
+        sizes[by] = len(replay.frozen.features.keys)
     if crowded := [name for name, size in sizes.items() if size > MAX_LEVELS]:
         yield f"Unlike the learners, the batch jobs tell apart only {MAX_LEVELS} levels of {listed(crowded)}."
     if (own := ols.get("own_weights")) and own["fitted"] < own["wanted"]:

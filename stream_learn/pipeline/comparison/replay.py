@@ -45,11 +45,9 @@ class Labelled:
             for part in passes
         ]
         order = np.argsort(tickets, kind="stable")
-        said = (
-            np.concatenate(padded, axis=1)[:, order],
-            np.concatenate([it.quantiles for it in passes])[order],
-        )
-        return cls(tickets[order], rows["y"][order], rows["given"][order], *said)
+        predictions = np.concatenate(padded, axis=1)[:, order]
+        quantiles = np.concatenate([part.quantiles for part in passes])[order]
+        return cls(tickets[order], rows["y"][order], rows["given"][order], predictions, quantiles)
 
     def among(self, rows: Rows, tickets: Ints, classes: list[str] | None) -> Rows:
         """Those of these consecutive rows that are here, with their labels, however late those came."""
@@ -57,11 +55,8 @@ class Labelled:
             return rows
         here = slice(*np.searchsorted(self.tickets, [tickets[0], tickets[-1] + 1]))
         rows = rows[self.tickets[here] - tickets[0]]
-        y = (
-            self.y[here]
-            if classes is None
-            else Levels(self.y[here].astype(np.int32), Levels.of(classes).names)
-        )
+        labels = self.y[here]
+        y = labels if classes is None else Levels(labels.astype(np.int32), Levels.of(classes).names)
         return Rows(y, self.weight[here], rows.numbers, rows.categories, keys=rows.keys, bags=rows.bags)
 
 

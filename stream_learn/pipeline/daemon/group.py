@@ -44,7 +44,8 @@ def share(
     if not (alike := layout.labels_meet_rows(first, options)):
         log.warning("There are too few labels yet to tell whether each lies in the partition of its row.")
     source.close()
-    with reopen(first, options.kafka.parsed()) as whole:
+    kafka = options.kafka.parsed()
+    with reopen(first, kafka) as whole:  # which also refuses other topics, before the group is joined
         ends = whole.locate("latest") if options.run.until_end else None
     assert options.run.group
     working: dict[int, tuple[threading.Event, Future[None]]] = {}
@@ -55,9 +56,7 @@ def share(
         run = start.resume(part, source, options)
         assert run
         log.info(f"Taking partition {number}, after {run.engine.rows:,} rows.")
-        with reopen(
-            run, options.kafka.parsed(), partitions=[number], **start.topic_arguments(options)
-        ) as own:
+        with reopen(run, kafka, partitions=[number], **start.topic_arguments(options)) as own:
             run.cursor.narrow(number, own.locate("earliest"))
             worker = Worker(run, part, own, options, member.commit, number)
             try:
@@ -66,7 +65,7 @@ def share(
                 revoked.set()
 
     with (
-        Membership(source.address, options.run.group, options.kafka.parsed()) as member,
+        Membership(source.address, options.run.group, kafka) as member,
         ThreadPoolExecutor(_MOST_PARTITIONS, "partition") as threads,
     ):
         try:

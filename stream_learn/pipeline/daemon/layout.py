@@ -71,10 +71,9 @@ def _places(run: Run, source: Source, column: Callable[[Rows], Any], *, late: bo
     for start, stop in ((first, middle), (last, ends)):
         seen = 0
         for batch in filter(len, source.batches(start, stop) if start != stop else ()):
-            values = column(schema.read(batch, grow=False))
-            for value, number in zip(
-                values.to_pylist() if values else (), batch.places.partition, strict=False
-            ):
+            cells = column(schema.read(batch, grow=False))
+            values = cells.to_pylist() if cells else ()
+            for value, number in zip(values, batch.places.partition, strict=False):
                 if value is not None:
                     places[value].add(int(number) % LABEL_PARTITIONS)
             if (seen := seen + len(batch)) >= _ROWS:

@@ -38,11 +38,8 @@ class Notices:
 
     def after(self, step: Step, run: Run) -> None:
         if len(columns := run.engine.schema.columns) > len(self._columns) and self._new < _MOST_COLUMNS:
-            self._columns, new, self._new = (
-                set(columns),
-                sorted(columns.keys() - self._columns),
-                self._new + 1,
-            )
+            new = sorted(columns.keys() - self._columns)
+            self._columns, self._new = set(columns), self._new + 1
             log.warning(
                 f"New and now learnt from: {names.listed(new)}. If a column is not known at prediction "
                 "time, it leaks the label: go on --from an earlier snapshot, with --ignore."
@@ -75,7 +72,9 @@ class Notices:
         """So many rejects in a row are no bad luck. At the start of a run they are a wrong setting."""
         for row, reject in step.prepared.rejects.items():
             number = records - len(step.prepared.read) + row
-            self._first, self._last = self._first if number == self._last + 1 else number, number
+            if number != self._last + 1:
+                self._first = number
+            self._last = number
             if self._last - self._first + 1 != HEAD:
                 continue
             if self._first == 0:

@@ -56,10 +56,8 @@ def resume(store: Store, source: Source, options: Options) -> Run | None:
             store.discard(path)
             path, snapshot = next(store.newest_first())
     run = Run.restore(path, snapshot, allow_pickle=options.run.allow_pickle)
-    run.cursor.source, run.cursor.identity = (
-        source.address,
-        source.identity() if half_read else cursor.identity,
-    )
+    run.cursor.source = source.address
+    run.cursor.identity = source.identity() if half_read else cursor.identity
     run.cursor.id = cursor.id or uuid.uuid5(uuid.NAMESPACE_URL, str(store.origin.resolve())).hex
     run.cursor.schemas = cursor.schemas | options.kafka.schemas()
     run.engine.schema.guessed &= options.columns.task is None

@@ -57,12 +57,9 @@ class Status(msgspec.Struct):
     @classmethod
     def of(cls, worker: "Worker", rate: float) -> "Status":
         status = cls.at_rest(worker.run.engine, time.time())
-        blocked = (
-            worker.source.blocked
-            and not rate
-            and f"{worker.source.blocked:,} offsets wait behind an open transaction"
-        )
-        status.lag, status.rate, status.trouble = worker.lag(), rate, worker.trouble() or blocked or None
+        status.lag, status.rate, status.trouble = worker.lag(), rate, worker.trouble()
+        if (blocked := worker.source.blocked) and not rate and not status.trouble:
+            status.trouble = f"{blocked:,} offsets wait behind an open transaction"
         status.pulse = worker.writer.pulse
         return status
 

@@ -21,7 +21,7 @@ def differences(manifest: Mapping[str, Any], options: Options, free: Collection[
     """A few words on each given option, other than the `free` ones, that the run has otherwise."""
     typed, settled = manifest["options"], _settled(manifest)
     found = [
-        f"{flag_of(key)} was {spelt(typed.get(key, settled.get(key))) or 'not set'}"
+        f"{flag_of(key)} was {_spelt(typed.get(key, settled.get(key))) or 'not set'}"
         for key, value in lasting(options).items()
         if key not in free and value not in (typed.get(key), settled.get(key))
     ]
@@ -50,15 +50,11 @@ def changed_models(
     ]
 
 
-def spelt(value: Any) -> str:
+def _spelt(value: Any) -> str:
     """A stored option as it would be typed."""
-    return (
-        ""
-        if value is None or value is False
-        else ",".join(map(str, value))
-        if isinstance(value, list)
-        else str(value)
-    )
+    if value is None or value is False:
+        return ""
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _settled(manifest: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,15 +62,8 @@ def _settled(manifest: Mapping[str, Any]) -> dict[str, Any]:
     recipe, inputs = manifest["recipe"], manifest["recipe"]["inputs"]
     unstored = {"raw": False, "offset": "earliest", "feature": [], "skip": manifest["trail"]["skips"]}
     own = {"task": inputs["schema"]["task"], "max_keys": inputs["max_keys"]}
-    return (
-        {"quantiles": []}
-        | recipe
-        | recipe["late"]
-        | inputs["files"]
-        | inputs["schema"]["options"]
-        | own
-        | unstored
-    )
+    parts = recipe | recipe["late"] | inputs["files"] | inputs["schema"]["options"]
+    return {"quantiles": []} | parts | own | unstored
 
 
 def _as_json(value: Any) -> Any:

@@ -22,9 +22,8 @@ log = logging.getLogger(__name__)
 def is_libsvm(lines: list[bytes]) -> bool:
     """Whether most of these lines have the form. A table of numbers and times of day does not."""
     fitting = [line for line in lines if _START.fullmatch(line)]
-    return 2 * len(fitting) > len(lines) and not all(
-        re.fullmatch(rb"\S+\s+\d\d:\d\d", line) for line in fitting
-    )
+    timed = all(re.fullmatch(rb"\S+\s+\d\d:\d\d", line) for line in fitting)
+    return 2 * len(fitting) > len(lines) and not timed
 
 
 def read_libsvm(first: bytes, blocks: Iterator[bytes]) -> Iterator[Batch]:

@@ -26,6 +26,7 @@ from stream_learn.streams.files.pinned import PinnedFile
 from stream_learn.streams.source import Source
 
 STDIN = "-"
+_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException, UnicodeError, Unusable)
 
 
 class FileSource(Source):
@@ -47,11 +48,8 @@ class FileSource(Source):
             if self._path.is_dir():
                 raise InputError(f"{path} is a folder. Name one file in it.")
             if not self._path.exists():
-                hint = (
-                    f"If it is a topic, write kafka://{path}"
-                    if re.search(r":\d+/", path)
-                    else "Check the path"
-                )
+                like_topic = re.search(r":\d+/", path)
+                hint = f"If it is a topic, write kafka://{path}" if like_topic else "Check the path"
                 raise InputError(f"There is no file {path}. {hint}.")
             self.repeatable = self._path.is_file()
             self._file = PinnedFile(self._path) if self.repeatable else None
@@ -93,15 +91,7 @@ class FileSource(Source):
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (
-            OSError,
-            EOFError,
-            zlib.error,
-            lzma.LZMAError,
-            pa.ArrowException,
-            UnicodeError,
-            Unusable,
-        ) as error:
+        except _UNREADABLE as error:
             cause = getattr(error, "strerror", None) or str(error).strip().rstrip(".")[:200]
             where = self._path or "standard input"
             raise InputError(f"Cannot read {where}: {cause}. Check that it is whole and readable.") from None

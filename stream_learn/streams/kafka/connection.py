@@ -9,11 +9,6 @@ from stream_learn.streams.kafka.options import ClientOptions, Role
 
 def python_config(servers: str, options: ClientOptions, role: Role) -> dict[str, Any]:
     """The arguments of a consumer, producer or admin client."""
-    return (
-        options.for_python(role)
-        | {
-            "bootstrap_servers": servers.split(","),
-            "ssl_context": tls_context(options) if options.tls else None,
-        }
-        | patches.client_arguments()
-    )
+    tls = tls_context(options) if options.tls else None
+    own = {"bootstrap_servers": servers.split(","), "ssl_context": tls}
+    return options.for_python(role) | own | patches.client_arguments()

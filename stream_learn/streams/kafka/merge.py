@@ -97,9 +97,8 @@ class Queue:
     def times(self) -> Ints:
         """The greatest time so far, for each held message whose place is known."""
         own, following = self.held.timestamps, np.append(self.held.timestamps[1:], self.held.timestamps[-1])
-        return np.maximum.accumulate(np.where(own - following > AHEAD, following, own))[
-            : -self.awaited or None
-        ]
+        times = np.maximum.accumulate(np.where(own - following > AHEAD, following, own))
+        return times[:-1] if self.awaited else times
 
     @property
     def bytes(self) -> int:

@@ -91,6 +91,7 @@ DEFAULTS = {
     "transaction.timeout.ms": 30_000,
     "session.timeout.ms": 45_000,
 }
+_URL = re.compile(r"https?://([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?(/[!-~]*)?", re.ASCII)
 _LEAST_BYTES = 1000  # of confluent-kafka's largest message
 ALIASES = {option.python.replace("_", "."): name for name, option in OPTIONS.items() if option.python} | {
     "sasl.mechanisms": "sasl.mechanism",
@@ -232,9 +233,7 @@ def _value(name: str, given: Any) -> Any:
         return int(text)
     if kind is Path and not os.path.isfile(text):  # noqa: PTH113 (Path.is_file may raise, quoting the value)
         raise InputError(f"The Kafka option {name} must be the path of a PEM file, and there is none there.")
-    if kind is Url and not re.fullmatch(
-        r"https?://([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?(/[!-~]*)?", text, re.ASCII
-    ):
+    if kind is Url and not _URL.fullmatch(text):
         raise InputError(
             f"Write {name} as http://host:port or https://host/path, with no user or password in it. "
             "A login goes in the environment: see docs/kafka.md."

@@ -61,9 +61,8 @@ class Registry:
             name, subject, version = (reference[key] for key in ("name", "subject", "version"))
             if name not in met:
                 met.add(name)
-                if not (
-                    found := self._ask(f"/subjects/{quote(subject, '')}/versions/{version}?deleted=true")
-                ):
+                found = self._ask(f"/subjects/{quote(subject, '')}/versions/{version}?deleted=true")
+                if not found:
                     raise Unusable(f"its schema refers to {subject!r}, version {version}, which is gone")
                 self._add_references(found, texts, met)
                 texts[name] = found["schema"]
@@ -96,16 +95,14 @@ class Registry:
 
     def _patiently(self, path: str, schema: str | None) -> tuple[int, Any]:
         body = json.dumps({"schema": schema}).encode() if schema else None
+        headers = {"Accept": f"{_JSON}, application/json", "Content-Type": _JSON}
         begun = time.monotonic()
         while True:
-            request = Request(
-                self._url + path, body, {"Accept": f"{_JSON}, application/json", "Content-Type": _JSON}
-            )
+            request = Request(self._url + path, body, headers)
             waited = time.monotonic() - begun
             try:
-                answer = ask(
-                    self._who, request, self._login, min(10 + waited, 300)
-                )  # ever more, if it is slow
+                seconds = min(10 + waited, 300)  # ever more, if it is slow
+                answer = ask(self._who, request, self._login, seconds)
             except Unavailable as error:
                 if not self.away:
                     log.warning("%s Waiting for it to come back.", error)

@@ -30,9 +30,8 @@ class Tokens(AbstractTokenProvider):
     def __init__(self, provider: Any, extensions: str) -> None:
         self._provide: Callable[[], Any] = getattr(provider, "token", provider)
         own = provider.extensions() if hasattr(provider, "extensions") else {}
-        self._extensions = own | dict(
-            item.strip().partition("=")[::2] for item in extensions.split(",") if item
-        )
+        given = dict(item.strip().partition("=")[::2] for item in extensions.split(",") if item)
+        self._extensions = own | given
 
     def get(self) -> Token:
         try:
@@ -63,9 +62,8 @@ class _ClientCredentials:
 
     def __init__(self, url: str, client: str, secret: str, scope: str | None) -> None:
         self._url, self._login = url, (quote_plus(client), quote_plus(secret))
-        self._form = urlencode(
-            {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
-        ).encode()
+        form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
+        self._form = urlencode(form).encode()
         self._token, self._due, self._lock = Token("", 0), 0.0, threading.Lock()
 
     def token(self) -> Token:
@@ -81,9 +79,8 @@ class _ClientCredentials:
 
     def _fetch(self, now: float) -> Token:
         who = f"The token endpoint {self._url}"
-        status, answer = ask(
-            who, Request(self._url, self._form, {"Accept": "application/json"}), self._login, 4
-        )
+        request = Request(self._url, self._form, {"Accept": "application/json"})
+        status, answer = ask(who, request, self._login, 4)
         told = answer if isinstance(answer, dict) else {}
         if status != 200 or "access_token" not in told:
             raise InputError(

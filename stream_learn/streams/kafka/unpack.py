@@ -16,10 +16,8 @@ from stream_learn.streams.kafka.merge import OVERHEAD_BYTES, Messages
 from stream_learn.streams.kafka.schemas import Schemas
 
 BATCH_BYTES = 6 << 20
-KEY_COLUMN, TIME_COLUMN = (
-    "@key",
-    "@record_time",
-)  # where a packed message holds its rows' keys and record times
+# Where a packed message holds its rows' keys and record times.
+KEY_COLUMN, TIME_COLUMN = "@key", "@record_time"
 
 
 def unpack(
@@ -85,7 +83,6 @@ def _trimmed(batch: Batch, start: Position, stop: Position) -> Batch:
     for position, beyond in ((start, np.less), (stop, np.greater_equal)):
         for partition, (offset, row) in position.items():
             if row:
-                outside |= (
-                    (places.partition == partition) & (places.offset == offset) & beyond(places.row, row)
-                )
+                in_message = (places.partition == partition) & (places.offset == offset)
+                outside |= in_message & beyond(places.row, row)
     return batch.take(np.flatnonzero(~outside)) if outside.any() else batch
