@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.data.batch import Batch, Places
 from stream_learn.streams import producer as producer_module
 from stream_learn.streams.kafka.sink import TopicSink
 from stream_learn.streams.kafka.source import KafkaSource
@@ -109,6 +111,15 @@ def test_a_failed_delivery_is_an_error(topic, client, size):
         producer.send({"text": "x" * size})
 
 
+def test_rows_that_were_refused_while_the_caller_was_idle_are_an_error(topic):
+    producer = Producer(create_topic(topic, configs={"cleanup.policy": "compact"}), format="arrow")
+    producer.send({"n": 1}, 1)
+    time.sleep(10 * producer_module.PACK_SECONDS)
+    for call in (producer.flush, lambda: producer.send({"n": 2}, 1), producer.close):
+        with pytest.raises(InputError, match="compacted"):
+            call()
+
+
 def test_pacing_is_smooth_and_does_not_drift(monkeypatch):
     clock = SimpleNamespace(now=0.0)
     clock.monotonic = lambda: clock.now
@@ -121,6 +132,10 @@ def test_pacing_is_smooth_and_does_not_drift(monkeypatch):
         assert len(batch) <= 5
         rows += len(batch)
     assert rows == 10_000
+
+
+def test_pacing_passes_on_the_empty_batches_of_an_idle_source():
+    assert [len(batch) for batch in paced([Batch(Places.counted(0, 0))], 10)] == [0]
 
 
 def test_a_program_that_forgets_to_close_loses_nothing(topic, client):
