@@ -1,8 +1,10 @@
 """From an address to its source. Each kind is imported only when it is asked for."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from stream_learn.base.errors import InputError
 from stream_learn.data.options import FileReading
 from stream_learn.streams.source import Source
 
@@ -26,6 +28,8 @@ def open_source(
         from stream_learn.streams.synthetic import SyntheticSource
 
         return SyntheticSource(address)
+    if scheme := re.match(r"[A-Za-z]\w+://", address):  # the rest may hold a password
+        raise InputError(f"Rows are not read from {scheme[0]} addresses. Pipe them in, with - as the source.")
     from stream_learn.streams.files import FileSource
 
     return FileSource(address, files)

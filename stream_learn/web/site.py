@@ -7,6 +7,7 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
+from stream_learn.base.errors import Unavailable
 from stream_learn.runs.store import REPORT
 from stream_learn.web import form, live
 from stream_learn.web.access import CHALLENGE, Gate
@@ -52,8 +53,11 @@ def routes(follower: Follower, gate: Gate) -> APIRouter:
         if in_browser and not gate.admits(request, browsers=True):
             return _html(render("token.html", wrong=False), 401)
         gate.check(request, browsers=True)
-        if html := follower.store.read(REPORT):
-            return _html(html)
+        try:
+            if html := follower.store.read(REPORT):
+                return _html(html)
+        except Unavailable as error:
+            raise HTTPException(503, str(error)) from None
         if in_browser:
             return _html(render("no_report.html"), 404)
         raise HTTPException(404, _NO_REPORT)

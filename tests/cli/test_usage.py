@@ -21,6 +21,7 @@ WRONG = {
     "fit": "Missing argument 'SOURCE'",
     "fit rows.csv --colums a": "--columns",
     "fit gone.csv": "There is no file gone.csv",
+    "learn https://me:secret@127.0.0.1/rows.csv": "not read from https:// addresses",
     "fit run": "run is a folder",
     "fit synthetic:nope": "Choose from linear",
     "fit rows.csv --target z": "no column 'z' for --target. The columns are: a, y",

@@ -9,6 +9,7 @@ from sklearn import metrics
 
 from stream_learn import InputError, fit, learn, load
 from stream_learn.offline.registry import JOBS
+from stream_learn.pipeline.comparison import notes, verdict
 from stream_learn.pipeline.comparison.verdict import judge
 from tests.comparison.comparing import QUICK_GMDH, compared, learnt, plane, predictions, rmse
 from tests.support import mixed, read_csv, write_csv
@@ -80,6 +81,15 @@ def test_a_lead_that_comes_from_following_a_change_is_explained(tmp_path):
     assert result["verdict"]["gaps"]["lms"]["gap"] < -0.5
     assert "better (more than noise)" in result["verdict"]["text"]
     assert "lms leads because it keeps learning" in result["notes"][0]
+
+
+@pytest.mark.parametrize(("worse", "noted"), [(1.5, True), (1.02, False), (0.7, False)])
+def test_a_stored_blend_that_trails_one_of_its_models_is_pointed_out(worse, noted):
+    squares = np.random.default_rng(0).normal(size=400) ** 2
+    losses = {"lms_frozen": 9 * squares, "trees_frozen": squares, "blend_frozen": worse**2 * squares}
+    judged = verdict.judge("rmse", losses | {"ols": squares}, [], ["ols"], None)
+    said = list(notes.on_serving(judged, losses, ["lms", "trees", "blend"]))
+    assert ["--model trees" in it for it in said] == [True] * noted
 
 
 def test_every_batch_method_competes_and_is_saved_for_predict(tmp_path):
@@ -256,7 +266,7 @@ def test_the_band_and_its_scores_are_those_of_the_running_predictions(tmp_path):
     ("models", "options", "message"),
     [
         (["lms"], {}, "no model 'lms'"),
-        (["ols:name=lms"], {}, "label 'lms' is taken"),
+        (["ols:name=lms"], {}, "name 'lms' is taken"),
         (["ols:name=lms_frozen"], {}, "is taken"),
         ([QUICK_GMDH], {}, "Two models have the label 'gmdh'"),
         (["curve"], {}, "--formula"),

@@ -55,7 +55,7 @@ def compare(folder: Place, options: CompareOptions, kafka: Mapping[str, str]) ->
         raise TooFewRows(f"{folder} has not learnt any rows of its own yet.")
     inputs = ends[0].engine.recipe.inputs
     if taken := [name for name in specs if name.removesuffix(FROZEN) in ends[0].engine.board.series]:
-        raise InputError(f"The label {taken[0]!r} is taken. Give the model another with its name= option.")
+        raise InputError(f"The name {taken[0]!r} is taken. Give the model another with its name= option.")
     curve = options.formula, options.start
     jobs = {
         name: begin_job(spec, inputs, *(curve if spec.kind == "curve" else (None, None)))
@@ -151,6 +151,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
             *notes.on_replay(replays, head_start),
             *notes.on_inputs(replays[0], summaries["ols"]),
             *notes.on_scores(held, judged, online, ordered, engine.schema.target),
+            *notes.on_serving(judged, losses, online),
         ],
         "scores": board.scores(positive if singled else None),
         "shadows": engine.shadows,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_learn.base.arrays import Floats
 from stream_learn.base.grammar import counted
 from stream_learn.data.expression import Lag
 from stream_learn.data.schema.names import listed
@@ -13,8 +14,11 @@ from stream_learn.engine.scoring.verdicts import ORDER
 from stream_learn.offline.inputs import MAX_LEVELS
 from stream_learn.pipeline.comparison.holdout import FROZEN, Holdout
 from stream_learn.pipeline.comparison.replay import Replay
+from stream_learn.pipeline.comparison.verdict import differs
 from stream_learn.pipeline.summary import levels_of
 from stream_learn.runs.format import VERSION
+
+_WORTH_A_CHANGE = 1.05  # of the loss
 
 
 def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
@@ -85,3 +89,18 @@ def on_scores(
     if losses[baseline] < losses[best]:
         hint = f" Try the last label as a feature: --feature {shlex.quote(str(Lag(target, 1)))}."
         yield f"No online learner beats {baseline}." + hint * (baseline == "baseline_last")
+
+
+def on_serving(
+    verdict: Mapping[str, Any], rows: Mapping[str, Floats], online: Sequence[str]
+) -> Iterator[str]:
+    """The stored mix is judged on copies that are far less stale than the frozen models here."""
+    losses = {name: verdict["losses"].get(name + FROZEN, np.inf) for name in online}
+    best, served = min(online, key=losses.__getitem__), online[-1]
+    trails = verdict["enough"] and losses[served] > _WORTH_A_CHANGE * losses[best]
+    if trails and differs(rows[served + FROZEN] - rows[best + FROZEN]):
+        yield (
+            f"serve and predict answer with {served}. Frozen at the split, its loss is {losses[served]:.4g}, "
+            f"and that of {best} {losses[best]:.4g}. If yours will go as long without labels, give them "
+            f"--model {shlex.quote(best)}."
+        )

@@ -81,7 +81,7 @@ def judge(
     gaps = {
         name: {
             "gap": means[name] / means[best] - 1 if means[best] else None,
-            "beyond_noise": not short and _differs(losses[name] - losses[best]),
+            "beyond_noise": not short and differs(losses[name] - losses[best]),
         }
         for name in means
         if name not in batch
@@ -102,7 +102,7 @@ def evidence(verdict: Mapping[str, Any], name: str) -> str:
     return TOO_LITTLE if farther > FAR * nearer else "within noise"
 
 
-def _differs(differences: Floats) -> bool:
+def differs(differences: Floats) -> bool:
     """A paired t-test on the means of consecutive blocks."""
     known = differences[~np.isnan(differences)]
     if len(known) < 2:
