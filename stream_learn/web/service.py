@@ -62,12 +62,12 @@ def application(follower: Follower, token: str | None) -> FastAPI:
         gate.check(request)
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    def straight_to_predict(others: ASGIApp) -> ASGIApp:
+    def straight_to_predict(app: ASGIApp) -> ASGIApp:
         """Past the framework's routing, which takes longer than a prediction."""
 
         async def route(scope: Scope, receive: Receive, send: Send) -> None:
             if (scope.get("method"), scope.get("path")) != ("POST", "/predict"):
-                return await others(scope, receive, send)
+                return await app(scope, receive, send)
             try:
                 response = await predict(request := Request(scope, receive))
             except HTTPException as error:
