@@ -1,5 +1,6 @@
 """`stream-learn serve`."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -19,15 +20,14 @@ def command(
     ] = "127.0.0.1",
     token: Annotated[
         str | None,
-        typer.Option(
-            "--token", envvar="STREAM_LEARN_TOKEN", metavar="TOKEN", help="Require this bearer token."
-        ),
+        typer.Option("--token", metavar="TOKEN", help="Require this bearer token, or STREAM_LEARN_TOKEN."),
     ] = None,
     threshold: Threshold = None,
     fresh: Fresh = False,
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Answer POST /predict, and show a live page. A run is followed; a snapshot stays pinned."""
+    token = token or os.environ.get("STREAM_LEARN_TOKEN")  # typer 0.26.0 would ignore an `envvar`
     with stop_on_signals() as stop:
         from stream_learn.runs.places import place
         from stream_learn.web.following import Follower
