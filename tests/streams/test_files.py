@@ -306,6 +306,11 @@ def test_appending_keeps_the_identity_and_changing_does_not(save):
     [
         (FORMS["gzip"][:-10], {}, "Cannot read"),
         (FORMS["parquet"][:-10], {}, "Cannot read"),
+        (
+            written(lambda file: pq.write_table(pa.table({"a": pa.array([b"\xff"]).view("string")}), file)),
+            {},
+            "UTF8",
+        ),
         (b"\x89PNG" + bytes(range(8)) * 9, {}, "neither text"),
         (FORMS["workbook"], {"sheet": "z"}, "The sheets are: Sheet, Data"),
         (json.dumps({"data": RECORDS}, indent=2), {}, "one record a line"),

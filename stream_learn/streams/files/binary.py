@@ -24,10 +24,8 @@ def read_parquet(file: IO[bytes]) -> Iterator[Batch]:
 
     parquet = ParquetFile(file, buffer_size=2**20, pre_buffer=False)
     size = sum(parquet.metadata.row_group(i).total_byte_size for i in range(parquet.num_row_groups))
-    for part in parquet.iter_batches(
-        batch_rows(parquet.metadata.num_rows, len(parquet.schema), size), use_threads=False
-    ):
-        yield from table_batches(part)
+    rows = batch_rows(parquet.metadata.num_rows, len(parquet.schema), size)
+    yield from _checked(parquet.iter_batches(rows, use_threads=False))
 
 
 def read_arrow_file(file: IO[bytes]) -> Iterator[Batch]:
