@@ -160,7 +160,8 @@ def test_labels_from_a_topic_count_from_when_they_come(default):
         replace(batch, places=places),
         {"labels": "kafka://host/labels", "task": "classification", **default},
     )
-    for size in (17, 600):
+    digests = set()
+    for size in (2, 17, 600):
         run = new_run(
             [row for *_, row in rows],
             model="logistic",
@@ -177,6 +178,15 @@ def test_labels_from_a_topic_count_from_when_they_come(default):
             )
             run = run.copy()
         np.testing.assert_allclose(found, by_pandas(frame, "mean", 600.0, "y", known=KNOWN["label time"][1]))
+        digests.add(run.engine.digest())
+    assert len(digests) == 1
+
+
+@pytest.mark.parametrize("late", [{"label_time": "known"}, {"delay": "100s"}, {"delay": 3}])
+def test_labels_that_fall_due_together_join_a_window_in_one_order(late):
+    frame = payments(150, jitter=60).assign(known=lambda it: it["t"] + (it["known"] - it["t"]) / 4)
+    runs = [derived(frame, ['mean(y, "10m", by=card)'], size, **late)[0] for size in (1, 150)]
+    assert runs[0].engine.digest() == runs[1].engine.digest()
 
 
 def test_a_backtest_gives_a_window_the_default_label_once_the_wait_is_over():

@@ -111,7 +111,9 @@ class Windows:
 
     def _run(self, name: str, new: RecArray, now: Floats, passed: Any, told: Told | None) -> Floats:
         count, every = len(new), np.concatenate([self._waiting[name], new], dtype=_WAITING)
-        before = np.maximum(np.searchsorted(passed, every["due"]), np.arange(count - len(every), count) + 1)
+        due, following = np.searchsorted(passed, every["due"]), np.arange(count - len(every), count) + 1
+        before = np.maximum(due, following)
+        turns = np.where(due < following, -1, 0)  # between two rows, in the order that any batches would give
         by_rows = count and passed.dtype.kind == "i"
         known = (before < count) | (every["due"] <= (passed[-1] + by_rows if count else -np.inf))
         if told and len(every):
@@ -119,8 +121,9 @@ class Windows:
             own = every["ticket"][at] == told.tickets
             lines = at[own]
             every["value"][lines], before[lines], known[lines] = told.values[own], told.before[own], True
+            turns[lines] = np.flatnonzero(own)
         order = np.flatnonzero(known)
-        order = order[np.argsort(before[order], kind="stable")]
+        order = order[np.lexsort((turns[order], before[order]))]
         work = self._work(every, now, order, before[order])
         while not buckets.run(self._tables[name], self._shapes[name], work, True):
             self._tables[name] = buckets.swept(self._tables[name], self._shapes[name])
