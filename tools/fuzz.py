@@ -101,12 +101,12 @@ def messages(folder: Path) -> Target:
         {"before": None, "after": ROWS[2], "op": "u", "source": {"table": "t"}},
     ]
     seeds = [*(json.dumps(form).encode() for form in forms), arrow.getvalue()]
-    schema = load(_a_run(folder)).schema
+    schema, decoder = load(_a_run(folder)).schema, decoder_for(seeds[0])
+    assert decoder
 
     def run(data: bytes) -> object:
-        if decoder := decoder_for(seeds[0]):
-            read_alike([seeds[0], data], decoder)
-            read_alike([data, data], decoder_for(data) or decoder)
+        read_alike([seeds[0], data], decoder)
+        read_alike([data, data], decoder_for(data) or decoder)
         return [schema.trial().read(batch) for batch in decode_all([seeds[1], data] * 9)]
 
     return seeds, run

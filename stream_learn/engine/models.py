@@ -213,7 +213,8 @@ class Models:
     ) -> list[Callable[[], None]]:
         """A job for each member, the slowest first.
 
-        They share nothing with each other or with the stale copies, so their order and threads change no bit.
+        They share nothing with each other, and with their stale copies only `training_only` arrays, which
+        those never use. So their order and threads change no bit.
         """
         each = sorted(
             zip(self.members, out, strict=False), key=lambda it: (not it[0].learner.pickled, -it[0].seconds)

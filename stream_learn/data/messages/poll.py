@@ -61,8 +61,8 @@ def _pieces(values: Sequence[bytes | None], decoder: FastDecoder | None, first: 
     if decoder and len(bodies) >= _MANY:
         from stream_learn.data.messages.template import read_alike  # it needs numba
 
-        if batch := read_alike(bodies, decoder):
-            yield replace(batch, places=Places.counted(first, len(batch)))
+        if batch := read_alike(bodies, decoder, first):
+            yield batch
             return
     structs, misfits = decoder.decode(bodies) if decoder else ([None] * len(values), list(range(len(values))))
     others: dict[int, Decoded] = {}

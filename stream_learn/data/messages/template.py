@@ -6,7 +6,6 @@ No value becomes a Python object. If one message is otherwise, all of them take 
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,8 +24,8 @@ _NULL, _TRUE, _FALSE = (np.frombuffer(word, np.uint8) for word in (b"null", b"tr
 _NOTHING, _FLAG, _UNFIT = -1, TEXT + 1, TEXT + 2  # further kinds of value
 
 
-def read_alike(messages: Sequence[Any], decoder: FastDecoder) -> Batch | None:
-    """The batch that the decoder would make, or None."""
+def read_alike(messages: Sequence[Any], decoder: FastDecoder, first: int = 0) -> Batch | None:
+    """The batch that the decoder would make, with places counted from `first`, or None."""
     if not all(messages) or b"\\" in (sample := messages[0]):
         return None
     cuts = [0, *(at for it in _KEY_OR_VALUE.finditer(sample) if it[1] for at in it.span()), len(sample)]
@@ -43,7 +42,7 @@ def read_alike(messages: Sequence[Any], decoder: FastDecoder) -> Batch | None:
         for part in (one.columns, one.envelope)
     )
     paired = None if one.paired is None else one.paired.repeat(size)
-    return replace(one, places=Places.counted(0, size), columns=columns, envelope=envelope, paired=paired)
+    return Batch(Places.counted(first, size), columns, envelope, paired)
 
 
 def _cells(text: bytes, rows: int, between: list[bytes]) -> list[pa.Array] | None:
