@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_learn.base.arrays import Arrays, nested, section
-from stream_learn.base.errors import InputError
-from stream_learn.data.expression import Column, Expression, Lag, Window, parse_many
+from stream_learn.data.expression import Column, Expression, parse_many
 from stream_learn.data.rows import Levels, Rows
-from stream_learn.data.schema import Schema, names
+from stream_learn.data.schema import Schema
 from stream_learn.encoding.keys import Keys, Seated
 from stream_learn.encoding.lags import Lags
 from stream_learn.encoding.windows.windows import Backtest, Told, Windows
@@ -41,7 +40,7 @@ class Features:
             for it in self.expressions
             if not (it.lags or it.windows or any(name.partition("=")[0] in hidden for name in it.columns))
         ]
-        self._categories = _categories(schema)
+        self._categories = schema.categories()
         lags = list(dict.fromkeys(lag for expression in self.expressions for lag in expression.lags))
         most_keys = max_keys if schema.options.by else 1
         self.lags = Lags(lags, schema.target, self._categories, delay, most_keys) if lags else None
@@ -134,73 +133,5 @@ class Features:
             self.windows.restore(names["windows"], section(arrays, "windows"))
 
 
-def checked(texts: Sequence[str], schema: Schema) -> list[str]:
-    """The expressions, one by one, with their columns spelt as the source spells them."""
-    categories, done = _categories(schema), list[str]()
-
-    def respell(node: Expression) -> Expression:
-        if isinstance(node, Lag):
-            if isinstance(node.by, str) and schema.options.time is None:
-                raise InputError(f"{node} needs each row's time. Name its column with --time.")
-            return Lag(resolve(node.column), node.by)
-        if isinstance(node, Window):
-            return window(node)
-        if isinstance(node, Column) and resolve(node.name) == schema.target:
-            raise InputError(f"A feature cannot use the target {schema.target!r}. Use a lag or window of it.")
-        return Column(resolve(node.name)) if isinstance(node, Column) else node
-
-    def window(node: Window) -> Window:
-        if not isinstance(node.span, int) and schema.options.time is None:
-            raise InputError(f"{node} needs each row's time. Name its column with --time.")
-        of = node.argument
-        by = node.by and (names.find(node.by, {*categories, *schema.keyed}) or resolve(node.by))
-        if isinstance(of, Column) and resolve(of.name) == schema.target:
-            of = Column(schema.target)
-        elif of and (mixed := sorted((of := of.substitute(respell)).columns & categories)):
-            raise InputError(
-                f'In {node}, {mixed[0]!r} is a category. Count one level: {mixed[0]} == "LEVEL".'
-            )
-        if by == schema.target:
-            raise InputError(f"{node} is by the target, which would leak it.")
-        return Window(node.function, of, node.span, by)
-
-    def resolve(name: str) -> str:
-        known = name in categories or name in done or "=" in name  # the last is one level's indicator
-        name = name if known else schema.resolve(name)
-        if name in schema.columns and schema.columns[name].kind == "text":
-            raise InputError(f"{name!r} holds text, which no feature can use. --categorical reads it whole.")
-        if name in schema.columns and schema.columns[name].kind == "time":
-            raise InputError(f'{name!r} holds times. In a feature, use a part such as col["{name}.hour"].')
-        return name
-
-    for text in texts:
-        for expression in parse_many(text):
-            expression = expression.substitute(respell)
-            own = {_source(node) for node in expression.nodes() if isinstance(node, Column | Lag)}
-            crossed = all(_source(factor) in categories for factor in expression.factors())
-            if not crossed and (mixed := sorted(own & categories)):
-                raise InputError(
-                    f"In the feature {text!r}, {mixed[0]!r} is a category, which can only be crossed with "
-                    f'another. Use one level, as col["{mixed[0]}=LEVEL"], or give each its weights with --by.'
-                )
-            if not isinstance(expression, Column) and str(expression) not in done:
-                done.append(str(expression))
-    return done
-
-
-def _categories(schema: Schema) -> set[str]:
-    columns = schema.columns.items()
-    return {
-        *schema.options.categorical,
-        *(name for name, column in columns if column.kind == "category"),
-        *(f"{name}.{part}" for name, column in columns for part in column.parts),
-        *([schema.target] if schema.task == "classification" else []),
-    }
-
-
 def _column_name(factor: Expression) -> str:
     return factor.name if isinstance(factor, Column) else str(factor)
-
-
-def _source(factor: Expression) -> str:
-    return factor.column if isinstance(factor, Lag) else _column_name(factor)

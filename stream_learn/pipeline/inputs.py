@@ -9,8 +9,8 @@ from stream_learn.data.batch import Batch
 from stream_learn.data.expression import parse_many
 from stream_learn.data.options import ColumnOptions
 from stream_learn.data.schema import Schema, advise, infer, names
+from stream_learn.data.schema.expressions import checked
 from stream_learn.data.schema.inference import KINDS, with_label_time
-from stream_learn.encoding.features import checked
 from stream_learn.engine.recipe import Inputs
 from stream_learn.pipeline.settings import Options
 from stream_learn.runs import files

@@ -7,6 +7,7 @@ import pyarrow as pa
 from msgspec import Struct, structs
 
 from stream_learn.base.arrays import Floats
+from stream_learn.base.grammar import natural
 from stream_learn.data import normalise, times, values
 from stream_learn.data.options import ColumnOptions, Task
 from stream_learn.data.rows import Levels
@@ -38,6 +39,16 @@ class Description(Struct, kw_only=True):
     def kinds(self) -> dict[str, Kind]:
         """The kind of each feature column."""
         return {name: column.kind for name, column in self.columns.items() if self.is_feature(name)}
+
+    def categories(self) -> set[str]:
+        """The columns that a feature takes as categories, with the parts of times and a target of classes."""
+        columns = self.columns.items()
+        return {
+            *self.options.categorical,
+            *(name for name, column in columns if column.kind == "category"),
+            *(f"{name}.{part}" for name, column in columns for part in column.parts),
+            *([self.target] if self.task == "classification" else []),
+        }
 
     def is_feature(self, name: str) -> bool:
         options = self.options
@@ -97,7 +108,7 @@ class Description(Struct, kw_only=True):
         plurals = {"number": "numbers", "category": "categories", "time": "times", "text": "texts"}
         groups = []
         for kind, plural in plurals.items():
-            if found := [name for name in kinds if kinds[name] == kind]:
+            if found := sorted((name for name in kinds if kinds[name] == kind), key=natural):
                 groups.append(f"{len(found):,} {plural if len(found) > 1 else kind} ({names.listed(found)})")
         features = ", ".join(groups) or "no features yet"
         said = f"Target {names.listed([self.target])}, {self.task}; {features}."
