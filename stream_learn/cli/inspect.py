@@ -86,7 +86,7 @@ def _facts(found: dict[str, Any]) -> dict[str, Any]:
         "from": "from" in found and f"{found['from']['snapshot']}, after {found['from']['rows']:,} rows",
         "position": ", ".join(f"{partition}:{at['offset']}" for partition, at in found["position"].items()),
         "lost": ", ".join("{partition}:{first}..{last}".format(**gap) for gap in found.get("lost", ())),
-        "rows": counts(found),
+        "so far": counts(found),
         "table": f"{full['features']:,} of {full['max_features']:,} named slots{hashed}",
         "keys": "keys" in found and f"{found['keys']:,}",
         "digest": found["digest"],

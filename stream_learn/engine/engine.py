@@ -142,6 +142,7 @@ class Engine:
                 Rows(np.zeros(0), np.zeros(0)), np.zeros(0), np.zeros(0, np.bool_)
             )
             self._score(Predicted(np.zeros(0, np.int64), nothing.rows, *self._play(nothing, None)))
+            self._models.warm_up(nothing.rows)
 
     def warnings(self, step: Step) -> Iterator[str]:
         """What seems to be going wrong, after this step."""

@@ -147,6 +147,10 @@ class Models:
         said[clipped] = np.nan
         return [dict(zip(bands.levels, own.T, strict=True)) for own in said.swapaxes(0, 1)]
 
+    def warm_up(self, no_rows: RecArray) -> None:
+        """Call the one kernel that a `run` of no rows does not."""
+        self._staleness.score(no_rows, np.empty((len(self.names), 0, self.outputs)), self.encoder.classify)
+
     def start_bands(self, errors: Floats) -> None:
         """For a snapshot that has none: from each model's mean absolute error."""
         with np.errstate(all="ignore"):

@@ -49,11 +49,15 @@ def build(models: Iterable[Any], raw: bool = False) -> dict[str, Learner]:
             continue  # several models always have one
         name, learner = _one(model)
         if name in learners or name in _RESERVED or name.startswith("baseline_"):
-            raise InputError(f"The name {name!r} is taken. Give the model another with its name= option.")
+            raise name_taken(name)
         learners[name] = msgspec.structs.replace(learner, raw=True) if raw else learner
     if len(learners) > MAX_MODELS:
         raise InputError(f"A run has at most {MAX_MODELS} models. Split these over several runs.")
     return learners
+
+
+def name_taken(name: str) -> InputError:
+    return InputError(f"The name {name!r} is taken. Give the model another with its name= option.")
 
 
 def _one(model: Any) -> tuple[str, Learner]:

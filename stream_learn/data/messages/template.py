@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_learn.base.arrays import Floats, Ints
 from stream_learn.base.kernel import inlined, kernel
@@ -61,11 +62,10 @@ def _cells(text: bytes, rows: int, between: list[bytes]) -> list[pa.Array] | Non
 
 
 def _column(text: bytes, kind: int, numbers: Floats, spans: Ints) -> pa.Array:
-    if kind == TEXT:
-        empty = pa.array(np.full(len(numbers), ""), mask=np.isnan(numbers))
-        return text_cells(text, spans[:, 0], spans[:, 1], kind).fill_null(empty)
-    if kind == LONG:
-        return text_cells(text, spans[:, 0], spans[:, 1], kind)
+    if kind in (LONG, TEXT):
+        cells = text_cells(text, spans[:, 0], spans[:, 1], kind)
+        has_empty_text = cells.null_count > np.count_nonzero(null := np.isnan(numbers))
+        return pc.if_else(null, None, cells.fill_null("")) if has_empty_text else cells
     if kind == _NOTHING:
         return pa.nulls(len(numbers))
     return number_cells(numbers, kind).cast(pa.bool_()) if kind == _FLAG else number_cells(numbers, kind)

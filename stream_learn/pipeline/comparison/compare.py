@@ -13,6 +13,7 @@ from stream_learn.encoding.encoded import ROW
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.engine.scoring.verdicts import order_gives_away
+from stream_learn.learners.registry import name_taken
 from stream_learn.offline.registry import JOBS
 from stream_learn.pipeline.comparison import figures, holdout, notes, verdict, weights
 from stream_learn.pipeline.comparison.holdout import FROZEN, Holdout
@@ -55,7 +56,7 @@ def compare(folder: Place, options: CompareOptions, kafka: Mapping[str, str]) ->
         raise TooFewRows(f"{folder} has not learnt any rows of its own yet.")
     inputs = ends[0].engine.recipe.inputs
     if taken := [name for name in specs if name.removesuffix(FROZEN) in ends[0].engine.board.series]:
-        raise InputError(f"The name {taken[0]!r} is taken. Give the model another with its name= option.")
+        raise name_taken(taken[0])
     curve = options.formula, options.start
     jobs = {
         name: begin_job(spec, inputs, *(curve if spec.kind == "curve" else (None, None)))
