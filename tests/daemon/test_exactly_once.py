@@ -95,6 +95,7 @@ def test_a_group_with_a_frozen_worker_predicts_each_row_once(topic, broker, clie
 
 @pytest.mark.servers
 def test_an_outage_that_outlasts_a_transaction_is_waited_out(own_broker, client, tmp_path, caplog):
+    """If offsets stay unstable, the kill fell within a commit and Kafka hangs: see docs/kafka.md."""
     said, source = fresh_url(own_broker.address), write_csv(tmp_path / "rows.csv", line(4000))
     options = {"predictions": create_topic(said), "exactly_once": True, "batch_size": 10}
     with following(source, tmp_path / "run", kafka_option="transaction.timeout.ms=3000", **options) as wait:
