@@ -1,8 +1,10 @@
 """`--exactly-once`: a reader of committed records sees each row's prediction once."""
 
+import itertools
 import json
 import shutil
 import signal
+import threading
 
 import pytest
 
@@ -60,6 +62,24 @@ def test_a_refused_transaction_stops_the_run_before_its_snapshot(topic, broker, 
     with pytest.raises(StreamLearnError, match="not delivered"):
         drain(fill(topic, line(100)), tmp_path, predictions=said, exactly_once=True)
     assert (rows_saved(tmp_path), read_raw(said)) == (0, [])
+
+
+def test_a_call_that_outstays_its_time_limit_is_left_behind(topic, tmp_path, monkeypatch, caplog):
+    calls, released = itertools.count(), threading.Event()
+
+    class Stalling(pytest.importorskip("confluent_kafka").Producer):
+        def send_offsets_to_transaction(self, *arguments):
+            if next(calls) == 1:
+                released.wait(60)
+            super().send_offsets_to_transaction(*arguments)
+
+    monkeypatch.setenv("STREAM_LEARN_KAFKA_CLIENT", "confluent")
+    monkeypatch.setattr("stream_learn.streams.kafka.confluent_client.Producer", Stalling)
+    options = {"predictions": topic, "exactly_once": True, "kafka_option": "transaction.timeout.ms=3000"}
+    drain(write_csv(tmp_path / "rows.csv", line(300)), tmp_path / "run", snapshot_every=100, **options)
+    released.set()
+    assert "did not take its offsets in time" in caplog.text
+    assert [offset for _, offset, _ in places(topic)] == list(range(300))
 
 
 def test_it_is_refused_where_it_can_promise_nothing(topic, tmp_path):

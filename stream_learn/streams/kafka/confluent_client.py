@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from itertools import compress, count, filterfalse, groupby
@@ -21,7 +22,7 @@ from confluent_kafka import (
 )
 from kafka import ConsumerGroupMetadata
 
-from stream_learn.base.errors import InputError, StreamLearnError
+from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
 from stream_learn.streams.errand import errand
 from stream_learn.streams.kafka.address import named, numbered
 from stream_learn.streams.kafka.client import Fetched, Offsets, Outgoing, Polled, transaction_error
@@ -183,6 +184,7 @@ class Transactor:
     def __init__(self, servers: str, options: ClientOptions, topic: str, name: str) -> None:
         self._writer = Writer(servers, options, topic, **{"transactional.id": name})
         self._producer, self._seconds = self._writer._producer, options.get("transaction.timeout.ms") / 1000
+        self._stuck: Future[None] | None = None
         with ExitStack() as failing, _judged():
             failing.callback(self.close)
             self._producer.init_transactions(self._seconds)
@@ -199,14 +201,26 @@ class Transactor:
                     self._writer.send(topic, outgoing)
                 while not (self._writer.flush(1) or self._writer.failure):
                     continue
-            self._producer.send_offsets_to_transaction(listed, _metadata(group.group_id), self._seconds)
+            self._send_offsets(listed, _metadata(group.group_id))
             if self._writer._error:  # a message that never left, which the transaction knows nothing of
                 raise KafkaException(self._writer._error)
             self._producer.commit_transaction(self._seconds)
 
     def close(self) -> None:
+        if self._stuck and not self._stuck.done():
+            self._stuck.add_done_callback(lambda _: self.close())
+            return
         with suppress(KafkaException, SystemError):  # it aborts what is open, which the broker also does
             self._writer.close()
+
+    def _send_offsets(self, offsets: list[TopicPartition], group: Any) -> None:
+        """librdkafka 2.16 ignores the time limit while it waits for the group's coordinator."""
+        send = self._producer.send_offsets_to_transaction
+        sending = errand("kafka-offsets", lambda: send(offsets, group, self._seconds))
+        if wait([sending], self._seconds).not_done:
+            self._stuck = sending
+            raise Unavailable("the group's coordinator did not take its offsets in time")
+        sending.result()
 
 
 @cache
