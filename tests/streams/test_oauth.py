@@ -94,6 +94,8 @@ def test_a_daemon_outlives_its_tokens_and_keeps_none(guarded, client, more, tmp_
         fill(rows, line(50), 150)
         wait(lambda: rows_saved(tmp_path) == 200)
     assert len(read_raw(said)) == 200 and "Waiting for it to come back" not in caplog.text
+    if client != "confluent":  # whose transactions now and then stall for some seconds with such short tokens
+        assert "Waiting for it" not in caplog.text
     for secret in (SECRET, "eyJ"):  # as every JWT begins
         assert secret not in f"{wait.summary}{caplog.text}"
     assert not any(SECRET.encode() in content for content in contents(tmp_path))
