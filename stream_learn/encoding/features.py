@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_learn.base.arrays import Arrays, nested, section
-from stream_learn.data.expression import Column, Expression, parse_many
+from stream_learn.data.expression import Expression, parse_many
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.data.schema import Schema
 from stream_learn.encoding.keys import Keys, Seated
@@ -92,7 +92,7 @@ class Features:
 
     def _add(self, expressions: Sequence[Expression], rows: Rows) -> None:
         for expression in expressions:
-            factors = [_column_name(factor) for factor in expression.factors()]
+            factors = [factor.heading for factor in expression.factors()]
             if not self._categories.issuperset(factors):
                 rows.numbers[str(expression)] = expression.evaluate(rows.numbers, len(rows), rows.categories)
             elif len(factors) > 1 and rows.categories.keys() >= set(factors):
@@ -131,7 +131,3 @@ class Features:
             self.lags.restore(names["levels"], arrays, names.get("lagged") or self.lags.columns)
         if self.windows and "windows" in names:
             self.windows.restore(names["windows"], section(arrays, "windows"))
-
-
-def _column_name(factor: Expression) -> str:
-    return factor.name if isinstance(factor, Column) else str(factor)

@@ -40,7 +40,7 @@ class Equation:
         return {"class": classes[chosen]} | self._describe(chosen, derived)
 
     def _describe(self, output: int, derived: Collection[str]) -> dict[str, Any]:
-        names = [term.name if isinstance(term, Column) else str(term) for term in self.terms]
+        names = [term.heading for term in self.terms]
         coefficients = dict.fromkeys(names, 0.0)
         for name, weight in zip(names, self.weights[1:, output], strict=True):
             coefficients[name] += float(weight)  # a derived column `x**2` shares its name with that power

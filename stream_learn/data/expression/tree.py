@@ -68,6 +68,11 @@ class Expression:
     def lags(self) -> list["Lag"]:
         return list(dict.fromkeys(node for node in self.nodes() if isinstance(node, Lag)))
 
+    @property
+    def heading(self) -> str:
+        """The name of the column that holds its values: a plain column's own, or else its text."""
+        return self.name if isinstance(self, Column) else str(self)
+
     def factors(self) -> list["Expression"]:
         """The operands of a top-level product. Anything else is its own only factor."""
         if isinstance(self, Binary) and self.operator == "*":

@@ -63,6 +63,4 @@ def checked(texts: Sequence[str], schema: Description) -> list[str]:
 
 
 def _source(factor: Expression) -> str:
-    if isinstance(factor, Lag):
-        return factor.column
-    return factor.name if isinstance(factor, Column) else str(factor)
+    return factor.column if isinstance(factor, Lag) else factor.heading

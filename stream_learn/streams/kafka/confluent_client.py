@@ -214,7 +214,7 @@ class Transactor:
             self._writer.close()
 
     def _send_offsets(self, offsets: list[TopicPartition], group: Any) -> None:
-        """librdkafka 2.16 ignores the time limit while it waits for the group's coordinator."""
+        """librdkafka may ignore the time limit while it waits for the group's coordinator."""
         send = self._producer.send_offsets_to_transaction
         sending = errand("kafka-offsets", lambda: send(offsets, group, self._seconds))
         if wait([sending], self._seconds).not_done:
