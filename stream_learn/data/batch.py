@@ -20,6 +20,13 @@ LABEL_PARTITIONS = 1_000_000
 UPDATE = "@update"
 """In an envelope: true for an update of a table's row, false for an insert, and null for any other record."""
 
+SERVED = "@served"
+"""In an envelope: which model has answered the row, if `serve --write` wrote it."""
+
+
+def has_reached(position: Position, ends: Position) -> bool:
+    return all(position.get(number, (0, 0)) >= end for number, end in ends.items())
+
 
 class Reject(NamedTuple):
     """Why a record cannot be used, and the record itself as far as it is known."""
@@ -80,7 +87,7 @@ class Batch:
     places: Places
     columns: dict[str, pa.Array] = field(default_factory=dict)
     envelope: dict[str, pa.Array] = field(default_factory=dict)
-    """What a message says beside its features: `y`, `id`, `weight`, `UPDATE`, and the Kafka `key`."""
+    """What a message says beside its features: `y`, `id`, `weight`, `UPDATE`, `SERVED`, the Kafka `key`."""
     paired: Bools | None = None
     """Which records came as an (x, y) pair rather than flat. None if none did."""
     rejects: dict[int, Reject] = field(default_factory=dict)

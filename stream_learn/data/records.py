@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_learn.data import limits
-from stream_learn.data.batch import UPDATE, Batch, Places, Reject
+from stream_learn.data.batch import SERVED, UPDATE, Batch, Places, Reject
 from stream_learn.data.cells import array_of
 from stream_learn.data.connect import change_in, is_connect, payload_of
 from stream_learn.data.logical import MISFITS
 from stream_learn.data.values import duration
 
-ENVELOPE = ("y", "id", "weight", UPDATE)
+ENVELOPE = ("y", "id", "weight", UPDATE, SERVED)
 _SCALARS = frozenset({float, int, str, bool, type(None)})
 _SEQUENCES = (list, tuple, np.ndarray)
 NESTED = (Mapping, *_SEQUENCES)

@@ -74,6 +74,7 @@ class Rows:
     groups: dict[str, Levels] = field(default_factory=dict)  # the keys of windows
     key_names: Levels | None = None  # under which the keys' own weights are: see `features/keys.py`
     generations: Ints | None = None
+    past: "dict[str, Floats | Levels]" = field(default_factory=dict)  # each lag's and window's own values
     offered: Floats | None = None  # the weights as they were sent, also of rows that have no label yet
     rejects: dict[int, Reject] = field(default_factory=dict)
     strays: dict[str, int] = field(default_factory=dict)  # by column, the cells that were not of its kind

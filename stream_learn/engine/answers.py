@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from stream_learn.base.arrays import Floats, Ints
 from stream_learn.data.prediction import Prediction
+from stream_learn.data.rows import Levels, Rows
 
 
 class Answers(Protocol):
@@ -121,6 +122,16 @@ def of_reasons(prediction: Prediction) -> dict[str, pa.Array]:
     """CSV's columns, if the prediction was explained."""
     effects = {f"effect_{name}": numbers(effect) for name, effect in prediction.effects.items()}
     return {} if prediction.base is None else {"base": numbers(prediction.base)} | effects
+
+
+def listed(rows: Rows, names: Sequence[str], part: slice) -> list[dict[str, Any]]:
+    """Some derived rows' values in these columns, and in every lag and window, as JSON has them."""
+    known = rows.numbers | rows.categories
+    columns = {}
+    for name, column in (rows.past | {name: known[name] for name in names if name in known}).items():
+        cells = column[part].text() if isinstance(column, Levels) else numbers(column[part])
+        columns[name] = cells.to_pylist()
+    return [{name: it[row] for name, it in columns.items()} for row in range(len(rows.weight[part]))]
 
 
 def column_of(quantile: float) -> str:

@@ -67,7 +67,7 @@ class Engine:
             [*self.names, *self.task.baselines], self.task, recipe.threshold, recipe.quantiles
         )
         self.counts = Counts()
-        self._repeats = Repeats(by_id_alone=self.schema.changes, with_labels=not self.timeline.labels_apart)
+        self.repeats = Repeats(by_id_alone=self.schema.changes, with_labels=not self.timeline.labels_apart)
         self._held, self._baselines = Held(), Baselines()
 
     def step(self, batch: Batch) -> Step:
@@ -101,9 +101,8 @@ class Engine:
         updates = is_update(batch) & ~is_label(batch)
         is_row = ~(updates | is_label(batch))
         is_row[list(rejects)] = False
-        is_repeat = self._repeats.among(read, is_row)
-        repeated = int(np.count_nonzero(is_repeat))
-        self.counts.repeated += repeated
+        is_repeat = self.repeats.among(read, is_row)
+        self.counts.repeated += int(np.count_nonzero(is_repeat))
         is_row &= ~is_repeat
         kept = np.flatnonzero(is_row)
         if had_two_classes and len(self.classes) > 2:
@@ -118,7 +117,7 @@ class Engine:
         rows, events = self.intake.advance(
             Records(read, labels, is_row, updates, is_repeat, batch.places.timestamp)
         )
-        return Prepared(batch, read, rejects, kept, rows, events, repeated)
+        return Prepared(batch, read, rejects, kept, rows, events, is_repeat)
 
     def flush(self) -> Predicted | None:
         """Learn the labels that are here but held back, because the source has ended."""
@@ -256,7 +255,7 @@ class Engine:
         }
         held = self._held.dump() if self.late else {}
         arrays |= nested(
-            encoder=encoder, model=self.models.dump(), held=held, scores=scores, repeats=self._repeats.dump()
+            encoder=encoder, model=self.models.dump(), held=held, scores=scores, repeats=self.repeats.dump()
         )
         return names, arrays | {"baselines": self._baselines.state}
 
@@ -271,5 +270,5 @@ class Engine:
             self._held.restore(held, with_answers=same_answers)
         if scores := section(arrays, "scores"):
             self.board.restore(names["scores"], scores)
-        self._repeats.restore(section(arrays, "repeats"))
+        self.repeats.restore(section(arrays, "repeats"))
         self._baselines.state, self.counts = arrays["baselines"], convert(names["counts"], Counts)

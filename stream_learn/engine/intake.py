@@ -71,8 +71,12 @@ class Intake:
 
     def copy(self) -> "Intake":
         """For the rows of another source, which follow on from those so far."""
+        return self.going_on_from(deepcopy(self.dump_past()))
+
+    def going_on_from(self, dump: tuple[dict[str, Any], Arrays]) -> "Intake":
+        """Likewise, from a `dump_past` that is its own."""
         copy = Intake(self._as_learnt)
-        copy.restore(*deepcopy(self.dump()))
+        copy.restore(*dump)
         copy.change_source()
         return copy
 
@@ -85,6 +89,9 @@ class Intake:
         return fresh
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
+        return self.dump_past()
+
+    def dump_past(self) -> tuple[dict[str, Any], Arrays]:
         features, past = self.features.dump()
         names = {"classes": self.task.classes, "arrived": self.timeline.arrived, "features": features}
         return names, nested(features=past, timeline=self.timeline.dump())

@@ -15,6 +15,7 @@ from stream_learn.encoding import plain
 from stream_learn.encoding.typical import Typical
 from stream_learn.engine.answers import Answers
 from stream_learn.engine.intake import Intake
+from stream_learn.engine.past import Past
 from stream_learn.engine.plain import ShortWay
 from stream_learn.engine.reasons import Reasons
 from stream_learn.schema import names, respelling
@@ -43,7 +44,7 @@ class Predictor:
 
     def __init__(self, intakes: Sequence[Intake], model: Answering, answers: Answers) -> None:
         """There is an intake for each partition of a group."""
-        self.intakes, self.model, self.answers = intakes, model, answers
+        self.past, self.model, self.answers = Past(intakes), model, answers
         self.schema, self.features = intakes[0].inputs.schema, intakes[0].features
         options = self.schema.options
         has_times = any(self.schema.columns[name].parts for name in self.schema.kinds())
@@ -63,21 +64,12 @@ class Predictor:
         rows.insist()
         return rows
 
-    def past_for(self, first: Rows, *, again: bool) -> list[Intake]:
-        """A copy of the past, for rows that follow each other from these on.
+    def predict(self, rows: Rows, reasons: Reasons | None = None) -> Prediction:
+        """Each row is taken as the very next."""
+        return self.answer(self.past.ask(rows), reasons)
 
-        It is empty if they are read `again`, or begin before the model's own past ends.
-        """
-        return [
-            it.without_past() if again or it.features.overlaps(first) else it.copy() for it in self.intakes
-        ]
-
-    def predict(
-        self, rows: Rows, past: Sequence[Intake] | None = None, reasons: Reasons | None = None
-    ) -> Prediction:
-        """With a `past`, the rows follow each other and move it on. Else each is the very next."""
-        derived = [it.follow(rows) for it in past] if past else [it.ask(rows) for it in self.intakes]
-        rows = self._of_owners(derived)
+    def answer(self, rows: Rows, reasons: Reasons | None = None) -> Prediction:
+        """For rows that a `Past` has given their features."""
         prediction = self.model.predict(rows)
         return self._explained(prediction, rows, reasons) if reasons else prediction
 
@@ -98,15 +90,6 @@ class Predictor:
         return reasons.added(
             prediction, rows, self.answers.shown(prediction), partial(self.model.predict, bare=True)
         )
-
-    def _of_owners(self, derived: list[Rows]) -> Rows:
-        """Under `--group`, a key's lags are with the partition that has seen the key."""
-        if len(derived) == 1 or (keys := derived[0].keys) is None:
-            return derived[0]
-        owners = np.argmax([it.features.keys.find(keys).indexes >= 0 for it in self.intakes], axis=0)
-        owned = owners, np.arange(len(keys))
-        numbers = {name: np.array([it.numbers[name] for it in derived])[owned] for name in derived[0].numbers}
-        return replace(derived[0], numbers=numbers)
 
     def lacking(self, rows: Rows) -> list[str]:
         """The columns that lags or windows go by, and that none of these rows has."""

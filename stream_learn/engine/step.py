@@ -19,7 +19,11 @@ class Prepared(NamedTuple):
     kept: Ints
     rows: Rows
     events: Events
-    repeated: int  # rows that were left out, since they had come before
+    is_repeat: Bools  # the records that were left out, since they had come before
+
+    @property
+    def repeated(self) -> int:
+        return int(self.is_repeat.sum())
 
     @property
     def seqs(self) -> Ints:

@@ -1,6 +1,6 @@
 """Derived columns: expressions, crosses of categories, lags and windows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_learn.base.arrays import Arrays, nested, section
+from stream_learn.base.arrays import Arrays, Floats, nested, section
 from stream_learn.base.durations import seconds
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.features.expression import Expression, parse_many
@@ -40,11 +40,11 @@ class Features:
             for it in self.expressions
             if not (it.lags or it.windows or any(name.partition("=")[0] in hidden for name in it.columns))
         ]
-        self._categories = schema.categories()
+        self.categories = schema.categories()
         lags = list(dict.fromkeys(lag for expression in self.expressions for lag in expression.lags))
-        self.lags = Lags(lags, schema.target, self._categories) if lags else None
+        self.lags = Lags(lags, schema.target, self.categories) if lags else None
         self.keys = Keys(min(max_keys, self.lags.most_keys) if self.lags else max_keys)
-        self._categories |= {str(lag) for lag in lags if lag.column in self._categories}
+        self.categories |= {str(lag) for lag in lags if lag.column in self.categories}
         windows = list(dict.fromkeys(it for expression in self.expressions for it in expression.windows))
         self.windows = Windows(windows, schema.target) if windows else None
         spans = [*(lag.by for lag in lags), *(window.span for window in windows)]
@@ -81,6 +81,16 @@ class Features:
             self.windows.ask(rows, outlook, self._time)
         return self._finished(rows)
 
+    def with_past(self, rows: Rows, past: Mapping[str, Floats | Levels]) -> Rows:
+        """The rows with their features, where their lags and windows are known to be these."""
+        rows = self._with_keys(rows, self.keys.find(rows.keys) if rows.keys else KeyIndexes.of_one_key(0))
+        for name, column in past.items():
+            if isinstance(column, Levels):
+                rows.categories[name] = column
+            else:
+                rows.numbers[name] = column
+        return self._finished(rows)
+
     def overlaps(self, rows: Rows) -> bool:
         """Whether these rows begin before the kept past ends, and so do not follow on from it."""
         return bool((rows.times() < self._time).any())
@@ -98,6 +108,8 @@ class Features:
     def _finished(self, rows: Rows) -> Rows:
         if not self.expressions:
             return rows
+        columns = rows.numbers | rows.categories
+        rows = replace(rows, past={name: columns[name] for name in self.of_the_past})
         self._add(self.expressions, rows)
         for name in {*self._hidden, *self.of_the_past} - set(self.names):
             rows.numbers.pop(name, None)
@@ -125,7 +137,7 @@ class Features:
     def _add(self, expressions: Sequence[Expression], rows: Rows) -> None:
         for expression in expressions:
             factors = [factor.heading for factor in expression.factors()]
-            if not self._categories.issuperset(factors):
+            if not self.categories.issuperset(factors):
                 rows.numbers[str(expression)] = expression.evaluate(rows.numbers, len(rows), rows.categories)
             elif len(factors) > 1 and rows.categories.keys() >= set(factors):
                 texts = (rows.categories[name].text() for name in factors)

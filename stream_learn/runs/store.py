@@ -48,9 +48,12 @@ class Store:
     @cached_property
     def origin(self) -> Place:
         """The state before the first record. Partitions share one, unless they have their own."""
-        is_partition = self.folder.name.isdigit() and self.folder.parent.name == "partitions"
-        shared = is_partition and not (self.folder / _ORIGIN).is_file()
+        shared = self.is_partition and not (self.folder / _ORIGIN).is_file()
         return (self.folder.parent.parent if shared else self.folder) / _ORIGIN
+
+    @property
+    def is_partition(self) -> bool:
+        return self.folder.name.isdigit() and self.folder.parent.name == "partitions"
 
     def exists(self) -> bool:
         return self.folder.is_dir()
@@ -71,6 +74,11 @@ class Store:
 
     def snapshot_after(self, records: int) -> Place:
         return self.folder / "snapshots" / f"{records:015d}.npz"
+
+    def since(self, records: int) -> list[Place]:
+        """The states that had read at least so many, oldest first. The origin had read none."""
+        later = [path for path in self.paths() if str(path) >= str(self.snapshot_after(max(records, 0)))]
+        return later if records > 0 else [self.origin, *later]
 
     def newest(self) -> dict[Place, float]:
         """The newest snapshot, or each partition's, with a version that changes if it is written again."""

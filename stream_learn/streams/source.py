@@ -42,6 +42,14 @@ class Source(ABC):
         """How many offsets are known to lie ahead of a position, or of the last batch."""
         return 0
 
+    def ends(self) -> Position:
+        """Where a topic ends now. It is quick, any thread may ask, and it raises `Unavailable`."""
+        return {}
+
+    def behind(self, position: Position) -> float:
+        """For how many seconds records are known to have lain past a position, or nothing has been known."""
+        return 0.0
+
     @property
     def away(self) -> str | None:
         """Why the source does not answer, while it does not."""

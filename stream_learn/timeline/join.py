@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_learn.base.arrays import Arrays, Ints, RecArray, joined, nested, picked, section
 from stream_learn.base.errors import InputError
+from stream_learn.base.hash_table import ABSENT
 from stream_learn.base.hashing import hash_names
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import present
@@ -118,6 +119,9 @@ class Join(Timeline):
         if self._has_default and queue.size(rows):
             return int(rows.items["seq"][rows.ends["head"][0]])
         return self.arrived
+
+    def awaits(self, id: str) -> bool:
+        return queue.find(self._arrays.rows, hash_names([id])[0]) != ABSENT
 
     def counts(self) -> dict[str, int]:
         join = self._arrays

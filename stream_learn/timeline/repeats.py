@@ -34,7 +34,7 @@ class Repeats:
         if read.ids is None:
             return repeated
         named = is_row & present(read.ids)
-        fingerprints = self._fingerprints(read)[named]
+        fingerprints = self.fingerprints(read)[named]
         if self._used + len(fingerprints) > len(self._seen):
             self._rebuild(self.dump()["fingerprints"], len(fingerprints))
         found = np.empty(len(fingerprints), np.bool_)
@@ -42,7 +42,7 @@ class Repeats:
         repeated[named] = found
         return repeated
 
-    def _fingerprints(self, read: Rows) -> Ints:
+    def fingerprints(self, read: Rows) -> Ints:
         """A missing cell adds nothing, so that it is all one whether a batch has its column."""
         ids = hash_names(read.ids)
         if self._by_id_alone:

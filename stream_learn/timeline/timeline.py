@@ -44,6 +44,10 @@ class Timeline:
         """The `seq` of the oldest row that may yet get the default label, or else of the next to arrive."""
         return self.arrived
 
+    def awaits(self, id: str) -> bool:
+        """Whether a label with this id would meet a row."""
+        return False
+
     def counts(self) -> dict[str, int]:
         """How many rows and labels wait, and what became of the others."""
         return {}

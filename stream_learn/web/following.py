@@ -1,30 +1,60 @@
-"""Keeps the service on a run's newest whole snapshot."""
+"""Keeps the service on a run's newest whole snapshot, and on the stream from there."""
 
 import logging
 import math
 import threading
 import time
+from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
-from stream_learn.base.errors import Unavailable
+from stream_learn.base.errors import InputError, Unavailable
 from stream_learn.commands.predict.stored import StoredModel, load
+from stream_learn.commands.serve.stream import Stream, is_streamed, lineage_of
+from stream_learn.engine.past import Past
 from stream_learn.runs.find import NoRun
 from stream_learn.runs.places import Place
 from stream_learn.runs.store import Store
 
 log = logging.getLogger(__name__)
 
+_HANDOVER = 10.0  # seconds for which one run still answers while another's stream is read
+
+
+class Serving(NamedTuple):
+    model: StoredModel
+    stream: Stream | None
+
+    @property
+    def past(self) -> Past | None:
+        """The stream's, if it is followed. The snapshot's never stands in for it."""
+        return self.stream.tail.past if self.stream else None
+
 
 class Follower:
-    """`predictor` is replaced whole, so a request sees one snapshot or the next. A file is never followed."""
+    """`serving` is replaced whole, so a request sees one snapshot or the next. A file's model stays."""
 
     def __init__(
-        self, path: Place, name: str | None, threshold: float | None, allow_pickle: bool, fresh: bool = False
+        self,
+        path: Place,
+        name: str | None,
+        threshold: float | None,
+        allow_pickle: bool,
+        fresh: bool = False,
+        *,
+        no_follow: bool = False,
+        write: bool = False,
+        kafka: Mapping[str, str] | None = None,
     ) -> None:
-        self.path = path
+        if write and no_follow:
+            raise InputError(
+                "--write answers a row as it comes back from the topic, so not with --no-follow."
+            )
+        self.path, self.writes = path, write
         self.store = Store(path)
         self._open = partial(load, path, name, threshold=threshold, allow_pickle=allow_pickle, fresh=fresh)
-        self.predictor: StoredModel | None = None
+        self._no_follow, self._kafka = no_follow, kafka or {}
+        self.serving: Serving | None = None
         self.trouble: str | None = f"There is no run at {path} yet."  # why there is no newer `predictor`
         self.away = False
         self.follows = True
@@ -39,22 +69,55 @@ class Follower:
             self.away = True
             self.trouble = str(error)
 
+    @property
+    def predictor(self) -> StoredModel | None:
+        return self.serving and self.serving.model
+
+    def hindrance(self) -> str | None:
+        """Why no request can be answered."""
+        if not (serving := self.serving):
+            return self.trouble
+        return serving.stream.tail.trouble() if serving.stream else None
+
+    def behind(self, serving: Serving | None) -> float:
+        """Seconds by which its windows, lags and joins are behind the topic. NaN if it has none."""
+        if serving and serving.stream:
+            return serving.stream.tail.behind()
+        return self.age() if serving and is_streamed(serving.model) else math.nan
+
     def follow(self, stop: threading.Event) -> None:
-        while self.follows and not stop.wait(self.store.poll_seconds):
-            try:
-                files = self.store.newest()
-                if files != self._seen or self.away:
-                    self._seen = files
-                    self.away = False
-                    self._take(self._load())
-            except Exception as error:  # whatever is wrong with a new file, the old model is good
-                gone = isinstance(error, NoRun) and f"The run at {self.path} was moved or deleted."
-                trouble = gone or f"{str(error).rstrip('.')}."
-                self.away = isinstance(error, Unavailable)
-                still = f"Still answering from {self.predictor.snapshot}." if self.predictor else "Not ready."
-                if trouble != self.trouble:
-                    log.warning(f"{trouble} {still}")
-                self.trouble = trouble
+        """Until `stop` is set."""
+        said = None
+        while not stop.wait(self.store.poll_seconds):
+            if self.follows:
+                self._look()
+            if self.serving and self.serving.stream and self.serving.stream.tail.settled.is_set():
+                hindrance = self.hindrance()
+                if hindrance and not said:
+                    log.warning(f"{hindrance} It is not ready until it has caught up, or gets --no-follow.")
+                elif said and not hindrance:
+                    log.info("The server has caught up with the stream.")
+                said = hindrance
+
+    def close(self) -> None:
+        if self.serving and self.serving.stream:
+            self.serving.stream.close()
+
+    def _look(self) -> None:
+        try:
+            files = self.store.newest()
+            if files != self._seen or self.away:
+                self._seen = files
+                self.away = False
+                self._take(self._load())
+        except Exception as error:  # whatever is wrong with a new file, the old model is good
+            gone = isinstance(error, NoRun) and f"The run at {self.path} was moved or deleted."
+            trouble = gone or f"{str(error).rstrip('.')}."
+            self.away = isinstance(error, Unavailable)
+            still = f"Still answering from {self.predictor.snapshot}." if self.predictor else "Not ready."
+            if trouble != self.trouble:
+                log.warning(f"{trouble} {still}")
+            self.trouble = trouble
 
     def age(self) -> float:
         """Seconds since the newest snapshot that answers was made. A fitted model has NaN."""
@@ -66,9 +129,23 @@ class Follower:
         old = self.predictor
         fell_back = any(file not in {run.path for run in new.runs} for file in self._seen)
         if not (old and fell_back and _records(new) < _records(old)):
-            self.predictor = new
+            self._serve(new)
         damaged = fell_back and self.store.newest() == self._seen  # or a newer one has just come
         self.trouble = "The run's newest snapshot is damaged." if damaged else None
+
+    def _serve(self, model: StoredModel) -> None:
+        """The stream is read on, unless this is another run."""
+        old = self.serving
+        if old and lineage_of(old.model) == lineage_of(model):
+            self.serving = Serving(model, old.stream)
+            return
+        stream = None
+        if self.writes or (is_streamed(model) and not self._no_follow):
+            stream = Stream(self.path, model, self._kafka, write=self.writes)
+            stream.tail.settled.wait(_HANDOVER if old else 0)
+        self.serving = Serving(model, stream)
+        if old and old.stream:
+            old.stream.close()
 
     def _load(self) -> StoredModel:
         predictor = self._open()

@@ -12,6 +12,7 @@ from stream_learn.commands.predict.stored import StoredModel
 from stream_learn.data.times import UNITS
 from stream_learn.display import tables
 from stream_learn.engine.ensemble import Ensemble
+from stream_learn.engine.past import Past
 from stream_learn.pipeline.summary import levels_of
 from stream_learn.schema.column import ColumnType
 from stream_learn.web.pages import render, text
@@ -87,14 +88,14 @@ def _hint(column: ColumnType, levels: int, *, is_clock: bool) -> str:
     return f"One of {counted(levels, 'level')}" if levels > 1 else "A level"
 
 
-def reply(predictor: StoredModel, x: Mapping[str, str]) -> dict[str, Any]:
+def reply(predictor: StoredModel, x: Mapping[str, str], past: Past | None = None) -> dict[str, Any]:
     """The `answer`, and by field any `faults` that prevent one or `doubts` about it, all as HTML."""
     faults: dict[str, str] = {}
     while True:
         rest = {name: value for name, value in x.items() if name not in faults}
         try:
             batch = predictor.batch_of([rest])
-            [answer] = predictor.answers(batch, strict=True)
+            [answer] = predictor.answers(batch, strict=True, past=past)
             break
         except InputError as error:
             name = next((name for name in rest if repr(name) in str(error)), None)
@@ -111,7 +112,7 @@ def reply(predictor: StoredModel, x: Mapping[str, str]) -> dict[str, Any]:
     shown: dict[str, Any] = {"predictor": predictor, "answer": answer, "reasons": None, "unexplained": None}
     shown["chances"] = tables.chances(answer.get("probabilities", {}), _LISTED)
     try:
-        [explained] = predictor.answers(batch, strict=True, explain=True)
+        [explained] = predictor.answers(batch, strict=True, explain=True, past=past)
     except InputError as error:
         shown["unexplained"] = str(error)
     else:

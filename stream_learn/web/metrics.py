@@ -18,22 +18,25 @@ class ServerMetrics:
     def __init__(self, follower: Follower) -> None:
         self._registry = CollectorRegistry()
         own: dict[str, Any] = {"namespace": "stream_learn", "subsystem": "serve", "registry": self._registry}
-        self._requests = Counter("requests", "Requests to /predict.", ["status"], **own)
-        self._errors = Counter("errors", "Those of them that got no prediction.", **own)
+        self._requests = Counter("requests", "Requests to /predict, /rows and /labels.", ["status"], **own)
+        self._errors = Counter("errors", "Those of them that failed.", **own)
         self._rows = Counter("rows", "Rows that were answered.", **own)
         self._latency = Histogram("request_seconds", "Time to answer /predict.", buckets=_SECONDS, **own)
+        self._writing = Histogram("write_seconds", "Likewise, /rows and /labels.", buckets=_SECONDS, **own)
         self._fields = _ByName(
             "unknown_fields", "Requests with a field that is new to the model.", "field", own
         )
         self._levels = _ByName("unknown_levels", "Rows with a level that is new to it.", "column", own)
-        ready = Gauge("ready", "1 once a model is loaded.", **own)
-        ready.set_function(lambda: follower.predictor is not None)
+        ready = Gauge("ready", "1 while requests can be answered.", **own)
+        ready.set_function(lambda: follower.hindrance() is None)
+        behind = Gauge("behind_seconds", "How far windows, lags and joins are behind the topic.", **own)
+        behind.set_function(lambda: follower.behind(follower.serving))
         age = Gauge("snapshot_age_seconds", "Time since the snapshot that answers was made.", **own)
         age.set_function(follower.age)
         ProcessCollector(registry=self._registry)
 
     @contextmanager
-    def request(self) -> Iterator[None]:
+    def request(self, *, writes: bool = False) -> Iterator[None]:
         began = time.perf_counter()
         status = 500
         try:
@@ -43,7 +46,7 @@ class ServerMetrics:
             status = error.status_code
             raise
         finally:
-            self._latency.observe(time.perf_counter() - began)
+            (self._writing if writes else self._latency).observe(time.perf_counter() - began)
             self._requests.labels(status).inc()
             if status != 200:
                 self._errors.inc()

@@ -1,17 +1,36 @@
-"""What `POST /predict` takes and answers."""
+"""What `POST /predict`, `/rows` and `/labels` take and answer."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
 
 MAX_ROWS, MAX_EXPLAINED = 10_000, 1000
 
+Id: TypeAlias = str | int
+Label: TypeAlias = int | float | str | bool
+
 
 class Question(Struct):
-    """A row's features, by name or as a list."""
+    """A row's features, by name or as a list. A row whose id has come by the topic does not count itself."""
 
     x: dict[str, Any] | list[Any]
+    id: Id | float | None = None
+
+
+class NewRow(Struct, forbid_unknown_fields=True):
+    """A row for the run's topic. Sending it again is safe. It brings `y` only if that is known at once."""
+
+    id: Id
+    x: dict[str, Any] | list[Any]
+    y: Label | None = None
+
+
+class NewLabel(Struct, forbid_unknown_fields=True):
+    """The label of the row with this id."""
+
+    id: Id
+    y: Label
 
 
 class Answer(Struct):
@@ -30,26 +49,44 @@ class Answer(Struct):
     clipped: Annotated[bool, Meta(description="A number lay far outside all that was learnt.")] = False
     unknown_fields: Annotated[list[str], Meta(description="Fields of the request that are new to it.")] = []
     unknown_levels: Annotated[dict[str, str], Meta(description="The row's levels that it has not met.")] = {}
+    features: Annotated[dict[str, float | str | None], Meta(description="Derived ones, with `explain`.")] = {}
+    behind_seconds: Annotated[float, Meta(description="Of its windows, lags and joins.")] = 0.0
+    partition: Annotated[int | None, Meta(description="From /rows: where the row is, for `explain`.")] = None
+    offset: int | None = None
 
 
 Questions = Question | Annotated[list[Question], Meta(max_length=MAX_ROWS)]
 
 
-def describe(max_bytes: int, *, guarded: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The operation, and the components that it refers to."""
-    (questions, answers), schemas = msgspec.json.schema_components(
-        [Questions, Answer | list[Answer]], ref_template="#/components/schemas/{name}"
+def describe(max_bytes: int, *, guarded: bool, writes: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The operations by their paths, and the components that they refer to."""
+    kinds: dict[str, tuple[Any, Any]] = {"/predict": (Questions, Answer | list[Answer])}
+    if writes:
+        kinds |= {"/rows": (NewRow, Answer), "/labels": (NewLabel, NewLabel)}
+    bodies, schemas = msgspec.json.schema_components(
+        [kind for pair in kinds.values() for kind in pair], ref_template="#/components/schemas/{name}"
     )
-    operation = {
-        "parameters": [{"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}}],
-        "requestBody": {"required": True, "content": {"application/json": {"schema": questions}}},
-        "responses": {
-            "200": {"description": "One for each row", "content": {"application/json": {"schema": answers}}},
+    explain = {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}}
+    operations: dict[str, Any] = {}
+    for path, taken, given in zip(kinds, bodies[::2], bodies[1::2], strict=True):
+        responses = {
+            "200": {"description": "One for each row", "content": {"application/json": {"schema": given}}},
             "401": {"description": "The bearer token is missing or wrong"},
             "413": {"description": f"The body is over {max_bytes} bytes, or has too many rows to explain"},
             "422": {"description": "The body cannot be used; `detail` names the field"},
-            "503": {"description": "There is no model yet"},
-        },
-        "security": [{"token": []}] if guarded else [],
+            "503": {
+                "description": "The server is not ready or is busy, or Kafka is away; `detail` says which"
+            },
+        }
+        if path != "/predict":
+            responses["409"] = {"description": "It does not agree with what has come before"}
+        operations[path] = {
+            "parameters": [] if path == "/labels" else [explain],
+            "requestBody": {"required": True, "content": {"application/json": {"schema": taken}}},
+            "responses": responses,
+            "security": [{"token": []}] if guarded else [],
+        }
+    return operations, {
+        "schemas": schemas,
+        "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
     }
-    return operation, {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}

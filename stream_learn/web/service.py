@@ -3,10 +3,10 @@
 import logging
 import socket
 import threading
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
 
-import msgspec
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.exception_handlers import http_exception_handler
@@ -14,14 +14,13 @@ from fastapi.responses import PlainTextResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from stream_learn.base.errors import InputError, StreamLearnError
-from stream_learn.commands.predict.stored import MOST_UNKNOWN, StoredModel, TooLarge
+from stream_learn.base.errors import InputError
 from stream_learn.web import openapi, site
 from stream_learn.web.access import Gate
-from stream_learn.web.bodies import MAX_BYTES, body_of
+from stream_learn.web.answering import Desk
+from stream_learn.web.bodies import MAX_BYTES
 from stream_learn.web.following import Follower
 from stream_learn.web.metrics import ServerMetrics
-from stream_learn.web.openapi import MAX_EXPLAINED, Question, Questions
 
 log = logging.getLogger(__name__)
 
@@ -30,32 +29,30 @@ def application(follower: Follower, token: str | None) -> FastAPI:
     app = FastAPI(
         title="stream-learn", version=version("stream-learn-pipeline"), docs_url=None, redoc_url=None
     )
-    described, components = openapi.describe(MAX_BYTES, guarded=bool(token))
+    described, components = openapi.describe(MAX_BYTES, guarded=bool(token), writes=follower.writes)
     gate = Gate(token)
     metrics = ServerMetrics(follower)
+    desk = Desk(follower, metrics)
+    posts: dict[str, Callable[[Request], Awaitable[Response]]] = {}
 
-    def ready() -> StoredModel:
-        predictor = follower.predictor
-        if not predictor:
-            raise HTTPException(503, follower.trouble, {"Retry-After": "1"})
-        return predictor
+    def add_post(path: str, answer: Callable[[Request], Awaitable[bytes]]) -> None:
+        async def post(request: Request) -> Response:
+            with metrics.request(writes=path != "/predict"):
+                gate.check(request)
+                return Response(await answer(request), media_type="application/json")
 
-    @app.post("/predict", openapi_extra=described)
-    async def predict(request: Request) -> Response:
-        """Predict one row, or a list of them."""
-        with metrics.request():
-            gate.check(request)
-            asked = _parsed(await body_of(request))
-            explain = _explains(request)
-            answers = _answers(ready(), asked if isinstance(asked, list) else [asked], explain)
-            metrics.count(answers)
-            content = msgspec.json.encode(answers if isinstance(asked, list) else answers[0])
-            return Response(content, media_type="application/json")
+        posts[path] = post
+        about: dict[str, Any] = {"name": answer.__name__, "description": answer.__doc__}
+        app.post(path, include_in_schema=path in described, openapi_extra=described.get(path), **about)(post)
+
+    add_post("/predict", desk.predict)
+    add_post("/rows", desk.add_row)
+    add_post("/labels", desk.add_label)
 
     @app.get("/health")
     async def health() -> dict[str, str]:
-        """Status 503 until a model is loaded."""
-        ready()
+        """Status 503 until a model is loaded, and while the server is far behind the stream."""
+        desk.ready()
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=PlainTextResponse)
@@ -64,57 +61,25 @@ def application(follower: Follower, token: str | None) -> FastAPI:
         gate.check(request)
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    def straight_to_predict(app: ASGIApp) -> ASGIApp:
+    def straight_to_posts(app: ASGIApp) -> ASGIApp:
         """Past the framework's routing, which takes longer than a prediction."""
 
         async def route(scope: Scope, receive: Receive, send: Send) -> None:
-            if (scope.get("method"), scope.get("path")) != ("POST", "/predict"):
+            if scope.get("method") != "POST" or scope["path"] not in posts:
                 return await app(scope, receive, send)
             try:
                 request = Request(scope, receive)
-                response = await predict(request)
+                response = await posts[scope["path"]](request)
             except HTTPException as error:
                 response = await http_exception_handler(request, error)
             return await response(scope, receive, send)
 
         return route
 
-    app.add_middleware(straight_to_predict)
-    app.include_router(site.routes(follower, gate))
+    app.add_middleware(straight_to_posts)
+    app.include_router(site.routes(follower, gate, desk))
     app.openapi()["components"] = components
     return app
-
-
-def _answers(predictor: StoredModel, rows: list[Question], explain: bool) -> list[dict[str, Any]]:
-    if explain and len(rows) > MAX_EXPLAINED:
-        raise HTTPException(413, f"At most {MAX_EXPLAINED:,} rows are explained at once. Send fewer.")
-    common: dict[str, Any] = {"snapshot": predictor.snapshot, "model": predictor.name}
-    try:
-        if len(rows) == 1 and (answer := predictor.plain_answer(rows[0].x, explain=explain)):
-            return [answer | common]
-        batch = predictor.batch_of([row.x for row in rows])
-        found = predictor.answers(batch, strict=True, explain=explain) if rows else []
-    except StreamLearnError as error:
-        raise HTTPException(413 if isinstance(error, TooLarge) else 422, str(error)) from None
-    if unknown := predictor.unknown(batch)[:MOST_UNKNOWN]:
-        common["unknown_fields"] = unknown
-    return [answer | common for answer in found]
-
-
-def _explains(request: Request) -> bool:
-    try:
-        return bool(request.scope["query_string"]) and msgspec.convert(
-            request.query_params.get("explain", False), bool, strict=False
-        )
-    except msgspec.ValidationError:
-        raise HTTPException(422, "`explain` is true or false.") from None
-
-
-def _parsed(body: bytearray) -> Question | list[Question]:
-    try:
-        return msgspec.json.decode(body, type=Questions)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise HTTPException(422, f'{error}. Send {{"x": {{...}}}}, or a list of them.') from None
 
 
 def serve(follower: Follower, host: str, port: int, token: str | None, stop: threading.Event) -> None:
@@ -146,7 +111,7 @@ def serve(follower: Follower, host: str, port: int, token: str | None, stop: thr
         log.warning(f"{follower.trouble} The service is not ready until there is.")
     try:
         follower.follow(stop)
-        stop.wait()
     finally:
         server.should_exit = True
         thread.join()
+        follower.close()

@@ -1,6 +1,8 @@
 """The routes for a browser. Links between them are relative, so that they work under a proxy's prefix."""
 
 import secrets
+from collections.abc import Iterator
+from typing import Any
 from urllib.parse import parse_qs
 
 import msgspec
@@ -11,7 +13,9 @@ from stream_learn.base.errors import Unavailable
 from stream_learn.runs.store import REPORT
 from stream_learn.web import form, live
 from stream_learn.web.access import CHALLENGE, Gate
+from stream_learn.web.answering import Desk
 from stream_learn.web.bodies import body_of
+from stream_learn.web.chores import EXPLAINED
 from stream_learn.web.following import Follower
 from stream_learn.web.pages import render
 
@@ -21,7 +25,7 @@ _POLICY = (
 _NO_REPORT = "There is no report yet. `stream-learn compare` writes one."
 
 
-def routes(follower: Follower, gate: Gate) -> APIRouter:
+def routes(follower: Follower, gate: Gate, desk: Desk) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.get("/")
@@ -43,10 +47,13 @@ def routes(follower: Follower, gate: Gate) -> APIRouter:
             x = msgspec.json.decode(await body_of(request), type=dict[str, str])
         except (msgspec.DecodeError, UnicodeError) as error:
             raise HTTPException(422, f"{error}. Programs should ask /predict.") from None
-        predictor = follower.predictor
-        if not predictor:
-            raise HTTPException(503, follower.trouble)
-        return JSONResponse(form.reply(predictor, x))
+        serving = desk.ready()
+
+        def replying() -> Iterator[list[dict[str, Any]]]:
+            yield [form.reply(serving.model.twin, x, serving.past)]
+
+        [reply] = await desk.chores.do(request, replying(), EXPLAINED)
+        return JSONResponse(reply)
 
     @router.get("/report")
     def report(request: Request) -> Response:

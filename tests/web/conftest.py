@@ -51,8 +51,8 @@ def serving():
         except httpx.ConnectError:
             return False
 
-    def start(path, label=None, *, token=None, threshold=None):
-        port, follower = free_port(), Follower(Path(path), label, threshold, allow_pickle=False)
+    def start(path, label=None, *, token=None, threshold=None, **more):
+        port, follower = free_port(), Follower(Path(path), label, threshold, allow_pickle=False, **more)
         thread = threading.Thread(target=serve, args=(follower, "127.0.0.1", port, token, stop))
         thread.start()
         stack.callback(thread.join)
@@ -60,6 +60,7 @@ def serving():
         client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
         stack.callback(client.close)
         until(lambda: answers(client))
+        client.follower = follower
         return client
 
     with ExitStack() as stack:

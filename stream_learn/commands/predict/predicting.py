@@ -1,7 +1,7 @@
 """`predict`: a stored model's answer for every record of a source."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,6 @@ from stream_learn.data.batch import Batch
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.engine.answers import of_reasons
-from stream_learn.engine.intake import Intake
 from stream_learn.engine.predictor import Predictor
 from stream_learn.pipeline.reading import check_rejects, open_as_asked, with_head
 from stream_learn.pipeline.settings import Options
@@ -30,7 +29,7 @@ def tables(
     learnt_from: str,
     address: str,
     options: Options,
-    predict: Callable[[Rows, Sequence[Intake]], Prediction],
+    answer: Callable[[Rows], Prediction],
 ) -> Iterator[dict[str, pa.Array]]:
     """Columns of predictions, with a row for every record. Lags and windows are read from the source too."""
     schema, own = predictor.schema, predictor.schema.options
@@ -42,7 +41,7 @@ def tables(
         head, batches = with_head(events)
         schema.options = respelling.options_for(schema, head, options.given)
         first = predictor.read(respelling.as_told(head, options.columns))
-        past = predictor.past_for(first, again=source.address == learnt_from)
+        past = predictor.past.for_source(first, again=source.address == learnt_from)
 
         def table(batch: Batch, rows: Rows) -> dict[str, pa.Array]:
             for row, reject in rows.rejects.items():
@@ -50,7 +49,8 @@ def tables(
                 remarks.warn(f"No prediction for the record at offset {offset}: {reject.reason}.")
             usable = replace(rows[rows.usable()], strays=rows.strays) if rows.rejects else rows
             remarks.on_levels(predictor.unknown_levels(usable))
-            prediction = predict(usable, past)
+            prediction = answer(past.follow(usable))
+            remarks.on_answered(usable, prediction)
             return _with_gaps(predictor.answers.columns(prediction) | of_reasons(prediction), rows)
 
         if not len(head):

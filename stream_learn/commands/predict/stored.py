@@ -17,20 +17,29 @@ from stream_learn.commands.predict.opening import AnswerOptions, opened
 from stream_learn.commands.predict.remarks import Remarks
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch
+from stream_learn.data.cells import array_of
 from stream_learn.data.frames import from_frame, judged, width_of
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.records import Record, batch_of
 from stream_learn.data.rows import Rows
-from stream_learn.engine.answers import native
-from stream_learn.engine.intake import Intake
+from stream_learn.engine.answers import listed, native
+from stream_learn.engine.past import Past
 from stream_learn.engine.reasons import Reasons
 from stream_learn.pipeline.settings import Options
 from stream_learn.runs import find
 from stream_learn.runs.find import Found
+from stream_learn.runs.format import Snapshot
 from stream_learn.runs.places import Place, place
 from stream_learn.schema import names, respelling
 
 MOST_UNKNOWN = 10  # fields that are named in an answer
+_STEP_ROWS, _STEP_EXPLAINED = 1000, 2  # that take some milliseconds
+_OF_THE_PAST = (
+    "features/",
+    "timeline/",
+    "held/",
+    "repeats/",
+)  # arrays that answering only reads
 
 
 class TooLarge(InputError):
@@ -55,13 +64,13 @@ def load(
 
 
 class StoredModel:
-    """A model that no longer learns. For lags and windows, each row is the next after the model's last.
+    """A model that no longer learns. For lags and windows, rows follow on from the model's last.
 
     Threads may share one, and it can be pickled.
     """
 
     def __init__(self, found: Sequence[Found], choice: AnswerOptions) -> None:
-        self._arguments = found, choice
+        self._found, self.choice = found, choice
         self._predictor, self.name, self.classes, self._source, self.runs, self.fitted = opened(found, choice)
         self._turn, self._remarks = threading.Lock(), Remarks(self._predictor)
         self.snapshot = ",".join(str(path) for path, _ in found)
@@ -75,7 +84,16 @@ class StoredModel:
         self._known = set(map(names.fold, known))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredModel, self._arguments
+        return StoredModel, (self._found, self.choice)
+
+    @cached_property
+    def twin(self) -> "StoredModel":
+        """The same model, for a thread that is not to take turns with this one's."""
+        found = []
+        for path, (manifest, arrays) in self._found:
+            own = {name: it if name.startswith(_OF_THE_PAST) else it.copy() for name, it in arrays.items()}
+            found.append((path, Snapshot(manifest, own)))
+        return StoredModel(found, self.choice)
 
     def warm_up(self) -> None:
         """Load the kernels, so that no caller waits for them."""
@@ -110,20 +128,20 @@ class StoredModel:
         """The same as `answers` gives, and far sooner. None unless the model knows every value."""
         with self._turn:
             prediction = self._predictor.predict_plain(x, self._reasons if explain else None)
-            return None if prediction is None else self._worded(prediction)[0]
+            return None if prediction is None else self.worded(prediction)[0]
 
     @cached_property
     def _reasons(self) -> Reasons:
         return self._predictor.reasons()
 
-    def _worded(self, prediction: Prediction) -> list[dict[str, Any]]:
+    def worded(self, prediction: Prediction) -> list[dict[str, Any]]:
         answers = self._predictor.answers.worded(prediction)
         if prediction.base is not None:
             for row, answer in enumerate(answers):
                 answer |= prediction.reasons(row)
         return answers
 
-    def batch_of(self, rows: Sequence[Mapping[str, Any] | Sequence[Any]]) -> Batch:
+    def batch_of(self, rows: Sequence[Mapping[str, Any] | Sequence[Any]], ids: Sequence[Any] = ()) -> Batch:
         """The rows, with only a few of their unknown fields, since each would be a whole column."""
         for width in set(map(width_of, rows)):
             respelling.check_width(self.schema, width)
@@ -137,7 +155,8 @@ class StoredModel:
                     del own[name]
         if len(rows) * (len(given) - len(left_out)) > limits.MESSAGE_CELLS:
             raise TooLarge(f"The rows make more than {limits.MESSAGE_CELLS:,} cells. Send fewer at once.")
-        return batch_of(records)
+        batch = batch_of(records)
+        return replace(batch, envelope={"id": array_of(ids)}) if any(it is not None for it in ids) else batch
 
     def _surplus(self, fields: list[str]) -> set[str]:
         """The unknown ones beyond those that an answer names. Parts of known columns are named first."""
@@ -147,18 +166,57 @@ class StoredModel:
         unknown.sort(key=lambda name: name.partition(".")[0] not in self.schema.columns)
         return set(unknown[MOST_UNKNOWN:])
 
-    def answers(self, batch: Batch, *, strict: bool = False, explain: bool = False) -> list[dict[str, Any]]:
+    def answers(
+        self, batch: Batch, *, strict: bool = False, explain: bool = False, past: Past | None = None
+    ) -> list[dict[str, Any]]:
         """For each record its `prediction`, and its `probabilities` or `lower` and `upper` if there are any.
 
         A value that is not of its column's kind counts as missing, or under `strict` is an error.
+        A `past` takes the place of the snapshot's.
         """
+        steps = self.answering(batch, strict=strict, explain=explain, past=past)
+        return [answer for step in steps for answer in step]
+
+    def answering(
+        self, batch: Batch, *, strict: bool = False, explain: bool = False, past: Past | None = None
+    ) -> Iterator[list[dict[str, Any]]]:
+        """The same, a few at a time."""
+        past = past or self._predictor.past
+        rows = self.read(batch, strict=strict)
+        self._check_past(rows, past, strict=strict)
+        derived, step = past.derive(rows), _STEP_EXPLAINED if explain else _STEP_ROWS
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            own, with_features = (rows, derived) if len(rows) <= step else (rows[part], derived[part])
+            prediction = self.answer(with_features, explain=explain)
+            self._remarks.on_answered(rows, prediction)
+            answers = self._annotated(prediction, own, strict=strict)
+            if explain and (derived_names := self._predictor.features.names):
+                for answer, features in zip(answers, listed(derived, derived_names, part), strict=True):
+                    answer["features"] = features
+            yield answers
+
+    def read(self, batch: Batch, *, strict: bool = False) -> Rows:
+        """The rows, all of which must be usable."""
         if self.lags:
             batch = replace(batch, columns={self._respaced(name): it for name, it in batch.columns.items()})
         rows = self._predictor.read_given(batch)
         self._check_fields(batch, rows, strict=strict)
-        self._check_past(rows, strict=strict)
-        prediction = self._predict(rows, None, explain)
-        answers, unknown_levels = self._worded(prediction), self._predictor.unknown_levels(rows)
+        if (
+            strict
+            and not set(self.lags) <= rows.numbers.keys()
+            and (fault := self.schema.other_unit(rows.time))
+        ):
+            raise InputError(fault)
+        return rows
+
+    def answer(self, derived: Rows, *, explain: bool = False) -> Prediction:
+        """For rows that have their features."""
+        with self._turn:
+            return self._predictor.answer(derived, self._reasons if explain else None)
+
+    def _annotated(self, prediction: Prediction, rows: Rows, *, strict: bool) -> list[dict[str, Any]]:
+        answers, unknown_levels = self.worded(prediction), self._predictor.unknown_levels(rows)
         if not strict:
             self._remarks.on_levels(unknown_levels)
         for row, column, level in unknown_levels:
@@ -167,12 +225,6 @@ class StoredModel:
             for row in np.flatnonzero(prediction.clipped).tolist():
                 answers[row]["clipped"] = True
         return answers
-
-    def _predict(self, rows: Rows, past: Sequence[Intake] | None, explain: bool) -> Prediction:
-        with self._turn:
-            prediction = self._predictor.predict(rows, past, self._reasons if explain else None)
-        self._remarks.on_answered(rows, prediction)
-        return prediction
 
     def _check_fields(self, batch: Batch, rows: Rows, *, strict: bool) -> None:
         unknown = self.unknown(batch)
@@ -183,18 +235,16 @@ class StoredModel:
         elif batch.columns and len(unknown) == len(batch.columns):
             self._remarks.warn(f"The model knows none of {names.listed(unknown)}. Check the names.")
 
-    def _check_past(self, rows: Rows, *, strict: bool) -> None:
+    def _check_past(self, rows: Rows, past: Past, *, strict: bool) -> None:
         """Whether the lags and windows that the rows do not bring can be worked out."""
         if set(self.lags) <= rows.numbers.keys():
             return
-        if strict and (fault := self.schema.other_unit(rows.time)):
-            raise InputError(fault)
         if lacking := self._predictor.lacking(rows):
             self._remarks.warn(f"Lags or windows go by {names.listed(lacking)}, which some rows lack.")
-        if len(rows) > 1 and not strict:
+        if len(rows) > 1 and not (strict or past.in_turn(rows)):
             self._remarks.warn(
-                "Each row is taken as the next after the model's last, so lags and windows do not see the "
-                "other rows. The predict command reads them in turn."
+                "These rows begin before the model's last, so each is taken by itself, and lags and windows "
+                "do not see the others. The predict command reads them in turn."
             )
 
     def unknown(self, batch: Batch) -> list[str]:
@@ -217,7 +267,7 @@ class StoredModel:
             self._source,
             address,
             options,
-            partial(self._predict, explain=explain),
+            partial(self.answer, explain=explain),
         )
 
     def _respaced(self, name: str) -> str:

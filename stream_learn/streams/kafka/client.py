@@ -74,6 +74,9 @@ class Reader(Protocol):
     def poll(self, seconds: float) -> Polled:
         """Return whatever has arrived, as soon as anything has."""
 
+    def ends(self, partitions: Iterable[int], seconds: float) -> dict[int, int]:
+        """Where the committed records end, or `Unavailable`. A fetch of the same reader would hold it up."""
+
     def close(self) -> None: ...
 
 

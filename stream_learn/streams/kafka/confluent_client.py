@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from confluent_kafka import (
+    OFFSET_END,
     OFFSET_INVALID,
     Consumer,
     KafkaError,
@@ -106,6 +107,17 @@ class ConfluentReader:
                 keys,
             )
         return polled
+
+    def ends(self, partitions: Iterable[int], seconds: float) -> dict[int, int]:
+        asked = [TopicPartition(*named(self._topics, number), OFFSET_END) for number in partitions]
+        try:
+            self._consumer.poll(0)  # which renews its token
+            found = self._consumer.offsets_for_times(asked, seconds)
+            for failed in (it for it in found if it.error):
+                raise KafkaException(failed.error)
+        except KafkaException as error:
+            raise Unavailable(f"Kafka does not say where the topic ends ({error.args[0].str()}).") from None
+        return {numbered(self._topics, it.topic, it.partition): it.offset for it in found}
 
     def close(self) -> None:
         self._consumer.close()

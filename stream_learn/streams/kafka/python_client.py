@@ -76,6 +76,14 @@ class PythonReader:
                 raise StreamLearnError(f"Reading from Kafka failed: {error}") from None
         return polled
 
+    def ends(self, partitions: Iterable[int], seconds: float) -> dict[int, int]:
+        asked = [TopicPartition(*named(self._topics, number)) for number in partitions]
+        try:
+            found = self._consumer.end_offsets(asked, timeout_ms=seconds * 1000)
+        except errors.KafkaError as error:
+            raise Unavailable(f"Kafka does not say where the topic ends ({error}).") from None
+        return {numbered(self._topics, *partition): offset for partition, offset in found.items()}
+
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
 

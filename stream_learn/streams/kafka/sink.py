@@ -45,7 +45,7 @@ class _Held:
 
 
 class TopicSink:
-    """Sends messages in order and once each, to a topic that is created if there is none.
+    """Sends messages in order and once each, to a topic that by default is created if there is none.
 
     A key chooses the partition as it does in Java's client, and messages without one take turns.
     An outage is waited out for `delivery.timeout.ms`, or, given a `stop`, by default until that is set.
@@ -59,13 +59,14 @@ class TopicSink:
         partitions: int | None = None,
         stop: threading.Event | None = None,
         within: Transactions | None = None,
+        create: bool = True,
     ) -> None:
         self._address = Address.parse(url)
         checked = ClientOptions(options)
         client = chosen_client()
         servers, topic = self._address.servers, self._address.topic
         with closing(Cluster(servers, checked)) as cluster:
-            found = cluster.ensure(topic, partitions)
+            found = cluster.ensure(topic, partitions) if create else cluster.describe(topic)
             settings = cluster.settings(topic)
         self.partitions = found.partitions
         self.retention = Retention(self._address, checked, settings, made=found.made)

@@ -1,5 +1,6 @@
 """A topic as a source."""
 
+import threading
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -10,7 +11,7 @@ from weakref import WeakSet
 from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Places, Position
 from stream_learn.streams.kafka.address import Address, named, numbered
-from stream_learn.streams.kafka.client import chosen_client
+from stream_learn.streams.kafka.client import Reader, chosen_client
 from stream_learn.streams.kafka.cluster import Cluster, MissingTopic
 from stream_learn.streams.kafka.committer import Committer
 from stream_learn.streams.kafka.feed import Feed
@@ -21,6 +22,7 @@ from stream_learn.streams.kafka.watch import Survey, TopicWatch
 from stream_learn.streams.source import Source
 
 TICK = 0.25  # seconds between empty batches
+_ASKING_SECONDS = 2.0
 EMPTY = Batch(Places.counted(0, 0))
 
 
@@ -53,6 +55,8 @@ class KafkaSource(Source):
         self._passes: WeakSet[Generator[Batch]] = WeakSet()
         self._watch: TopicWatch | None = None
         self._position: Position = {}
+        self._asker: Reader | None = None  # of `ends`
+        self._asking = threading.Lock()
         checked = ClientOptions(options)
         self._schemas = Schemas(checked, self._topics, keys)
         self._cluster = Cluster(address.servers, checked)
@@ -107,6 +111,16 @@ class KafkaSource(Source):
         position = position or self._position
         return sum(max(0, end - position.get(p, (survey.first[p], 0))[0]) for p, end in survey.end.items())
 
+    def ends(self) -> Position:
+        survey = (self._watch and self._watch.latest) or self._cluster.patiently(self._survey)
+        with self._asking:
+            if not self._asker:
+                self._asker = self._client.reader(self._cluster.servers, self._cluster.options, self._topics)
+            return {number: (end, 0) for number, end in self._asker.ends(survey.end, _ASKING_SECONDS).items()}
+
+    def behind(self, position: Position) -> float:
+        return self._watch.behind(position) if self._watch else 0.0
+
     @property
     def away(self) -> str | None:
         return (self._watch and self._watch.away) or self._schemas.away
@@ -139,6 +153,10 @@ class KafkaSource(Source):
         for batches in list(self._passes):
             if not batches.gi_running:  # type: ignore[attr-defined]
                 batches.close()
+        with self._asking:
+            asker, self._asker = self._asker, None
+        if asker:
+            asker.close()
         self._schemas.close()
         self._committer.close()
         self._cluster.close()

@@ -3,16 +3,19 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 from stream_learn.base.errors import Unavailable
+from stream_learn.data.batch import Position
 
 log = logging.getLogger(__name__)
 
 INTERVAL = 2.0  # seconds between surveys
 TRUSTED = 3.0  # seconds for which a survey vouches that the topics are still the same
 QUIET = 0.5  # seconds of trouble, such as a change of leader, that are not worth a log line
+KEPT = 300  # surveys, by which a reader can tell how far behind it is
 
 
 class Survey(NamedTuple):
@@ -31,7 +34,7 @@ class TopicWatch:
         self.latest: Survey | None = None
         self.away: str | None = None  # why Kafka does not answer
         self.open_since: dict[tuple[int, int], float] = {}  # by partition and a transaction's first offset
-        self._survey = survey
+        self._survey, self._history = survey, deque[tuple[float, dict[int, int]]](maxlen=KEPT)
         self._expires = 0.0
         self._failure: Exception | None = None
         self._due, self._done = threading.Event(), threading.Event()
@@ -46,6 +49,17 @@ class TopicWatch:
         if self._failure:
             raise self._failure
         return self.latest if time.monotonic() <= self._expires else None
+
+    def behind(self, position: Position) -> float:
+        """The age of the first survey that a position has not reached, or of the last, if that is overdue."""
+        now, since = time.monotonic(), None
+        for begun, ends in reversed(self._history.copy()):
+            if all(position.get(number, (0, 0))[0] >= end for number, end in ends.items()):
+                break
+            since = begun
+        if since is None and self.latest and now > self._expires:
+            since = self.latest.begun
+        return now - (since or now)
 
     def hurry(self) -> None:
         self._due.set()
@@ -62,6 +76,7 @@ class TopicWatch:
                 self._expires = time.monotonic() + TRUSTED
                 if self.latest:
                     self._date_transactions(self.latest)
+                    self._history.append((self.latest.begun, self.latest.end))
             except Exception as error:  # raised again in the thread that reads
                 self._failure = error
                 return

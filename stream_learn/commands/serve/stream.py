@@ -1,0 +1,137 @@
+"""A server's ties to a run's topics: the tail that reads them and, with `--write`, the way into them."""
+
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import structs
+
+from stream_learn.base.errors import InputError
+from stream_learn.commands.predict.stored import StoredModel
+from stream_learn.commands.serve.beginning import Beginning
+from stream_learn.commands.serve.receipt import Receipt
+from stream_learn.commands.serve.tail import Tail
+from stream_learn.data import values
+from stream_learn.data.batch import LABEL_PARTITIONS, SERVED, Batch
+from stream_learn.data.cells import array_of
+from stream_learn.data.records import Record, batch_of
+from stream_learn.data.rows import Rows
+from stream_learn.engine.past import Sighting
+from stream_learn.pipeline.settings import is_topic
+from stream_learn.runs.places import Place
+from stream_learn.schema import Schema
+from stream_learn.schema.names import KAFKA_KEY
+
+
+class Conflict(InputError):
+    """A request does not agree with what has come before."""
+
+
+class RowUnknown(Conflict):
+    """A label cannot be sent to its row's partition."""
+
+
+def is_streamed(model: StoredModel) -> bool:
+    """Whether its features depend on what has come by Kafka since its snapshot."""
+    return bool(model.runs and model.lags and is_topic(model.runs[0].cursor.source))
+
+
+def lineage_of(model: StoredModel) -> object:
+    """What snapshots share if the later one has merely read on."""
+    return [(run.cursor.id, run.cursor.source, run.cursor.schemas) for run in model.runs[:1]]
+
+
+class Stream:
+    def __init__(self, path: Place, model: StoredModel, kafka: Mapping[str, str], *, write: bool) -> None:
+        from stream_learn.commands.serve.writing import PATIENCE, TopicWriter, check_writable  # and so Kafka
+
+        if write:
+            check_writable(model.runs, kafka)
+        run = model.runs[0]
+        self.tail = Tail(Beginning(path, run, allow_pickle=model.choice.allow_pickle), kafka)
+        self._grouped, self._by = run.cursor.grouped, model.schema.options.by
+        self._rows = self._labels = None
+        if write:
+            # A server reads partitions as their records come. So a row is written only once this server
+            # has read every earlier request, whichever server took that.
+            self._rows = TopicWriter(run.cursor.source, kafka, partial(self.tail.catch_up, PATIENCE))
+            if labels := run.engine.recipe.late.labels:
+                self._labels = TopicWriter(labels, kafka)
+
+    def checked(self, model: StoredModel, id: str | int, x: Any, y: Any) -> tuple[Batch, Rows]:
+        """A row, which the run would take. It is read as it will be when it comes back."""
+        batch = model.batch_of([x], [id])
+        if y is not None:
+            batch = replace(batch, envelope=batch.envelope | {"y": array_of([y])})
+        rows = model.read(batch, strict=True)
+        if rows.ids is None or rows.ids[0].as_py() != _named(id):
+            raise InputError(f"The row's `id` differs from its field {model.schema.options.id!r}.")
+        if y is not None or model.schema.target in batch.columns:
+            _check_learnable(model.schema, batch)
+        return batch, rows
+
+    def check_retry(self, rows: Rows, sighting: Sighting) -> None:
+        """A row that comes again must be the same."""
+        repeats = next(iter(self.tail.runs.values())).engine.repeats
+        if repeats.fingerprints(rows)[0] != sighting.fingerprint:
+            raise Conflict(
+                f"Another row has this id, at {sighting.partition}:{sighting.offset}. "
+                "A retry must have the same fields, and a new row a new id."
+            )
+
+    def write_row(self, model: StoredModel, rows: Rows, id: str | int, x: Any, y: Any) -> Future[None]:
+        """A `--by` key's rows keep to one partition, and any other row's retries do."""
+        assert self._rows and self.tail.past
+        key: str | None = _named(id)
+        partition = None
+        if rows.keys is not None:
+            key = rows.keys.text()[0].as_py()
+            if self._grouped and (owner := self.tail.past.owners(rows.keys)[0]) >= 0:
+                partition = list(self.tail.runs)[owner]  # another producer may hash keys in its own way
+        if self._by == KAFKA_KEY and isinstance(x, dict):
+            key = values.spell(x.get(KAFKA_KEY))
+            x = {name: value for name, value in x.items() if name != KAFKA_KEY}
+        message = {"id": id, "x": x} | ({} if y is None else {"y": y}) | {SERVED: str(Receipt.of(model))}
+        return self._rows.send(msgspec.json.encode(message), key, partition)
+
+    def write_label(self, model: StoredModel, id: str | int, y: Any) -> Future[None]:
+        if not self._labels:
+            raise Conflict("The run has no topic of --labels. Start one that has, or send `y` with the row.")
+        batch = batch_of([Record({}, {"id": id, "y": y})])
+        places = replace(batch.places, partition=np.full(1, LABEL_PARTITIONS))
+        _check_learnable(model.schema, replace(batch, places=places))
+        partition = self._partition_of(_named(id)) if self._grouped else None
+        return self._labels.send(msgspec.json.encode({"id": id, "y": y}), _named(id), partition)
+
+    def _partition_of(self, id: str) -> int | None:
+        """Under `--group`, a label must lie in its row's partition."""
+        if past := self.tail.past:
+            with past.turn:
+                for number, run in self.tail.runs.items():
+                    if run.engine.timeline.awaits(id):
+                        return min(run.cursor.position) if number is None else number
+        if self._by:
+            raise RowUnknown("No row with this id waits for a label, so its partition is not known.")
+        return None
+
+    def close(self) -> None:
+        for writer in filter(None, (self._rows, self._labels)):
+            writer.close()
+        self.tail.close()
+
+
+def _named(id: str | int) -> str:
+    if (name := values.level(id)) is None:
+        raise InputError(f"{id!r} counts as a missing value, so it cannot be an `id`.")
+    return name
+
+
+def _check_learnable(schema: Schema, batch: Batch) -> None:
+    """Raise if the run would reject this record, or stop at it."""
+    rows = structs.replace(schema.trial(), guessed=schema.guessed).read(batch)
+    for reject in rows.rejects.values():
+        raise InputError(f"The run could not use this: {reject.reason}.")

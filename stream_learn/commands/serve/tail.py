@@ -1,0 +1,166 @@
+"""Reads a run's topics on from a snapshot, so that a server's windows, lags and joins are the stream's.
+
+The records go through `Engine.prepare`, as in the run itself, and nothing is learnt. A newer snapshot would
+hold the same past, so a server takes only its models, and this goes on.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from itertools import repeat
+
+import numpy as np
+
+from stream_learn.base.errors import StreamLearnError, Unavailable
+from stream_learn.commands.serve.beginning import Beginning
+from stream_learn.data.batch import LABEL_PARTITIONS, SERVED, Batch, Position, has_reached
+from stream_learn.engine.engine import Engine
+from stream_learn.engine.past import Past, Sighting, values_of
+from stream_learn.engine.step import Prepared
+from stream_learn.pipeline.reading import cut, reopen, skipping
+from stream_learn.runs.run import Run
+from stream_learn.streams.source import Source
+
+log = logging.getLogger(__name__)
+
+FAR_BEHIND = 5.0  # seconds, from which a server is not ready
+_BATCH_ROWS = 2048  # for which a request may have to wait
+_PAUSE = 1.0  # seconds before another try
+
+
+class Tail:
+    """Any thread may ask it. After a failure it begins again, from the snapshots that there are by then."""
+
+    def __init__(self, beginning: Beginning, kafka: Mapping[str, str]) -> None:
+        self._beginning, self._kafka = beginning, kafka
+        self.past: Past | None = None  # from when it has first caught up
+        self._following = False
+        self.runs: dict[int | None, Run] = {}  # by partition, under `--group`
+        self.settled = threading.Event()  # whether it has caught up or failed
+        self._source: Source | None = None
+        self._position: Position = {}
+        self._failure: str | None = None
+        self._current_at = beginning.time  # when it last knew all, for while it does not read
+        self._moved, self._closed = threading.Condition(), threading.Event()
+        self._awaited: dict[str, list[Future[Sighting]]] = {}
+        self._thread = threading.Thread(target=self._run, name="tail", daemon=True)
+        self._thread.start()
+
+    def behind(self) -> float:
+        """For how many seconds there have been records that it has not read, as far as it can know."""
+        source = self._source
+        if not (source and self._following):
+            return max(time.time() - self._current_at, 0.0)
+        return source.behind(self._position)
+
+    def trouble(self) -> str | None:
+        """Why its past may be stale."""
+        source, behind = self._source, self.behind()
+        if cause := self._failure or (source and (source.away or source.held_up(FAR_BEHIND))):
+            return f"The server cannot follow the stream. {cause.rstrip('.')}."
+        if not self._following or behind > FAR_BEHIND:
+            left = f", with {source.lag(self._position):,} offsets to read" if source else ""
+            return f"The server is {behind:,.0f} seconds behind the stream{left}."
+        return None
+
+    def catch_up(self, seconds: float) -> None:
+        """Return once it has read all that Kafka has confirmed by now."""
+        if not (source := self._source):
+            raise Unavailable(self.trouble())
+        if len(self._position) == 1:  # whatever is written next is read after that anyway
+            return
+        ends = source.ends()
+        with self._moved:
+            if not self._moved.wait_for(lambda: has_reached(self._position, ends), seconds):
+                raise Unavailable(self.trouble() or "The server has not yet read the latest records.")
+
+    def sighting(self, id: str) -> Future[Sighting]:
+        """Of the row with this id, once that has come. Cancel it to wait no longer."""
+        future = Future[Sighting]()
+        with self._moved:
+            if self.past and (found := self.past.sightings.get(id)):
+                future.set_result(found)
+            else:
+                self._awaited.setdefault(id, []).append(future)
+        return future
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join(_PAUSE)
+
+    def _run(self) -> None:
+        while not self._closed.is_set():
+            try:
+                self._read()
+            except Exception as error:  # whatever it is, the server must not go on as if it followed
+                self._current_at = time.time() - self.behind()
+                cause = str(error) if isinstance(error, StreamLearnError) else f"Unexpected {error!r:.300}"
+                self._failure, self._source, self._following = cause, None, False
+                self.settled.set()
+                self._closed.wait(_PAUSE)
+
+    def _read(self) -> None:
+        beginning = self._beginning
+        newest = beginning.newest()
+        with reopen(newest, self._kafka, partitions=beginning.partitions(newest)) as source:
+            self.runs = beginning.runs(source.locate("earliest"))
+            self._position = {it: at for run in self.runs.values() for it, at in run.cursor.position.items()}
+            past, ends = Past([run.engine.intake for run in self.runs.values()], live=True), source.ends()
+            self._source = source
+            batches = skipping(
+                source.batches(self._position), newest.cursor.skips, newest.engine.schema.options
+            )
+            del newest
+            for batch in cut(batches, lambda: 0 if self._closed.is_set() else _BATCH_ROWS):
+                self._take(batch, past)
+                if not self._following and has_reached(self._position, ends):
+                    self.past, self._following, self._failure = past, True, None
+                    self.settled.set()
+
+    def _take(self, batch: Batch, past: Past) -> None:
+        for run, own in self._shares(batch, past):
+            with past.turn:
+                prepared = run.engine.prepare(own)
+            _note(prepared, run.engine, past)
+        with self._moved:
+            self._position = self._position | batch.end()
+            self._moved.notify_all()
+            for id, futures in list(self._awaited.items()):
+                sighting = past.sightings.get(id)
+                if sighting or all(it.cancelled() for it in futures):
+                    del self._awaited[id]
+                    for future in futures:
+                        if future.set_running_or_notify_cancel() and sighting:
+                            future.set_result(sighting)
+
+    def _shares(self, batch: Batch, past: Past) -> Iterator[tuple[Run, Batch]]:
+        """Each run's records."""
+        if None in self.runs:
+            if len(batch):
+                yield self.runs[None], batch
+            return
+        numbers = batch.places.partition % LABEL_PARTITIONS
+        for number in np.unique(numbers).tolist():
+            if number not in self.runs:  # the topic has gained a partition
+                self.runs = self.runs | {number: self._beginning.origin()}
+                with past.turn:
+                    past.intakes.append(self.runs[number].engine.intake)
+            yield self.runs[number], batch.take(np.flatnonzero(numbers == number))
+
+
+def _note(prepared: Prepared, engine: Engine, past: Past) -> None:
+    """Remember the rows that have ids. A repeat stands in for a row that came too long ago."""
+    read, batch = prepared.read, prepared.batch
+    if read.ids is None:
+        return
+    values = dict(zip(prepared.kept.tolist(), values_of(prepared.rows), strict=True))
+    at, served = batch.places, batch.envelope.get(SERVED)
+    assert at.timestamp is not None
+    columns = at.partition, at.offset, at.timestamp, read.times(), engine.repeats.fingerprints(read)
+    facts = zip(*(column.tolist() for column in columns), strict=True)
+    servers = repeat(None) if served is None else served.to_pylist()
+    for row, (id, fact, server) in enumerate(zip(read.ids.to_pylist(), facts, servers, strict=False)):
+        if id is not None and (row in values or (prepared.is_repeat[row] and id not in past.sightings)):
+            past.note(id, Sighting(values.get(row), server, *fact))
