@@ -244,7 +244,7 @@ class StoredModel:
         if len(rows) > 1 and not (strict or past.in_turn(rows)):
             self._remarks.warn(
                 "These rows begin before the model's last, so each is taken by itself, and lags and windows "
-                "do not see the others. The predict command reads them in turn."
+                "do not see the other rows. The predict command reads them in turn."
             )
 
     def unknown(self, batch: Batch) -> list[str]:
