@@ -51,6 +51,7 @@ def command(
 def counts(summary: dict[str, Any]) -> str:
     others = {name: summary[name] for name in ("unlabelled", "rejected", "clipped")}
     others |= {"repeated rows": summary.get("repeated", 0), "stray cells": sum(summary["strays"].values())}
+    others["keys missing from a table"] = sum(summary.get("missing_keys", {}).values())
     others |= {name.replace("_", " "): count for name, count in summary.get("labels", {}).items()}
     learnt = "1 row learnt" if summary["rows"] == 1 else f"{summary['rows']:,} rows learnt"
     return ", ".join([learnt, *(f"{n:,} {name}" for name, n in others.items() if n)]) + "."

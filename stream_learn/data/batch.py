@@ -23,6 +23,12 @@ UPDATE = "@update"
 SERVED = "@served"
 """In an envelope: which model has answered the row, if `serve --write` wrote it."""
 
+DELETED = "@deleted"
+"""In an envelope of a joined table's topic: true if the record deletes its key."""
+
+LACKED = "@lacked "
+"""In an envelope, before the column of a join: the record's key, if the table lacks that."""
+
 
 def has_reached(position: Position, ends: Position) -> bool:
     return all(position.get(number, (0, 0)) >= end for number, end in ends.items())
@@ -87,7 +93,7 @@ class Batch:
     places: Places
     columns: dict[str, pa.Array] = field(default_factory=dict)
     envelope: dict[str, pa.Array] = field(default_factory=dict)
-    """What a message says beside its features: `y`, `id`, `weight`, `UPDATE`, `SERVED`, the Kafka `key`."""
+    """What a message says beside its features: `y`, `id`, `weight`, the Kafka `key`, and the names above."""
     paired: Bools | None = None
     """Which records came as an (x, y) pair rather than flat. None if none did."""
     rejects: dict[int, Reject] = field(default_factory=dict)

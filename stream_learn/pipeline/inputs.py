@@ -1,6 +1,7 @@
 """Settles how records become rows, from the flags and a source's first records."""
 
 import logging
+from collections.abc import Collection
 
 from msgspec import structs
 
@@ -24,18 +25,28 @@ log = logging.getLogger(__name__)
 
 
 def settle(
-    head: Batch, options: Options, *, classifier: bool = False, parent: Schema | None = None
+    head: Batch,
+    options: Options,
+    *,
+    classifier: bool = False,
+    parent: Schema | None = None,
+    joined: Collection[str] = (),
 ) -> Inputs:
     """Infer what the options leave open from a source's first records, and say what was settled.
 
-    What a `parent` has settled stays so, unless a flag now declares a column otherwise.
+    What a `parent` has settled stays so, unless a flag now declares a column otherwise. The `joined`
+    columns are asked for, and so are never taken for a leak.
     """
 
     def inferred(columns: ColumnOptions) -> Schema:
         schema = infer(head, columns, classifier=classifier, labelled=not options.late.labels)
         if options.late.label_time and len(head):
             schema = with_label_time(schema, options.late.label_time, head)
-        return schema if parent is None else _after(parent, schema, used, options.features.new_columns)
+        return (
+            schema
+            if parent is None
+            else _after(parent, schema, [*used, *joined], options.features.new_columns)
+        )
 
     texts = [*options.features.feature, *_terms_of(options.features.features_from)]
     used = _columns_in(texts, head)

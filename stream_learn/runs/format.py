@@ -40,6 +40,7 @@ def dump(snapshot: Snapshot, file: BinaryIO) -> None:
             deflated = array.nbytes > _DEFLATED_BYTES and (
                 array.dtype.kind != "f" or 2 * np.count_nonzero(array) < array.size
             )
+            deflated &= not name.endswith(".arrow")  # that is compressed already
             archive.compression = zipfile.ZIP_DEFLATED if deflated else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=array.nbytes > 1 << 30) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)

@@ -45,7 +45,7 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
     for name in sorted(features.keys() - schema.columns.keys()):
         if len(schema.columns) >= limits.REMEMBERED_COLUMNS:
             break
-        if column := _column(name, features[name], options, hints):
+        if column := column_in(name, features[name], options, hints):
             schema.columns[name] = column
     if (clock := schema.columns.get(options.time or "")) and options.time in names.INDEXES:
         schema.timed_index = clock.kind == "time"
@@ -77,7 +77,7 @@ def with_label_time(schema: Schema, typed: str, head: Batch) -> Schema:
     if name in (options.time, options.target):
         raise InputError(f"--label-time needs a column of its own, and {name!r} is the --time or the target.")
     own, timed = schema.columns.get(options.time), structs.replace(options, time=name)
-    column = _column(name, head_of(head).columns[name], timed, hints_of(head), "--label-time") or own
+    column = column_in(name, head_of(head).columns[name], timed, hints_of(head), "--label-time") or own
     if column is None or (own and not _are_alike(column, own)):
         raise InputError(
             f"{name!r} holds no times for --label-time. Write them as {options.time!r} is written."
@@ -157,7 +157,7 @@ def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnO
     return structs.replace(options, **changes)
 
 
-def _column(
+def column_in(
     name: str, cells: pa.Array, options: ColumnOptions, hints: Hints, flag: str = "--time"
 ) -> ColumnType | None:
     kind = "category" if name in hints.categorical else kind_in(cells, options.missing)

@@ -20,6 +20,14 @@ def open_source(
 
     `kafka` holds client options. Further arguments go to `KafkaSource`, and mean nothing to the others.
     """
+    source = _opened(address, files, kafka, topic_arguments)
+    source.kafka, source.allow_gaps = kafka or {}, topic_arguments.get("allow_gaps", False)
+    return source
+
+
+def _opened(
+    address: str, files: FileReading, kafka: Mapping[str, str] | None, topic_arguments: Mapping[str, Any]
+) -> Source:
     if address.startswith("kafka:"):
         from stream_learn.streams.kafka.source import KafkaSource
 

@@ -1,7 +1,7 @@
 """What the loop needs from any source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from stream_learn.data.batch import Batch, Position
@@ -13,6 +13,8 @@ class Source(ABC):
     address: str  # as it is stored and shown: an absolute path or a URL, never a secret
     name: str  # short and safe as a folder name
     repeatable = True  # whether the same records can be read again
+    kafka: Mapping[str, str] = {}  # the client options that it was opened with,
+    allow_gaps = False  # which hold for the topics that it is joined with, as this does
     gaps: Sequence[tuple[int, int, int]] = ()  # partition, first and last offset: deleted unread
 
     @abstractmethod

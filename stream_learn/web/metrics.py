@@ -27,6 +27,7 @@ class ServerMetrics:
             "unknown_fields", "Requests with a field that is new to the model.", "field", own
         )
         self._levels = _ByName("unknown_levels", "Rows with a level that is new to it.", "column", own)
+        self._keys = _ByName("missing_keys", "Rows whose key a joined table lacks.", "column", own)
         ready = Gauge("ready", "1 while requests can be answered.", **own)
         ready.set_function(lambda: follower.hindrance() is None)
         behind = Gauge("behind_seconds", "How far windows, lags and joins are behind the topic.", **own)
@@ -55,6 +56,7 @@ class ServerMetrics:
         self._rows.inc(len(answers))
         self._fields.count(name for answer in answers[:1] for name in answer.get("unknown_fields", ()))
         self._levels.count(name for answer in answers for name in answer.get("unknown_levels", ()))
+        self._keys.count(name for answer in answers for name in answer.get("missing_keys", ()))
 
     def text(self) -> bytes:
         return generate_latest(self._registry)

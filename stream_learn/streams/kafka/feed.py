@@ -32,9 +32,10 @@ class Feed:
         start: Position,
         stop: Position | None,
         on_gap: Callable[[tuple[int, int, int]], None] | None,
+        tombstones: bool = False,
     ) -> None:
         self._reader, self._topics, self._on_gap = reader, topics, on_gap
-        self._start, self._stop = start, stop
+        self._start, self._stop, self._tombstones = start, stop, tombstones
         self._queues: dict[int, PartitionQueue] = {}
         self._paused: set[int] = set()
         self._stranded: dict[int, float] = {}  # since when the broker has refused a partition's offset
@@ -90,7 +91,7 @@ class Feed:
 
     def _add(self, number: int, survey: Survey) -> None:
         offset, _ = self._start.get(number, (survey.first[number], 0))
-        queue = PartitionQueue(number, offset, survey.end[number])
+        queue = PartitionQueue(number, offset, survey.end[number], tombstones=self._tombstones)
         self._queues[number] = queue
         if self._stop is not None:
             last, rows = self._stop[number]

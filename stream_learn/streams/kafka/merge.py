@@ -74,12 +74,14 @@ class PartitionQueue:
     end: int  # offsets before this one are known to exist
     limit: float = math.inf  # the first offset that is not to be read
     held: Messages = field(default=NOTHING)
+    tombstones: bool = False  # whether they are kept
 
     def receive(self, fetched: Fetched) -> None:
-        """Hold what is new. Tombstones, redelivered offsets and those past the limit are dropped."""
+        """Hold what is new. Redelivered offsets and those past the limit are dropped."""
         messages = Messages.of(self.partition, fetched)
         expected = np.maximum.accumulate(np.concatenate(([self.wanted], messages.offsets + 1)))
-        keep = (messages.offsets >= expected[:-1]) & (messages.offsets < self.limit) & (messages.sizes >= 0)
+        keep = (messages.offsets >= expected[:-1]) & (messages.offsets < self.limit)
+        keep &= (messages.sizes >= 0) | self.tombstones
         self.held = Messages.joined([self.held, messages if keep.all() else messages[np.flatnonzero(keep)]])
         self.wanted = int(expected[-1])
 
@@ -98,12 +100,12 @@ class PartitionQueue:
         """Whether it holds no message whose place in the order is known."""
         if not self.awaited:
             return False
-        sizes = self.held.sizes[1:]
+        sizes = self.held.sizes[1:].clip(0)
         return len(sizes) < FOLLOWING[-1] and bool(sizes.sum() < FOLLOWING_BYTES)
 
     def times(self) -> Ints:
         """The greatest time so far, for each held message whose place is known."""
-        own, ends = self.held.timestamps, np.cumsum(self.held.sizes)
+        own, ends = self.held.timestamps, np.cumsum(self.held.sizes.clip(0))
         last = np.minimum(np.arange(len(own)) + FOLLOWING[-1], ends.searchsorted(ends + FOLLOWING_BYTES))
         known = np.count_nonzero(last < len(own)) if self.awaited else len(own)
         times = own[:known].copy()

@@ -15,6 +15,7 @@ from stream_learn.streams.kafka.client import Reader, chosen_client
 from stream_learn.streams.kafka.cluster import Cluster, MissingTopic
 from stream_learn.streams.kafka.committer import Committer
 from stream_learn.streams.kafka.feed import Feed
+from stream_learn.streams.kafka.merge import Messages
 from stream_learn.streams.kafka.options import ClientOptions
 from stream_learn.streams.kafka.schemas import Schemas
 from stream_learn.streams.kafka.unpack import unpack
@@ -34,6 +35,8 @@ class KafkaSource(Source):
     both. `keys` puts each message's key in the envelope. With `allow_gaps`, offsets that were deleted
     before they were read are listed in `gaps`, as (partition, first, last), instead of being an error.
     """
+
+    tombstones = False  # whether they are unpacked too
 
     def __init__(
         self,
@@ -175,7 +178,7 @@ class KafkaSource(Source):
             options = self._cluster.options.for_partitions(len(survey.end))
             on_gap = self.gaps.append if self._allow_gaps else None
             with closing(self._client.reader(self._cluster.servers, options, self._topics)) as reader:
-                feed = Feed(reader, self._topics, start, stop, on_gap)
+                feed = Feed(reader, self._topics, start, stop, on_gap, self.tombstones)
                 feed.update(survey)
                 yield from self._follow(feed, watch, start, stop or {})
 
@@ -196,7 +199,7 @@ class KafkaSource(Source):
             held, messages = EMPTY, feed.take()
             while not self._schemas.ready(messages, TICK):
                 yield EMPTY
-            for batch in unpack(messages, start, stop, self._schemas, self._keys):
+            for batch in self._unpacked(messages, start, stop):
                 if len(held):
                     yield held
                 held = batch
@@ -206,6 +209,9 @@ class KafkaSource(Source):
             yield replace(held, passed=passed)
             if feed.finished:
                 return
+
+    def _unpacked(self, messages: Messages, start: Position, stop: Position) -> Iterator[Batch]:
+        return unpack(messages, start, stop, self._schemas, self._keys)
 
     def _survey(self) -> Survey:
         begun = time.monotonic()

@@ -105,11 +105,11 @@ def _row_keys(
 
 def _change_ids(batch: Batch, keys: list[bytes | None], index: Ints) -> pa.Array:
     """A change event's id is its primary key, unless it has one of its own."""
-    ids = only(key_texts(map(_primary_key, keys)).take(index), present(batch.envelope[UPDATE]))
+    ids = only(key_texts(map(primary_key, keys)).take(index), present(batch.envelope[UPDATE]))
     return either(batch.envelope.get("id"), ids)
 
 
-def _primary_key(key: bytes | None) -> bytes | None:
+def primary_key(key: bytes | None) -> bytes | None:
     """The value of a table's one key column, or those of several with commas between them."""
     try:
         values = list(decode_json(key or b"").cells.values())
