@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stream_learn.base.errors import InputError, StreamLearnError
     from stream_learn.commands.fit import fit
+    from stream_learn.commands.forecast import forecast
     from stream_learn.commands.learn.daemon import learn
     from stream_learn.commands.predict.stored import load
     from stream_learn.estimators.classifiers import (
@@ -34,6 +35,7 @@ __all__ = [
     "TreesRegressor",
     "compare",
     "fit",
+    "forecast",
     "learn",
     "load",
 ]
@@ -44,6 +46,7 @@ _HOMES = {
     "estimators.regressors": ("LMS", "RLS", "MLPRegressor", "TreesRegressor"),
     "commands.learn.daemon": ("learn",),
     "commands.fit": ("fit",),
+    "commands.forecast": ("forecast",),
     "commands.predict.stored": ("load",),
     "streams.producer": ("Producer",),
     "web.report": ("compare",),

@@ -9,14 +9,26 @@ from typing import Annotated
 import typer
 
 from stream_learn.base.errors import StreamLearnError
-from stream_learn.cli import compare, demo, fit, inspect, learn, predict, preview, produce, serve, terminal
+from stream_learn.cli import (
+    compare,
+    demo,
+    fit,
+    forecast,
+    inspect,
+    learn,
+    predict,
+    preview,
+    produce,
+    serve,
+    terminal,
+)
 
 log = logging.getLogger(__name__)
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for module in (demo, produce, learn, compare, fit, predict, inspect, preview, serve):
+for module in (demo, produce, learn, compare, fit, predict, forecast, inspect, preview, serve):
     app.command(module.__name__.rpartition(".")[2], short_help=module.command.__doc__)(module.command)
 
 

@@ -1,7 +1,7 @@
 """What a model, online or batch, says about some rows. Every output is made from this one record."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,10 +25,24 @@ class Prediction:
     clipped: Bools | None = None  # the rows with a number that was too far out, and was brought nearer
     base: Floats | None = None  # with the `effects`, it adds up to the number or the probability
     effects: dict[str, Floats] = field(default_factory=dict)  # by column
+    withheld: tuple[Bools, str] | None = None  # the rows that have no prediction on purpose, and why
 
     @classmethod
     def between(cls, values: Floats, bounds: Iterable[Floats]) -> "Prediction":
         return cls(values, quantiles=dict(zip(BOUNDS, bounds, strict=True)))
+
+    def without(self, rows: Bools, reason: str) -> "Prediction":
+        def blanked(column: Floats) -> Floats:
+            return np.where(rows, np.nan, column.T).T
+
+        return replace(
+            self,
+            values=blanked(self.values),
+            quantiles={level: blanked(it) for level, it in self.quantiles.items()},
+            base=None if self.base is None else blanked(self.base),
+            effects={name: blanked(it) for name, it in self.effects.items()},
+            withheld=(rows, reason),
+        )
 
     @property
     def lower(self) -> Floats | None:

@@ -83,7 +83,7 @@ class Rows:
         return len(self.weight)
 
     def __getitem__(self, rows: slice | Ints) -> "Rows":
-        """Some of the rows. The fields after `groups` stay behind."""
+        """Some of the rows. Of the fields after `groups`, only `past` goes with them."""
         return Rows(
             self.y[rows],
             self.weight[rows],
@@ -95,6 +95,7 @@ class Rows:
             None if self.label_time is None else self.label_time[rows],
             {name: column[rows] for name, column in self.bags.items()},
             {name: column[rows] for name, column in self.groups.items()},
+            past={name: column[rows] for name, column in self.past.items()},
         )
 
     def insist(self, outcome: str = "") -> None:

@@ -14,7 +14,8 @@ from stream_learn.engine.models import Models
 
 
 def digest(models: Models, past: Arrays) -> str:
-    """`past` is what lags and windows keep."""
+    """`past` is what lags, windows and forecasts keep. How far the lags reach is nothing learnt."""
+    past = {name: array for name, array in past.items() if not name.startswith("reach/")}
     models.make_room()
     names, arrays = models.encoder.dump()
     parts = [arrays | past, *(model.learnt() for model in models.members if not model.learner.pickled)]

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from stream_learn.base.arrays import Arrays, nested, section
+from stream_learn.base.durations import rows_or_seconds
 from stream_learn.data.rows import Rows
 from stream_learn.engine.recipe import Inputs
 from stream_learn.engine.tasks import task_for
@@ -24,19 +25,21 @@ class Intake:
     """
 
     def __init__(self, inputs: Inputs) -> None:
-        self.inputs, self.task = inputs, task_for(inputs.schema)
+        self.inputs, self.task = inputs, task_for(inputs.schema, forecasts=bool(inputs.horizon))
         schema = structs.replace(inputs.schema)  # a copy, since `predict` may give the target another name
         self._as_learnt = structs.replace(inputs, schema=schema)
         self.timeline = self._new_timeline()
-        self.features = Features(inputs.schema, inputs.expressions, inputs.hidden, inputs.max_keys)
+        delay = rows_or_seconds(inputs.late.delay or "0")
+        self.features = Features(
+            inputs.schema, inputs.expressions, inputs.hidden, inputs.max_keys, inputs.horizon, delay
+        )
 
     def _new_timeline(self) -> Timeline:
         """Its default label is an index among the classes that the task has by now."""
         late, task = self.inputs.late, self.task
         default = np.nan if late.default_label is None else task.default_label(late.default_label)
-        return timeline_for(
-            late, default, of_classes=task.probabilities > 0, changes=self.inputs.schema.changes
-        )
+        changes = self.inputs.schema.changes and not self.inputs.horizon  # a forecast waits for no update
+        return timeline_for(late, default, of_classes=task.probabilities > 0, changes=changes)
 
     def advance(self, records: Records) -> tuple[Rows, Events]:
         """The rows among these records, with their features, and the events that the records set off."""

@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from stream_learn.base.arrays import Ints
+from stream_learn.base.arrays import Floats, Ints
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.engine.intake import Intake
+from stream_learn.features.reach import BEYOND
 
 REMEMBERED = 100_000  # rows with ids, at about 400 bytes each
 
@@ -41,7 +42,7 @@ class Past:
     def __init__(self, intakes: Sequence[Intake], *, live: bool = False) -> None:
         self.intakes, self.live = list(intakes), live
         self.features = intakes[0].features
-        self.turn = threading.Lock()
+        self.turn = threading.RLock()
         self.sightings = OrderedDict[str, Sighting]()  # by id, the latest last
 
     def note(self, id: str, sighting: Sighting) -> None:
@@ -70,7 +71,7 @@ class Past:
 
     def in_turn(self, rows: Rows) -> bool:
         """Whether `derive` takes these one after another, as it does unless they lie in the past."""
-        if len(rows) < 2 or not self.features.pasts:
+        if len(rows) < 2 or not self.features.bringable:
             return False
         return self.live or not any(it.features.overlaps(rows) for it in self.intakes)
 
@@ -110,6 +111,8 @@ class Past:
         for name in rows.numbers.keys() & past.keys():  # a row may bring a value itself
             if not isinstance(found := past[name], Levels):
                 past[name] = np.where(np.isnan(rows.numbers[name]), found, rows.numbers[name])
+        if isinstance(beyond := past.get(BEYOND), np.ndarray):
+            past[BEYOND] = beyond * ~self.features.brings_labels(rows)
         return copy.features.with_past(rows, past)
 
     def _by_owners(self, rows: Rows, derive: Callable[[Intake, Rows], Rows]) -> Rows:
@@ -126,9 +129,23 @@ class Past:
         return self._with_values(rows, values)
 
     def owners(self, keys: Levels) -> Ints:
-        """For each `--by` key, which intake has seen it, or -1."""
+        """For each `--by` key, which intake has seen it, or -1. Of a series, the latest label decides."""
         seen = np.array([it.features.keys.find(keys).indexes >= 0 for it in self.intakes])
-        return np.where(seen.any(axis=0), seen.argmax(axis=0), -1)
+        claims = (
+            np.nan_to_num(self._latest_times(keys, len(keys)), nan=-np.inf)
+            if self.features.forecasts
+            else seen
+        )
+        return np.where(seen.any(axis=0), claims.argmax(axis=0), -1)
+
+    def latest_times(self, keys: Levels | None) -> Floats:
+        """Of the last label in each of these series, or in the only one. It needs a horizon."""
+        with self.turn:
+            return np.fmax.reduce(self._latest_times(keys, 1 if keys is None else len(keys)))
+
+    def _latest_times(self, keys: Levels | None, count: int) -> Floats:
+        rows = Rows(np.zeros(count), np.zeros(count), keys=keys)
+        return np.array([it.features.latest_times(rows) for it in self.intakes])
 
     def _with_values(self, rows: Rows, values: dict[int, Values]) -> Rows:
         columns = zip(*(values[row] for row in range(len(rows))), strict=True)

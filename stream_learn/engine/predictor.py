@@ -48,7 +48,8 @@ class Predictor:
         self.schema, self.features = intakes[0].inputs.schema, intakes[0].features
         options = self.schema.options
         has_times = any(self.schema.columns[name].parts for name in self.schema.kinds())
-        needs_reading = self.features.expressions or options.by or options.missing or has_times
+        derives = self.features.expressions or self.features.forecasts
+        needs_reading = derives or options.by or options.missing or has_times
         self.short_way = None if needs_reading else model.short_way()
 
     def read(self, batch: Batch) -> Rows:
@@ -71,7 +72,10 @@ class Predictor:
     def answer(self, rows: Rows, reasons: Reasons | None = None) -> Prediction:
         """For rows that a `Past` has given their features."""
         prediction = self.model.predict(rows)
-        return self._explained(prediction, rows, reasons) if reasons else prediction
+        if reasons:
+            prediction = self._explained(prediction, rows, reasons)
+        unreached = self.features.unreached(rows)
+        return prediction.without(*unreached) if unreached and unreached[0].any() else prediction
 
     def predict_plain(self, x: Mapping[Any, Any], reasons: Reasons | None = None) -> Prediction | None:
         """The same by the short way, if there is one for this row. It is good until the next."""
@@ -82,6 +86,8 @@ class Predictor:
 
     def reasons(self) -> Reasons:
         """What `predict` needs to explain. It is good until the model learns."""
+        if self.features.forecasts:
+            raise InputError("A run with --horizon cannot explain its forecasts.")
         if (typical := self.model.typical()) is None:
             raise InputError("This model cannot explain: it has kept no typical rows. Fit it again.")
         return Reasons(self.schema, self.features, typical)

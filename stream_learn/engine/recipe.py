@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from stream_learn.features.forecasts.horizon import Horizon
 from stream_learn.schema import Schema
 from stream_learn.schema.options import FileOptions
 from stream_learn.timeline.options import LabelOptions
@@ -18,6 +19,7 @@ class Inputs(Struct, kw_only=True):
     identified: bool  # whether rows have ids
     late: LabelOptions = LabelOptions()
     dropped: tuple[str, ...] = ()  # features that `--from` has left behind. `city=` stands for its levels
+    horizon: Horizon | None = None
 
 
 class Recipe(Struct, kw_only=True):

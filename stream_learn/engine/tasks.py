@@ -140,6 +140,12 @@ class Regression(Task):
         return NumberAnswers(quantiles)
 
 
+class Forecasting(Regression):
+    """`--horizon`."""
+
+    baselines = ("baseline_seasonal", "baseline_last")
+
+
 class Classification(Task):
     name = "classification"
     baselines = ("baseline_majority", "baseline_last")
@@ -203,6 +209,8 @@ class Classification(Task):
         )
 
 
-def task_for(schema: Schema) -> Task:
+def task_for(schema: Schema, *, forecasts: bool = False) -> Task:
+    if forecasts:
+        return Forecasting(schema)
     tasks: dict[TaskName, type[Task]] = {"regression": Regression, "classification": Classification}
     return tasks[schema.task](schema)

@@ -1,23 +1,33 @@
-"""Derived columns: expressions, crosses of categories, lags and windows."""
+"""Derived columns: expressions, crosses of categories, lags, windows and forecasts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_learn.base.arrays import Arrays, Floats, nested, section
+from stream_learn.base.arrays import Arrays, Bools, Floats, nested, section
 from stream_learn.base.durations import seconds
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.features.expression import Expression, parse_many
+from stream_learn.features.forecasts.horizon import Horizon
 from stream_learn.features.keys import KeyIndexes, Keys
 from stream_learn.features.lags import Lags
+from stream_learn.features.reach import BEYOND, Reach
 from stream_learn.features.windows.windows import Windows
 from stream_learn.schema import Schema
 from stream_learn.timeline import clock
 from stream_learn.timeline.events import Advance, Events, Outlook
+
+if TYPE_CHECKING:
+    from stream_learn.features.forecasts.forecasts import Forecasts
+
+_NO_FORECAST = (
+    "it lies further beyond the last known label than the model's lags reach. "
+    "To forecast, learn a run with --horizon"
+)
 
 
 class Features:
@@ -32,6 +42,8 @@ class Features:
         expressions: Sequence[str],
         hidden: Sequence[str] = (),
         max_keys: int = 1,
+        horizon: Horizon | None = None,
+        delay: int | float = 0,
     ) -> None:
         self.expressions = [expression for text in expressions for expression in parse_many(text)]
         self._hidden = hidden
@@ -43,17 +55,21 @@ class Features:
         self.categories = schema.categories()
         lags = list(dict.fromkeys(lag for expression in self.expressions for lag in expression.lags))
         self.lags = Lags(lags, schema.target, self.categories) if lags else None
-        self.keys = Keys(min(max_keys, self.lags.most_keys) if self.lags else max_keys)
+        self._of_target = [lag for lag in lags if lag.column == schema.target]
+        self._reach = Reach(self._of_target, delay) if self._of_target else None
+        self.forecasts = _forecasts_for(horizon) if horizon else None
+        self.keys = Keys(min([max_keys, *(it.most_keys for it in (self.lags, self.forecasts) if it)]))
         self.categories |= {str(lag) for lag in lags if lag.column in self.categories}
         windows = list(dict.fromkeys(it for expression in self.expressions for it in expression.windows))
         self.windows = Windows(windows, schema.target) if windows else None
         spans = [*(lag.by for lag in lags), *(window.span for window in windows)]
-        self.timed = not all(isinstance(span, int) for span in spans)
+        self.timed = bool(horizon) or not all(isinstance(span, int) for span in spans)
         self.clock = clock.started()  # of `--time`. It serves rows without one, and tells which keys are idle
         self._longest = max((seconds(span) for span in spans if isinstance(span, str)), default=0.0)
-        self.pasts = [past for past in (self.lags, self.windows) if past]
-        # A row that is asked about may bring these itself.
-        self.of_the_past = list(map(str, [*lags, *windows]))
+        self.pasts = [past for past in (self.lags, self.windows, self.forecasts) if past]
+        self.bringable = list(map(str, [*lags, *windows]))  # by a row that is asked about
+        self.of_the_past = [*self.bringable, *(self.forecasts.names if self.forecasts else ())]
+        self.of_the_past += [BEYOND] if self._reach else []
 
     def advance(self, rows: Rows, advance: Advance) -> Rows:
         """The rows that have just arrived, with their features. They then become part of the past."""
@@ -66,6 +82,10 @@ class Features:
                 self.lags.add_columns(rows, keys, advance.held_back, usual_times)
             if self.windows:
                 self.windows.advance(rows, advance.events, readings["now"].copy(), usual_times)
+            if self._reach:
+                rows.numbers[BEYOND] = self._reach.beyond(rows, keys, advance=True)
+            if self.forecasts:
+                rows.numbers.update(self.forecasts.advance(rows, keys))
         return self._finished(rows)
 
     def ask(self, rows: Rows, outlook: Outlook | None) -> Rows:
@@ -73,12 +93,16 @@ class Features:
 
         Only lags and windows need an `outlook`.
         """
-        keys = KeyIndexes.of_one_key(len(rows)) if rows.keys is None else self.keys.find(rows.keys)
+        keys = self._find(rows)
         rows = self._with_keys(rows, keys)
+        if self._reach:  # before the lags, which a row may bring itself
+            rows.numbers[BEYOND] = self._reach.beyond(rows, keys, advance=False) * ~self.brings_labels(rows)
         if self.lags and outlook:
             self.lags.add_columns(rows, keys, outlook.held_back, None)
         if self.windows and outlook:
             self.windows.ask(rows, outlook, self._time)
+        if self.forecasts:
+            rows.numbers.update(self.forecasts.ask(rows, keys))
         return self._finished(rows)
 
     def with_past(self, rows: Rows, past: Mapping[str, Floats | Levels]) -> Rows:
@@ -91,9 +115,34 @@ class Features:
                 rows.numbers[name] = column
         return self._finished(rows)
 
+    def brings_labels(self, rows: Rows) -> Bools:
+        """Whether each row that is asked about has its own value for a lag of the target."""
+        brought = [
+            ~np.isnan(rows.numbers[name]) for name in map(str, self._of_target) if name in rows.numbers
+        ]
+        return np.any([np.zeros(len(rows), np.bool_), *brought], axis=0)
+
+    def unreached(self, derived: Rows) -> tuple[Bools, str] | None:
+        """The rows that can get no answer, since the last known label does not reach them, and why."""
+        if self.forecasts:
+            return self.forecasts.unreached(derived)
+        if not isinstance(beyond := derived.past.get(BEYOND), np.ndarray):
+            return None
+        return beyond == 1, _NO_FORECAST
+
     def overlaps(self, rows: Rows) -> bool:
         """Whether these rows begin before the kept past ends, and so do not follow on from it."""
+        if self.forecasts:  # each series has its own end
+            return bool(((rows.times() <= self.latest_times(rows)) & (rows.weight > 0)).any())
         return bool((rows.times() < self._time).any())
+
+    def latest_times(self, rows: Rows) -> Floats:
+        """Of the last label in each row's series, or NaN. It needs a horizon."""
+        assert self.forecasts
+        return self.forecasts.latest_times(self._find(rows))
+
+    def _find(self, rows: Rows) -> KeyIndexes:
+        return KeyIndexes.of_one_key(len(rows)) if rows.keys is None else self.keys.find(rows.keys)
 
     @property
     def _time(self) -> float:
@@ -106,12 +155,12 @@ class Features:
             self.windows.advance(Rows(np.zeros(0), np.zeros(0)), events, np.zeros(0), np.zeros(0))
 
     def _finished(self, rows: Rows) -> Rows:
-        if not self.expressions:
+        if not (self.expressions or self.forecasts):
             return rows
         columns = rows.numbers | rows.categories
         rows = replace(rows, past={name: columns[name] for name in self.of_the_past})
         self._add(self.expressions, rows)
-        for name in {*self._hidden, *self.of_the_past} - set(self.names):
+        for name in {*self._hidden, *self.bringable, BEYOND} - set(self.names):
             rows.numbers.pop(name, None)
             rows.categories.pop(name, None)
         return rows
@@ -167,6 +216,10 @@ class Features:
         if self.windows:
             names["windows"], own = self.windows.dump()
             arrays = arrays | nested(windows=own)
+        if self._reach:
+            arrays = arrays | nested(reach=self._reach.dump())
+        if self.forecasts:
+            arrays = arrays | nested(forecasts=self.forecasts.dump())
         return names, arrays | ({"clock": self.clock} if self.pasts else {})
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
@@ -177,3 +230,13 @@ class Features:
             self.lags.restore(names["levels"], arrays, names["lagged"])
         if self.windows and "windows" in names:
             self.windows.restore(names["windows"], section(arrays, "windows"))
+        if self._reach and (reach := section(arrays, "reach")):
+            self._reach.restore(reach)
+        if self.forecasts:
+            self.forecasts.restore(section(arrays, "forecasts"))
+
+
+def _forecasts_for(horizon: Horizon) -> "Forecasts":
+    from stream_learn.features.forecasts.forecasts import Forecasts
+
+    return Forecasts(horizon)

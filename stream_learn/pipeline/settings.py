@@ -46,8 +46,13 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
         Meta(max_length=21),
         about("Quantiles of the label to predict, such as 0.1,0.5,0.9.", "P,P"),
     ] = ()
+    horizon: Annotated[
+        str | None, about("Forecast up to so many steps, or so long, ahead.", "N|DURATION")
+    ] = None
 
     def __post_init__(self) -> None:
+        if self.horizon is not None and not rows_or_seconds(self.horizon):
+            raise InputError("--horizon must be more than 0")
         structs.force_setattr(self, "quantiles", tuple(sorted(set(self.quantiles))))
 
 

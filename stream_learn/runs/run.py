@@ -9,6 +9,7 @@ import msgspec
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Position
 from stream_learn.data.times import DAY
+from stream_learn.engine.choice import engine_of
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.recipe import Recipe
 from stream_learn.learners import registry
@@ -99,7 +100,7 @@ class Run:
                 f"{path} holds a River model, and loading one can run any code. "
                 "If you trust the file, pass --allow-pickle."
             )
-        engine = Engine(recipe_in(snapshot), learners)
+        engine = engine_of(recipe_in(snapshot), learners)
         engine.restore(manifest["state"], snapshot.arrays)
         return cls(engine, cursor_in(snapshot), manifest["options"], path, manifest["time"])
 

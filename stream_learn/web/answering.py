@@ -1,4 +1,4 @@
-"""From a request to its answer: `POST /predict`, `/rows` and `/labels`."""
+"""From a request to its answer: `POST /predict`, `/rows` and `/labels`, and `GET /forecast`."""
 
 import asyncio
 import math
@@ -8,20 +8,23 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import msgspec
-from fastapi import HTTPException, Request
+import pyarrow as pa
+from fastapi import HTTPException, Request, Response
 
 from stream_learn.base.errors import StreamLearnError, Unavailable
+from stream_learn.commands.forecast import Forecaster, NoSuchSeries
 from stream_learn.commands.predict.opening import AnswerOptions
 from stream_learn.commands.predict.stored import MOST_UNKNOWN, StoredModel, TooLarge
 from stream_learn.commands.serve.receipt import Receipt
 from stream_learn.commands.serve.stream import Conflict, RowUnknown, Stream
 from stream_learn.data.batch import Batch
 from stream_learn.engine.past import Past, Sighting
+from stream_learn.pipeline.tables import to_csv
 from stream_learn.runs import files
 from stream_learn.runs.places import Place
 from stream_learn.runs.store import Store
 from stream_learn.web.bodies import body_of
-from stream_learn.web.chores import EXPLAINED, Chores
+from stream_learn.web.chores import EXPLAINED, ROOM, Chores
 from stream_learn.web.following import Follower, Serving
 from stream_learn.web.metrics import ServerMetrics
 from stream_learn.web.openapi import MAX_EXPLAINED, NewLabel, NewRow, Question, Questions
@@ -64,6 +67,24 @@ class Desk:
                 answers = [it for step in _asking(lambda: model, rows, False, past, common) for it in step]
         self._metrics.count(answers)
         return msgspec.json.encode(answers if isinstance(asked, list) else answers[0])
+
+    async def forecast(self, request: Request, key: str | None) -> Response:
+        serving = self.ready()
+        as_json = "application/json" in request.headers.get("accept", "")
+
+        def steps() -> Iterator[list[Any]]:
+            forecaster = Forecaster(serving.model.twin, serving.past)
+            for number, columns in enumerate(forecaster.tables(forecaster.series(key))):
+                if as_json:
+                    yield [msgspec.Raw(msgspec.json.encode(row)) for row in pa.table(columns).to_pylist()]
+                else:
+                    yield [to_csv(columns, header=number == 0)]
+
+        async with _refusing():
+            parts = await self.chores.do(request, steps(), ROOM // 10 if key is None else 1)
+        if as_json:
+            return Response(msgspec.json.encode(parts), media_type="application/json")
+        return Response(b"".join(parts), media_type="text/csv")
 
     async def add_row(self, request: Request) -> bytes:
         """Write a row to the run's topic, and answer it with every earlier request in its windows."""
@@ -198,6 +219,8 @@ async def _refusing() -> AsyncIterator[None]:
         yield
     except Unavailable as error:
         raise HTTPException(503, str(error), _AGAIN) from None
+    except NoSuchSeries as error:
+        raise HTTPException(404, str(error)) from None
     except StreamLearnError as error:
         status = 413 if isinstance(error, TooLarge) else 409 if isinstance(error, Conflict) else 422
         raise HTTPException(status, str(error)) from None

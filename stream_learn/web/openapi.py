@@ -7,6 +7,13 @@ from msgspec import Meta, Struct
 
 MAX_ROWS, MAX_EXPLAINED = 10_000, 1000
 
+FORECASTS: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "A row for each series and step. It is CSV, unless the request accepts JSON.",
+        "content": {"text/csv": {}, "application/json": {}},
+    }
+}
+
 Id: TypeAlias = str | int
 Label: TypeAlias = int | float | str | bool
 
@@ -47,6 +54,7 @@ class Answer(Struct):
     effects: Annotated[dict[str, float], Meta(description="By column. With `base` they add up.")] = {}
     probability: Annotated[float | None, Meta(description="For classes, what they add up to.")] = None
     clipped: Annotated[bool, Meta(description="A number lay far outside all that was learnt.")] = False
+    reason: Annotated[str | None, Meta(description="Why a row far ahead has no prediction.")] = None
     unknown_fields: Annotated[list[str], Meta(description="Fields of the request that are new to it.")] = []
     unknown_levels: Annotated[dict[str, str], Meta(description="The row's levels that it has not met.")] = {}
     features: Annotated[dict[str, float | str | None], Meta(description="Derived ones, with `explain`.")] = {}

@@ -49,6 +49,13 @@ def application(follower: Follower, token: str | None) -> FastAPI:
     add_post("/rows", desk.add_row)
     add_post("/labels", desk.add_label)
 
+    @app.get("/forecast", response_class=Response, responses=openapi.FORECASTS)
+    async def forecast(request: Request, key: str | None = None) -> Response:
+        """Every step of every series, or of the one with this `key`, for a run with a horizon."""
+        with metrics.request():
+            gate.check(request)
+            return await desk.forecast(request, key)
+
     @app.get("/health")
     async def health() -> dict[str, str]:
         """Status 503 until a model is loaded, and while the server is far behind the stream."""

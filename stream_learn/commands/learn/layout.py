@@ -49,9 +49,8 @@ def partial_past(run: Run, options: Options) -> str | None:
     features, by = run.engine.features, run.engine.schema.options.by
     if not features.pasts or by == names.KAFKA_KEY:
         return None
-    partial = (
-        f"Under --group, each partition works out {names.listed(features.of_the_past)} from its own rows"
-    )
+    derived = names.listed(features.bringable) if features.bringable else "the forecasts of --horizon"
+    partial = f"Under --group, each partition works out {derived} from its own rows"
     with reopen(run, options.kafka.parsed(), allow_gaps=True) as source:
         if sum(number < LABEL_PARTITIONS for number in source.locate("earliest")) == 1:
             return None

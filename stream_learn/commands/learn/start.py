@@ -15,7 +15,7 @@ from stream_learn.data.times import instant
 from stream_learn.pipeline.foresight import looking_ahead
 from stream_learn.pipeline.reading import Skip, skipping, with_head
 from stream_learn.pipeline.settings import Options
-from stream_learn.pipeline.starting import agreement, create, inherit, parents
+from stream_learn.pipeline.starting import agreement, create, horizon, inherit, parents
 from stream_learn.pipeline.starting.task import are_classes, has_classifier
 from stream_learn.pipeline.vetting import vetted
 from stream_learn.runs.places import place
@@ -101,12 +101,16 @@ def begin(
 
         patient = options.columns.task is None or options.run.until_end
         head, batches = with_head(unread(), patient=patient, stop=stop, lag=source.lag, again=unread)
+        ahead = None
+        if options.models.horizon:
+            ahead, options, batches = horizon.settled(head, batches, options, source, stop)
+            head = head if ahead else head.slice(0, 0)
         classes = are_classes(source.address, cursor.start, head, options, stop)
         if not (classes or has_classifier(options)):
             options, batches = looking_ahead(head, batches, options, source)
         if stop.is_set() and source.repeatable and (rows_in(head) < HEAD or options.late.labels):
             head = head.slice(0, 0)  # the next start will read them again, with more to go on
-        run = create.cold(head, options, cursor, classes=classes)
+        run = create.cold(head, options, cursor, classes=classes, horizon=ahead)
         if not len(head):
             return run, None
         batches = vetted(run.engine.recipe.inputs, options.late, batches, source, cursor.start)
@@ -168,6 +172,8 @@ def _warm(
         begun.extend([] if source.repeatable else [skipping(batches, cursor.skips, options.columns)])
         return found
 
+    if recipe_in(snapshot).inputs.horizon:
+        horizon.check_flags(options)
     run = inherit.warm(path, snapshot, options, cursor, head, same_source=same)
     if same and run.engine.recipe.late.labels == recipe_in(snapshot).late.labels:
         cursor.identity = parent.identity

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +20,25 @@ from stream_learn.pipeline.reading import check_rejects, open_as_asked, with_hea
 from stream_learn.pipeline.settings import Options
 from stream_learn.schema import names, respelling
 from stream_learn.schema.unchanged import with_unchanged
+from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def opened_as_learnt(
+    predictor: Predictor, address: str, options: Options
+) -> Iterator[tuple[Source, Batch, Iterator[Batch]]]:
+    """The source, its head and its batches. The model's schema then reads that source's spelling."""
+    schema, own = predictor.schema, predictor.schema.options
+    categories = [name for name, kind in schema.kinds().items() if kind == "category"]
+    words = (*categories, *schema.keyed, *filter(None, (own.id, own.by)))
+    reading = replace(options, columns=structs.replace(options.columns, categorical=words))
+    with open_as_asked(address, reading, until_end=True, keys=own.by == names.KAFKA_KEY) as source:
+        events = with_unchanged(source.batches({}), options.columns if options.columns.id else own)
+        head, batches = with_head(events)
+        schema.options = respelling.options_for(schema, head, options.given)
+        yield source, head, batches
 
 
 def tables(
@@ -32,14 +50,7 @@ def tables(
     answer: Callable[[Rows], Prediction],
 ) -> Iterator[dict[str, pa.Array]]:
     """Columns of predictions, with a row for every record. Lags and windows are read from the source too."""
-    schema, own = predictor.schema, predictor.schema.options
-    categories = [name for name, kind in schema.kinds().items() if kind == "category"]
-    words = (*categories, *schema.keyed, *filter(None, (own.id, own.by)))
-    reading = replace(options, columns=structs.replace(options.columns, categorical=words))
-    with open_as_asked(address, reading, until_end=True, keys=own.by == names.KAFKA_KEY) as source:
-        events = with_unchanged(source.batches({}), options.columns if options.columns.id else own)
-        head, batches = with_head(events)
-        schema.options = respelling.options_for(schema, head, options.given)
+    with opened_as_learnt(predictor, address, options) as (source, head, batches):
         first = predictor.read(respelling.as_told(head, options.columns))
         past = predictor.past.for_source(first, again=source.address == learnt_from)
 

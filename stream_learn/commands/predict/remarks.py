@@ -27,6 +27,8 @@ class Remarks:
             self.warn(f"Some cells of {name!r} hold no {schema.columns[name].kind}, and count as missing.")
         if self._predictor.features.pasts and (warning := schema.other_unit(rows.time)):
             self.warn(warning)
+        if prediction.withheld:
+            self.warn(f"A row gets no prediction if {prediction.withheld[1]}.")
         if prediction.clipped is not None and prediction.clipped.any():
             self.warn("Some numbers lie far outside all that was learnt, and are taken as nearer ones.")
 

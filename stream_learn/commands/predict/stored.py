@@ -18,6 +18,7 @@ from stream_learn.commands.predict.remarks import Remarks
 from stream_learn.data import limits
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import array_of
+from stream_learn.data.concat import concat
 from stream_learn.data.frames import from_frame, judged, width_of
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.records import Record, batch_of
@@ -74,7 +75,7 @@ class StoredModel:
         self._predictor, self.name, self.classes, self._source, self.runs, self.fitted = opened(found, choice)
         self._turn, self._remarks = threading.Lock(), Remarks(self._predictor)
         self.snapshot = ",".join(str(path) for path, _ in found)
-        self.schema, self.lags = self._predictor.schema, self._predictor.features.of_the_past
+        self.schema, self.lags = self._predictor.schema, self._predictor.features.bringable
         options = self.schema.options
         if options.columns:
             self.schema.options = structs.replace(options, columns=(*options.columns, *self.lags))
@@ -210,6 +211,20 @@ class StoredModel:
             raise InputError(fault)
         return rows
 
+    def read_source(self, address: str, options: Options) -> Rows:
+        """All its rows, which must be usable."""
+        with predicting.opened_as_learnt(self._predictor, address, options) as (_, _, batches):
+            return self.read(concat(list(filter(len, batches))))
+
+    @property
+    def past(self) -> Past:
+        """The snapshot's."""
+        return self._predictor.past
+
+    def columns(self, prediction: Prediction) -> dict[str, pa.Array]:
+        """As `predict` prints them."""
+        return self._predictor.answers.columns(prediction)
+
     def answer(self, derived: Rows, *, explain: bool = False) -> Prediction:
         """For rows that have their features."""
         with self._turn:
@@ -224,6 +239,10 @@ class StoredModel:
         if prediction.clipped is not None:
             for row in np.flatnonzero(prediction.clipped).tolist():
                 answers[row]["clipped"] = True
+        if prediction.withheld:
+            withheld, reason = prediction.withheld
+            for row in np.flatnonzero(withheld).tolist():
+                answers[row]["reason"] = f"This row has no prediction: {reason}."
         return answers
 
     def _check_fields(self, batch: Batch, rows: Rows, *, strict: bool) -> None:

@@ -37,7 +37,7 @@ class RowUnknown(Conflict):
 
 def is_streamed(model: StoredModel) -> bool:
     """Whether its features depend on what has come by Kafka since its snapshot."""
-    return bool(model.runs and model.lags and is_topic(model.runs[0].cursor.source))
+    return bool(model.runs and model.runs[0].engine.features.pasts and is_topic(model.runs[0].cursor.source))
 
 
 def lineage_of(model: StoredModel) -> object:

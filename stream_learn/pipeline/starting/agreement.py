@@ -80,6 +80,7 @@ def _settled(manifest: Mapping[str, Any]) -> dict[str, Any]:
 def _of_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     inputs = recipe["inputs"]
     own = {"task": inputs["schema"]["task"], "max_keys": inputs["max_keys"]}
+    own["horizon"] = inputs.get("horizon") and str(inputs["horizon"]["steps"])
     return {**recipe, **inputs["late"], **inputs["files"], **inputs["schema"]["options"], **own}
 
 

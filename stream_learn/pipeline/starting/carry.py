@@ -65,7 +65,7 @@ def state(parent: Engine, child: Engine, *, shared: bool) -> tuple[dict[str, Any
         if left := parent.waiting.get("waiting"):
             log.warning(f"{counted(left, 'row')} whose labels cannot find them here are left out.")
         names, arrays = parent.dump()
-        return names, without(arrays, "timeline", "held")
+        return names, without(arrays, "timeline", "held", *(["round"] if shared else []))
     names, arrays = parent.dump()
     if isinstance(old, LabelTime) and goes_live:
         arrays = without(arrays, "timeline") | nested(timeline=old.as_join())

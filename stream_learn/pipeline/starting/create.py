@@ -8,9 +8,11 @@ from stream_learn.base.durations import rows_or_seconds, seconds
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.engine.answers import column_of
+from stream_learn.engine.choice import engine_of
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.recipe import Inputs, Recipe
 from stream_learn.features.expression import Window, parse_many
+from stream_learn.features.forecasts.horizon import Horizon
 from stream_learn.learners import registry
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.pipeline.inputs import settle
@@ -23,24 +25,36 @@ from stream_learn.timeline.options import LabelOptions
 log = logging.getLogger(__name__)
 
 
-def cold(head: Batch, options: Options, cursor: Cursor, *, classes: bool = False) -> Run:
+def cold(
+    head: Batch, options: Options, cursor: Cursor, *, classes: bool = False, horizon: Horizon | None = None
+) -> Run:
     """With `classes`, labels that are not in the head are known to be classes."""
     asked = options.models
     learners = registry.build(asked.model, asked.raw)
     inputs = settle(head, options, classifier=classes or has_classifier(options))
+    if horizon:
+        log.info(horizon.describe())
     recipe = Recipe(
-        inputs=with_timing(inputs, options.late),
+        inputs=with_timing(structs.replace(inputs, horizon=horizon), options.late),
         max_features=asked.max_features,
         threshold=asked.threshold,
         quantiles=asked.quantiles,
     )
     defaults = [name for name in registry.DEFAULTS[inputs.schema.task] if not (asked.raw and name == "trees")]
-    learners = learners or registry.build(defaults, asked.raw)
+    if not horizon or horizon.columns:
+        learners = learners or registry.build(defaults, asked.raw)
     return Run(engine_for(recipe, learners, cursor), cursor, agreement.lasting(options))
 
 
 def engine_for(recipe: Recipe, learners: dict[str, Learner], cursor: Cursor) -> Engine:
-    engine = Engine(recipe, learners)
+    if learners and (horizon := recipe.inputs.horizon) and not horizon.columns:
+        raise InputError(
+            "With --horizon, --model names what learns the effect of other columns, and there are none. "
+            "Leave it out."
+        )
+    engine = engine_of(recipe, learners)
+    if len(set(engine.names)) < len(engine.names):
+        raise registry.name_taken(engine.names[0])
     if recipe.quantiles and not engine.task.has_bands:
         raise InputError("--quantiles are for numbers, and the labels were taken for classes. Check --task.")
     if recipe.quantiles and (taken := learners.keys() & {"quantiles", *map(column_of, recipe.quantiles)}):

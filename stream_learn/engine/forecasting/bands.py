@@ -1,0 +1,105 @@
+"""The quantiles of forecasts: a run's usual bands, in units of each series' own error at that step."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_learn.base.arrays import Arrays, Floats, Ints, nested, section
+from stream_learn.data.rows import Rows
+from stream_learn.encoding.encoded import ENTRY, ROW, Encoded
+from stream_learn.engine.waiting.held import Held
+from stream_learn.features.forecasts.forecasts import column
+from stream_learn.features.forecasts.horizon import Horizon
+from stream_learn.mixing.bands import Bands
+from stream_learn.mixing.mix import Recall
+from stream_learn.timeline.events import Events
+
+_SLOTS = 5  # the intercept, and what `_encoded` makes of a row
+_FEWEST_STEPS = 3  # of a series, before which nothing tells its spread
+
+
+class Basis(NamedTuple):
+    """What a band goes by, for some rows."""
+
+    y: Floats
+    step: Floats
+    level: Floats
+    spread: Floats
+    age: Floats
+    floor: Floats
+
+    @classmethod
+    def of(cls, rows: Rows, y: Floats) -> "Basis":
+        return cls(y, *(rows.numbers[column(fact)] for fact in cls._fields[1:]))
+
+
+class StepBands:
+    def __init__(self, horizon: Horizon, models: int, asked: Sequence[float]) -> None:
+        self._horizon, self._models = horizon, models
+        self._bands, self._held = Bands(models, asked, _SLOTS, stale=True), Held()
+        self.levels = self._bands.levels
+
+    def add(self, seqs: Ints) -> None:
+        """These rows are about to arrive."""
+        rows = np.zeros(len(seqs), ROW)
+        rows["given"] = 1.0
+        self._held.add(Encoded(rows, np.zeros(0, ENTRY)), seqs)
+
+    def play(self, events: Events, basis: Basis, predictions: Floats) -> Floats:
+        """`[row, model, quantile]` around `predictions[series, row]` of the rows that arrive."""
+        played = self._held.play(events, partial(self._play, events, basis, predictions))
+        return played.quantiles[events.arrives]
+
+    def _play(
+        self, events: Events, arriving: Basis, predictions: Floats, held: Encoded, recall: Recall | None
+    ) -> tuple[Floats, Floats]:
+        assert recall
+        facts = np.full((len(events.seqs), len(arriving)), np.nan)
+        facts[events.arrives] = np.column_stack(arriving)
+        recall.exchange("basis", facts, slice(None))
+        out = np.full((len(predictions), len(facts)), np.nan)
+        out[:, events.arrives] = predictions
+        basis = Basis(*facts.T)
+        encoded = self._encoded(basis)
+        encoded.rows["given"] = held.rows["given"]
+        return out[:, :, None], self._bands.run(encoded, self._centres(basis, out), recall)
+
+    def answer(self, basis: Basis, predictions: Floats) -> Floats:
+        """As `play`, but nothing changes."""
+        return self._bands.answer(self._encoded(basis), self._centres(basis, predictions))
+
+    def _centres(self, basis: Basis, predictions: Floats) -> Floats:
+        return np.where(basis.age >= _FEWEST_STEPS, predictions[: self._models], np.nan)
+
+    def _encoded(self, basis: Basis) -> Encoded:
+        """The features by which a band may find the spread too wide or too narrow."""
+        count, horizon = len(basis.y), self._horizon
+        rows, entries = np.zeros(count, ROW), np.zeros((count, _SLOTS), ENTRY)
+        rows["start"] = np.arange(count) * _SLOTS
+        rows["stop"] = rows["start"] + _SLOTS
+        rows["y"], rows["centre"], rows["scale"] = basis.y, basis.level, basis.spread
+        rows["nonnegative"] = basis.floor == 0
+        features = [
+            np.log(2 * basis.step / (horizon.steps + 1)) / 2,
+            basis.step / horizon.steps - 0.5,
+            2 * basis.step / (basis.step + basis.age),  # a young series has seen few errors so far ahead,
+            2.0 * (basis.age < horizon.season + basis.step),  # and at first none with a season to go by
+        ]
+        entries["slot"] = np.arange(_SLOTS)
+        entries["value"][:, 1:] = np.column_stack(features)
+        return Encoded(rows, entries.ravel())
+
+    def dump(self) -> Arrays:
+        return nested(bands=self._bands.dump())
+
+    def waiting(self) -> Arrays:
+        return self._held.dump()
+
+    def restore(self, arrays: Arrays, places: Sequence[int | None]) -> None:
+        """`places` are those of the models in a `dump`."""
+        self._bands.restore(section(arrays, "bands"), places)
+
+    def restore_waiting(self, arrays: Arrays, *, with_answers: bool) -> None:
+        self._held.restore(arrays, with_answers=with_answers)
