@@ -56,10 +56,10 @@ def _sections(found: dict[str, Any], top: int, key: str | None) -> Iterator[str]
     for title, header, rows, left_out in tables.weights(found["weights"], found["spreads"], top, whose):
         more = f"\n{counted(left_out, 'weaker weight')} left out: see --json." if left_out else ""
         yield f"{title}\n{table(header, rows)}{more}"
-    if found["drift"]:
-        yield table(
-            ["latest drift of", "at row"], ([it["model"], it["row"]] for it in found["drift"][-_LATEST:])
-        )
+    if drifts := [[it["model"], it["row"]] for it in found["drift"] if "model" in it]:
+        yield table(["latest drift of", "at row"], drifts[-_LATEST:])
+    if (shifts := tables.shifts(found["drift"], top)).rows:
+        yield table(shifts.header, shifts.rows)
     yield table(
         ["snapshot", "written", "size"],
         ([it["path"], it["written"], size(it["bytes"])] for it in found["snapshots"]),

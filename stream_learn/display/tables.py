@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from stream_learn.alarms.watch import in_words
 from stream_learn.base.grammar import counted, natural
 from stream_learn.features.expression import MISSING
 
@@ -114,6 +115,17 @@ def importance(by_model: Mapping[str, Mapping[str, float]], most: int) -> TextTa
     ]
     header = ["column", *(f"{model}, %" for model in by_model)]
     return TextTable("Columns that matter", header, rows, len(columns) - len(rows))
+
+
+def shifts(events: Sequence[Mapping[str, Any]], most: int) -> TextTable:
+    """Of some drift events, the first that are of inputs."""
+    header = ["shifted input", "in its", "was", "is", "moves answers by", "at row"]
+    rows = [
+        [event["column"], in_words(event), event["was"], event["is"], event["effect"], event["row"]]
+        for event in events
+        if "column" in event
+    ]
+    return TextTable("Shifted inputs", header, rows[:most], len(rows[most:]))
 
 
 def mistakes(model: str, counts: Sequence[Sequence[int]], classes: Sequence[str]) -> TextTable:

@@ -5,12 +5,15 @@ not on how they are cut into batches.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from msgspec import Struct, convert, field
 
+from stream_learn.alarms.watch import Shift, Watch
+from stream_learn.alarms.week import hours_of
 from stream_learn.base.arrays import Arrays, Floats, nested, section
 from stream_learn.base.compiling.together import compiling_together
 from stream_learn.base.errors import InputError
@@ -19,7 +22,7 @@ from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.encoder import MAX_CLASSES, Encoder
-from stream_learn.engine import advice
+from stream_learn.engine import advice, effects
 from stream_learn.engine.digest import digest
 from stream_learn.engine.insight import Insight
 from stream_learn.engine.intake import Intake
@@ -66,18 +69,26 @@ class Engine:
         self.board = Scoreboard(
             [*self.names, *self.task.baselines], self.task, recipe.threshold, recipe.quantiles
         )
-        self.counts = Counts()
+        self.watch, self.counts = Watch(self.schema), Counts()
+        self._hours = np.full(1, np.nan)  # of the latest row, by which late labels are dated
         self.repeats = Repeats(by_id_alone=self.schema.changes, with_labels=not self.timeline.labels_apart)
         self._held, self._baselines = Held(), Baselines()
 
     def step(self, batch: Batch) -> Step:
         """Predict each row as it arrives, and learn and score each as it leaves the timeline."""
         prepared = self.prepare(batch)
+        hours = hours_of(prepared.rows, self.schema)
+        first = self.timeline.arrived - len(prepared.kept)
+        shifts = self.watch.add(prepared.read, prepared.kept, first, hours)
+        return Step(prepared, *self._learn(prepared, hours), shifts)
+
+    def _learn(self, prepared: Prepared, hours: Floats) -> tuple[Predicted, Predicted, list[Drift]]:
+        """The rows that have arrived, those that were taught, and the drift in their errors."""
         rows, events = prepared.rows, prepared.events
         if not self.late:
             encoded = self.encoder.lay_out(rows, events.y, grows=rows.weight > 0)
             played = Predicted(events.seqs, encoded.rows, *self._play(encoded, None))
-            return Step(prepared, played, played, self._score(played))
+            return played, played, self._score(played, hours)
         encoded = self.encoder.lay_out(rows, events.y[events.arrives], grows=np.ones(len(rows), np.bool_))
         if self.timeline.labels_apart:
             offered = prepared.read.offered
@@ -85,7 +96,9 @@ class Engine:
         self._held.add(encoded, prepared.seqs)
         events = events.only(events.arrives | events.leaves)
         played = self._held.play(events, self._play)
-        return Step(prepared, played.only(events.arrives), played, self._score(played))
+        hours = np.concatenate([self._hours, hours])
+        self._hours = hours[-1:].copy()
+        return played.only(events.arrives), played, self._score(played, hours[np.cumsum(events.arrives)])
 
     def prepare(self, batch: Batch) -> Prepared:
         """The part of a step that comes before the encoder. It moves the timeline and the features on."""
@@ -134,8 +147,8 @@ class Engine:
         self._baselines.run(encoded.rows, *out[-2:])
         return out, quantiles
 
-    def _score(self, taught: Predicted) -> list[Drift]:
-        return self.board.add(taught.rows, taught.predictions, self.positive, taught.quantiles)
+    def _score(self, taught: Predicted, hours: Floats | None = None) -> list[Drift]:
+        return self.board.add(taught.rows, taught.predictions, self.positive, taught.quantiles, hours)
 
     def predict(self, rows: Rows, *, fresh: bool = False, bare: bool = False) -> dict[str, Prediction]:
         """Each model's answer for rows that have their derived features. Nothing is learnt.
@@ -152,6 +165,19 @@ class Engine:
             nothing = self.encoder.lay_out(no_rows, np.zeros(0), np.zeros(0, np.bool_))
             self._score(Predicted(np.zeros(0, np.int64), nothing.rows, *self._play(nothing, None)))
             self.models.warm_up(nothing.rows)
+            self.watch.warm_up()
+
+    def with_effects(self, shifts: Sequence[Shift]) -> list[Shift]:
+        """Each with how far it moves the answers of the model as it is now."""
+        if not shifts:
+            return []
+        rows = effects.made_up(self.insight.features(), self.insight.levels(self.features))
+        return [shift | {"effect": effects.effect(shift, rows, self._answer_to)} for shift in shifts]
+
+    def _answer_to(self, made_up: Rows) -> Floats:
+        rows = replace(made_up, numbers=dict(made_up.numbers), categories=dict(made_up.categories))
+        self.features.restate(rows)
+        return self.predict(rows, bare=True)[self.names[-1]].values
 
     def warnings(self, step: Step) -> Iterator[str]:
         """What seems to be going wrong, after this step."""
@@ -247,6 +273,7 @@ class Engine:
         names, arrays = self.intake.dump()
         names["encoder"], encoder = self.encoder.dump()
         names["scores"], scores = self.board.dump()
+        names["watch"], watch = self.watch.dump()
         names |= {
             "counts": self.counts,
             "learners": list(self.learners),
@@ -257,10 +284,11 @@ class Engine:
         arrays |= nested(
             encoder=encoder, model=self.models.dump(), held=held, scores=scores, repeats=self.repeats.dump()
         )
-        return names, arrays | {"baselines": self._baselines.state}
+        arrays |= nested(watch=watch)
+        return names, arrays | {"baselines": self._baselines.state, "hours": self._hours}
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
-        """Take up a `dump`. Learners, scores or waiting rows that are not in it start cold."""
+        """Take up a `dump`. Learners, scores, waiting rows or a watch that are not in it start cold."""
         before = Lineup(names["learners"], names["shadows"])
         self.intake.restore(names, arrays)
         self.encoder.restore(names["encoder"], section(arrays, "encoder"))
@@ -270,5 +298,8 @@ class Engine:
             self._held.restore(held, with_answers=same_answers)
         if scores := section(arrays, "scores"):
             self.board.restore(names["scores"], scores)
+        if watch := section(arrays, "watch"):
+            self.watch.restore(names["watch"], watch)
+        self._hours = arrays["hours"]
         self.repeats.restore(section(arrays, "repeats"))
         self._baselines.state, self.counts = arrays["baselines"], convert(names["counts"], Counts)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from stream_learn.alarms.watch import Shift
 from stream_learn.base.arrays import Bools, Floats, Ints, RecArray, picked
 from stream_learn.data.batch import Batch, Reject
 from stream_learn.data.rows import Rows
@@ -50,4 +51,5 @@ class Step:
     prepared: Prepared
     arrivals: Predicted
     taught: Predicted  # the same as `arrivals`, unless labels come late
-    drifts: list[Drift]
+    drifts: list[Drift]  # of the errors
+    shifts: list[Shift]  # of the inputs

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_learn.alarms.watch import Shift, ranked
 from stream_learn.base.errors import InputError
 from stream_learn.base.grammar import natural
 from stream_learn.data import values
@@ -39,6 +40,7 @@ class _Part(NamedTuple):
     positive: int
     singles_out: bool
     weights: dict[str, Any]
+    shifts: list[Shift]
 
     @classmethod
     def of(cls, run: Run) -> "_Part":
@@ -58,6 +60,7 @@ class _Part(NamedTuple):
             engine.positive,
             engine.singles_out,
             engine.insight.weights(None),
+            engine.with_effects(engine.watch.events),
         )
 
 
@@ -82,6 +85,7 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
     taught = [part for part in parts if part.rows] or parts[:1]
     weights = _pooled([(part, part.weights) for part in taught], classes, positive)
     best_first = sorted(weights, key=lambda name: _loss(scores[name]))
+    drifts = sorted((event for it in parts for event in it.board.events), key=lambda event: event["row"])
     summary = {
         "task": first.schema.task,
         "target": first.schema.target,
@@ -96,7 +100,7 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
         "weights": {name: weights[name] for name in best_first},
         "importance": largest.insight.importance(),
         "leads": largest.insight.leads(),
-        "drift": sorted((event for it in parts for event in it.board.events), key=lambda event: event["row"]),
+        "drift": [*drifts, *ranked(shift for part in parts for shift in part.shifts)],
         "position": {
             str(number): {"offset": offset, "row": row}
             for part in parts

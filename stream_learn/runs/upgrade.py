@@ -21,7 +21,7 @@ from stream_learn.encoding.encoder import MAX_CLASSES
 from stream_learn.encoding.scaling import PATIENCE, SCALE, TOTALS, WINDOW
 from stream_learn.engine.intake import Intake
 from stream_learn.engine.recipe import Inputs
-from stream_learn.engine.scoring import coverage
+from stream_learn.engine.scoring import coverage, drift
 from stream_learn.engine.waiting.held import HELD, PLACE
 from stream_learn.features.expression import Column
 from stream_learn.features.windows.windows import WAITING
@@ -225,6 +225,8 @@ def _run_from_2(manifest: Json, arrays: Arrays) -> None:
     state["classes"], state["arrived"] = state["encoder"].pop("classes"), state["counts"].pop("arrived")
     _features_from_2(state["features"], arrays, manifest["recipe"]["inputs"])
     arrays["repeats/fingerprints"] = np.zeros(0, np.uint64)
+    arrays["scores/detectors"] = _recast(arrays["scores/detectors"], drift.DETECTOR)
+    state["scores"]["rises"], arrays["hours"] = {}, np.full(1, np.nan)
     held, timeline = _taken_out(arrays, "late/held"), _taken_out(arrays, "late")
     if not held:
         return

@@ -81,5 +81,6 @@ def _of_snapshot(predictor: StoredModel) -> dict[str, Any]:
         "challengers": summary.get("challengers", {}),
         "positive": summary.get("positive") if len(predictor.classes) == 2 else None,
         "importance": summary["importance"],
+        "drift": summary["drift"],
         "weights": tables.weights(summary["weights"], Ensemble(engines).spreads(), _WEIGHTS, title),
     }

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_learn.alarms.watch import ranked
 from stream_learn.base.errors import InputError
 from stream_learn.base.spec import Spec
 from stream_learn.commands.compare import figures, holdout, notes, verdict, weights
@@ -160,6 +161,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
         "quantiles": engine.recipe.quantiles,
         **weights.of(frozen, summaries["ols"], judged["losses"]),
         "importance": largest.insight.importance(),
+        "shifts": ranked(shift for it in replays for shift in it.engine.with_effects(it.engine.watch.events)),
         "column_curves": largest.insight.curves(),
         "batch": summaries,
         "costs": {name: vars(cost) for name, cost in held.costs.items()},

@@ -16,6 +16,7 @@ from prometheus_client.exposition import ThreadingWSGIServer
 
 from stream_learn.base.errors import InputError
 from stream_learn.commands.learn.worker import Worker
+from stream_learn.engine.engine import Engine
 from stream_learn.engine.step import Step
 
 STALLED_SECONDS = 30.0
@@ -31,6 +32,7 @@ METRICS = {
     "clipped_total": "Rows that held an absurd value.",
     "stray_cells_total": "Cells that were not of their column's kind.",
     "drift_events_total": "Lasting rises in a model's error.",
+    "shift_events_total": "Lasting shifts in an input column.",
     "new_columns_total": "Columns that were not there before.",
     "labels_total": "Late labels and waiting rows, by what became of them.",
     "run_rows": "Rows learnt over the run's life.",
@@ -168,6 +170,7 @@ def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
     labelled: dict[tuple[str, str], Any] = {
         ("stray_cells_total", "column"): dict(list(engine.counts.strays.items())[:_MOST_COLUMNS]),
         ("drift_events_total", "model"): engine.board.alarms,
+        ("shift_events_total", "column"): _shifts(engine),
         ("labels_waiting", "side"): {"rows": late.pop("waiting", 0), "labels": late.pop("labels_waiting", 0)},
         ("labels_total", "outcome"): late,
         ("recent_loss", "model"): {name: recent for name, (recent, _) in engine.board.losses().items()},
@@ -181,6 +184,12 @@ def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
         for (name, label), found in labelled.items()
         for key, value in found.items()
     )
+
+
+def _shifts(engine: Engine) -> dict[str, int]:
+    """With zeros, since Prometheus sees no increase in a counter's first sample."""
+    quiet = dict.fromkeys(list(engine.schema.columns)[:_MOST_COLUMNS], 0)
+    return quiet | dict(list(engine.watch.counts.items())[:_MOST_COLUMNS])
 
 
 class _Quiet(WSGIRequestHandler):

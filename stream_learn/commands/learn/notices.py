@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 
+from stream_learn.alarms.watch import Shift, in_words, ranked
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.engine.step import Step
@@ -47,6 +48,8 @@ class Notices:
             )
         for drift in step.drifts:
             log.info(f"Drift at row {drift['row']:,}: the error of {drift['model']} has risen.")
+        for shift in ranked(run.engine.with_effects(step.shifts)):
+            log.warning(_of_shift(shift))
         self._reasons.update(reject.reason for reject in list(step.prepared.rejects.values())[:HEAD])
         self._reasons = Counter(dict(self._reasons.most_common(_MOST_NOTICES)))
         self._warn(*self._streaks(run.cursor.records, step), *run.engine.warnings(step), *_warnings(run))
@@ -99,6 +102,14 @@ class Notices:
                     "Check the source and the flags."
                 )
             yield f"{HEAD} records in a row were rejected: {reject.reason}. Check their producer."
+
+
+def _of_shift(shift: Shift) -> str:
+    moved = f" That moves the answers by about {effect:.3g}." if (effect := shift.get("effect")) else ""
+    return (
+        f"Shift at row {shift['row']:,}: in {shift['column']!r}, the {in_words(shift)} "
+        f"was {shift['was']:.4g} and is {shift['is']:.4g}.{moved}"
+    )
 
 
 def _on_updates(run: Run) -> Iterator[str]:

@@ -2,8 +2,9 @@
 
 import math
 import time
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -19,9 +20,16 @@ _EVENTS = 20  # the latest drift events
 
 
 class Event(msgspec.Struct):
+    """The rise of a model's error, or the shift of a column."""
+
     row: int
-    model: str
+    model: str | None = None
+    column: str | None = None
     time: float | None = None  # when it was noticed. A run's state holds no clock, so only this file does
+
+    @classmethod
+    def of(cls, event: Mapping[str, Any], time: float | None = None) -> "Event":
+        return cls(event["row"], event.get("model"), event.get("column"), time)
 
 
 class Status(msgspec.Struct):
@@ -50,8 +58,8 @@ class Status(msgspec.Struct):
             rate=0.0,
             losses=board.losses(),
             scores=board.scores(None),
-            drifts=sum(board.alarms.values()),
-            events=[Event(**event) for event in board.events[-_EVENTS:]],
+            drifts=sum(board.alarms.values()) + sum(engine.watch.counts.values()),
+            events=[Event.of(it) for it in (*board.events[-_EVENTS:], *engine.watch.events[-_EVENTS:])],
         )
 
     @classmethod
@@ -70,9 +78,9 @@ class Status(msgspec.Struct):
         return None
 
     def date_events(self, known: list[Event]) -> None:
-        times = {(event.row, event.model): event.time for event in known}
+        times = {(event.row, event.model, event.column): event.time for event in known}
         for event in self.events:
-            event.time = times.get((event.row, event.model))
+            event.time = times.get((event.row, event.model, event.column))
 
 
 class StatusFile:
@@ -90,10 +98,10 @@ class StatusFile:
             earlier = Status.read(worker.store)
             self._last[worker] = -math.inf, records, earlier.events if earlier else []
         then, before, known = self._last[worker]
-        drifts = step.drifts if step else []
+        drifts = [*step.drifts, *step.shifts] if step else []
         if now - then < worker.writer.pulse and not drifts:
             return
         status = Status.of(worker, (records - before) / (now - then))
-        status.date_events([*known, *(Event(**event, time=status.time) for event in drifts)])
+        status.date_events([*known, *(Event.of(event, status.time) for event in drifts)])
         self._last[worker] = now, records, status.events
         worker.writer.post_status(msgspec.json.encode(status))

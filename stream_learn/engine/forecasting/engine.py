@@ -18,6 +18,7 @@ from stream_learn.engine.forecasting.bands import Basis, StepBands
 from stream_learn.engine.forecasting.effects import Effects
 from stream_learn.engine.forecasting.scores import StepBoard
 from stream_learn.engine.recipe import Recipe
+from stream_learn.engine.scoring.board import Drift
 from stream_learn.engine.step import Predicted, Prepared, Step
 from stream_learn.features.forecasts.forecasts import column
 from stream_learn.learners.parts.learner import Learner
@@ -54,11 +55,10 @@ class ForecastEngine(Engine):
         self._labelled += int(np.count_nonzero(prepared.rows.weight)) - len(unplaced)
         return prepared._replace(rejects=dict(sorted((prepared.rejects | unplaced).items())))
 
-    def step(self, batch: Batch) -> Step:
+    def _learn(self, prepared: Prepared, hours: Floats) -> tuple[Predicted, Predicted, list[Drift]]:
         """Each row is scored as it arrives, by the forecast that stood for it."""
-        prepared = self.prepare(batch)
         said = self._take(prepared.rows, prepared.seqs)
-        return Step(prepared, said, said, [])
+        return said, said, []
 
     def _take(self, rows: Rows, seqs: Ints) -> Predicted:
         assert not isinstance(rows.y, Levels)
@@ -129,6 +129,11 @@ class ForecastEngine(Engine):
         with compiling_together():
             no_rows = self.intake.ask(Rows(np.zeros(0), np.zeros(0)))
             self._take(no_rows, np.zeros(0, np.int64))
+            self.watch.warm_up()
+
+    def _answer_to(self, made_up: Rows) -> Floats:
+        """A row without a past has no forecast."""
+        return np.full((len(made_up), 1), np.nan)
 
     def warnings(self, step: Step) -> Iterator[str]:
         yield from super().warnings(step)

@@ -10,6 +10,7 @@ from stream_learn.base.kernel import bound
 from stream_learn.data.prediction import BOUNDS, with_bounds
 from stream_learn.engine.ranking import BINS
 from stream_learn.engine.scoring import coverage, drift, tally
+from stream_learn.engine.scoring.cycles import Cycles
 from stream_learn.engine.scoring.tally import Tally
 from stream_learn.engine.tasks import Task
 
@@ -29,6 +30,7 @@ class Scoreboard:
     ) -> None:
         self.series, self.task, self.threshold = list(series), task, threshold
         self.events: list[Drift] = []
+        self._cycles = Cycles()
         self.alarms = dict.fromkeys((name for name in series if not name.startswith("baseline_")), 0)
         # For a series that joined later: the others' rows and loss at that time.
         self.joined: dict[str, dict[str, list[float]]] = {}
@@ -46,17 +48,29 @@ class Scoreboard:
         self._cover = bound(coverage.add, self.bands, np.array(levels), counted, *map(levels.index, BOUNDS))
         self._add: Callable[..., int] | None = None
 
-    def add(self, rows: RecArray, predictions: Floats, positive: int, quantiles: Floats) -> list[Drift]:
+    def add(
+        self,
+        rows: RecArray,
+        predictions: Floats,
+        positive: int,
+        quantiles: Floats,
+        hours: Floats | None = None,
+    ) -> list[Drift]:
         """Score `predictions[series, row, class]` and `quantiles[row, series]`. Return new drift events."""
         if quantiles.shape[1]:
             self._cover(rows, np.ascontiguousarray(quantiles))
         self._widen(predictions.shape[2])
         self._add = self._add or bound(tally.add, self.tally, self.learnt, len(self.alarms), self.threshold)
-        alarms = np.empty((len(self.series) * (1 + len(rows) // drift.WARM_UP), 2), np.int64)
+        rises = np.empty(len(self.series) * (1 + len(rows) // drift.WARM_UP), tally.RISE)
         raised = self._add(
-            positive if self.task.probabilities else -1, rows, np.ascontiguousarray(predictions), alarms
+            positive if self.task.probabilities else -1, rows, np.ascontiguousarray(predictions), rises
         )
-        events = [Drift(row=row, model=self.series[series]) for row, series in alarms[:raised].tolist()]
+        events = []
+        for at, row, series, error in rises[:raised].tolist():
+            if self._cycles.is_new(
+                self.series[series], row, np.nan if hours is None else float(hours[at]), error
+            ):
+                events.append(Drift(row=row, model=self.series[series]))
         for event in events:
             self.alarms[event["model"]] += 1
         self.events = [*self.events, *events][-MAX_EVENTS:] if events else self.events
@@ -116,13 +130,14 @@ class Scoreboard:
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         names = {"series": self.series, "events": self.events, "alarms": self.alarms, "joined": self.joined}
         own = {"learnt": self.learnt, "bands": self.bands, "quantiles": np.array(self.quantiles, np.float64)}
-        return names, self.tally._asdict() | own
+        return names | {"rises": self._cycles.rises}, self.tally._asdict() | own
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         """Take up the stored series that are still here."""
         self._widen(arrays["confusion"].shape[1])
         self.learnt[:] = arrays["learnt"]
         self.events = [event for event in names["events"] if event["model"] in self.alarms]
+        self._cycles = Cycles({name: it for name, it in names["rises"].items() if name in self.alarms})
         self.alarms = {name: names["alarms"].get(name, 0) for name in self.alarms}
         then = dict(zip(names["series"], map(list, arrays["sums"][["rows", "loss"]].tolist()), strict=True))
         stored = {

@@ -21,6 +21,7 @@ SUMS = rec_dtype(
     second="f8",  # absolute errors, or log losses
     recent="f8",  # the mean loss, discounted
 )
+RISE = rec_dtype(at="i8", row="i8", series="i8", error="f8")  # `at` is its place in the batch
 
 
 class Tally(NamedTuple):
@@ -77,11 +78,11 @@ def add(
     positive: int,
     rows: RecArray,
     predictions: Floats,
-    alarms: Ints,
+    rises: RecArray,
 ) -> int:
     """Score the labelled rows. The first `watched` series are tested for drift.
 
-    Write each alarm as (row, series), and return how many there are. `positive` is -1 for regression.
+    Write each rise of an error to `rises`, and return how many there are. `positive` is -1 for regression.
     """
     raised, width = 0, point_width(learnt[0])
     point, filled = divmod(learnt[0], width)
@@ -114,8 +115,10 @@ def add(
             sums.recent += (loss - sums.recent) * share
             tally.curves[series, point, 0] += 1
             tally.curves[series, point, 1] += loss
-            if series < watched and drift.alarms(tally.detectors[series], error, negligible):
-                alarms[raised, 0], alarms[raised, 1] = learnt[0], series
+            risen = drift.rise_to(tally.detectors[series], error, negligible) if series < watched else 0.0
+            if risen:
+                rise = rises[raised]
+                rise.at, rise.row, rise.series, rise.error = i, learnt[0], series, risen
                 raised += 1
         filled += 1
         if filled == width:

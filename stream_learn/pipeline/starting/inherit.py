@@ -73,6 +73,7 @@ def warm(
     if shared:  # their figures will be added up
         arrays = carry.without(arrays, "scores")
         state |= {"arrived": parent.engine.rows, "counts": Counts()}
+        state["watch"] |= {"events": [], "counts": {}}
     engine.restore(state, arrays)
     if changed:
         engine.models.expect_features()

@@ -1,0 +1,1 @@
+"""What needs no labels: shifts in the inputs, anomalies, and thresholds that hold a share of alerts."""
