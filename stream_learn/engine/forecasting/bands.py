@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, Ints, nested, section
+from stream_learn.base.arrays import Arrays, Floats, Ints
+from stream_learn.base.hashing import evenly
 from stream_learn.data.rows import Rows
 from stream_learn.encoding.encoded import ENTRY, ROW, Encoded
 from stream_learn.engine.waiting.held import Held
@@ -15,7 +16,11 @@ from stream_learn.features.forecasts.horizon import Horizon
 from stream_learn.mixing.bands import Bands
 from stream_learn.mixing.mix import Recall
 from stream_learn.timeline.events import Events
+from stream_learn.timeline.rounds import Rounds
 
+TEACHING = 2000  # rows of a round. More follow the latest round more closely, and its luck too
+CAUTION = 1.15  # on the spread, which is of errors that the weights may since have learnt from
+_MOST_ALIKE = 20  # steps of a round, which err together and so count as one row
 _SLOTS = 5  # the intercept, and what `_encoded` makes of a row
 _FEWEST_STEPS = 3  # of a series, before which nothing tells its spread
 
@@ -25,7 +30,7 @@ class Basis(NamedTuple):
 
     y: Floats
     step: Floats
-    level: Floats
+    mean: Floats
     spread: Floats
     age: Floats
     floor: Floats
@@ -39,17 +44,17 @@ class StepBands:
     def __init__(self, horizon: Horizon, models: int, asked: Sequence[float]) -> None:
         self._horizon, self._models = horizon, models
         self._bands, self._held = Bands(models, asked, _SLOTS, stale=True), Held()
-        self.levels = self._bands.levels
+        self.levels, self._rounds = self._bands.levels, Rounds()
 
-    def add(self, seqs: Ints) -> None:
-        """These rows are about to arrive."""
-        rows = np.zeros(len(seqs), ROW)
-        rows["given"] = 1.0
-        self._held.add(Encoded(rows, np.zeros(0, ENTRY)), seqs)
-
-    def play(self, events: Events, basis: Basis, predictions: Floats) -> Floats:
-        """`[row, model, quantile]` around `predictions[series, row]` of the rows that arrive."""
-        played = self._held.play(events, partial(self._play, events, basis, predictions))
+    def run(self, rows: Rows, seqs: Ints, y: Floats, predictions: Floats) -> Floats:
+        """`[row, model, quantile]` around `predictions[series, row]`. The labels teach after their round."""
+        rows_in_round = rows.numbers[column("series")] * self._horizon.steps
+        teaches = evenly(seqs) * rows_in_round < TEACHING
+        events = self._rounds.advance(seqs, np.where(teaches, y, np.nan), rows.numbers[column("opens")] == 1)
+        bare = np.zeros(len(seqs), ROW)
+        bare["given"] = 1.0
+        self._held.add(Encoded(bare, np.zeros(0, ENTRY)), seqs)
+        played = self._held.play(events, partial(self._play, events, Basis.of(rows, y), predictions))
         return played.quantiles[events.arrives]
 
     def _play(
@@ -67,7 +72,7 @@ class StepBands:
         return out[:, :, None], self._bands.run(encoded, self._centres(basis, out), recall)
 
     def answer(self, basis: Basis, predictions: Floats) -> Floats:
-        """As `play`, but nothing changes."""
+        """As `run`, but nothing changes."""
         return self._bands.answer(self._encoded(basis), self._centres(basis, predictions))
 
     def _centres(self, basis: Basis, predictions: Floats) -> Floats:
@@ -79,27 +84,30 @@ class StepBands:
         rows, entries = np.zeros(count, ROW), np.zeros((count, _SLOTS), ENTRY)
         rows["start"] = np.arange(count) * _SLOTS
         rows["stop"] = rows["start"] + _SLOTS
-        rows["y"], rows["centre"], rows["scale"] = basis.y, basis.level, basis.spread
+        youth = basis.step / (basis.step + basis.age)  # a young series has seen few errors so far ahead
+        rows["y"], rows["centre"], rows["scale"] = basis.y, basis.mean, basis.spread * (CAUTION + youth)
+        rows["weight"] = 1 / min(horizon.steps, _MOST_ALIKE)
         rows["nonnegative"] = basis.floor == 0
         features = [
             np.log(2 * basis.step / (horizon.steps + 1)) / 2,
             basis.step / horizon.steps - 0.5,
-            2 * basis.step / (basis.step + basis.age),  # a young series has seen few errors so far ahead,
-            2.0 * (basis.age < horizon.season + basis.step),  # and at first none with a season to go by
+            2 * youth,
+            2.0 * (basis.age < horizon.season + basis.step),  # none of its errors had a season to go by
         ]
         entries["slot"] = np.arange(_SLOTS)
         entries["value"][:, 1:] = np.column_stack(features)
         return Encoded(rows, entries.ravel())
 
     def dump(self) -> Arrays:
-        return nested(bands=self._bands.dump())
-
-    def waiting(self) -> Arrays:
-        return self._held.dump()
+        return self._bands.dump()
 
     def restore(self, arrays: Arrays, places: Sequence[int | None]) -> None:
         """`places` are those of the models in a `dump`."""
-        self._bands.restore(section(arrays, "bands"), places)
+        self._bands.restore(arrays, places)
 
-    def restore_waiting(self, arrays: Arrays, *, with_answers: bool) -> None:
+    def dump_round(self) -> Arrays:
+        return self._held.dump() | {"pending": self._rounds.pending}
+
+    def restore_round(self, arrays: Arrays, *, with_answers: bool) -> None:
         self._held.restore(arrays, with_answers=with_answers)
+        self._rounds = Rounds(arrays["pending"])

@@ -13,7 +13,7 @@ from stream_learn.data.rows import Rows
 from stream_learn.features.forecasts.forecasts import Forecasts, column
 
 _LARGEST_ERROR = 20.0  # spreads
-_LARGEST_SIZE = 4.0  # levels
+_LARGEST_SIZE = 4.0  # means
 
 
 class Effects:
@@ -53,9 +53,9 @@ class Effects:
     def features(self, rows: Rows) -> Rows:
         """A number that is missing is taken to be as expected."""
         own, facts = self._own(rows), rows.numbers
-        forecast, level = facts[column("forecast")], facts[column("level")]
-        is_amount = (facts[column("floor")] == 0) & (level > 0)
-        size = np.where(is_amount, forecast / np.where(is_amount, level, 1.0), 1.0).clip(0, _LARGEST_SIZE)
+        forecast, mean = facts[column("forecast")], facts[column("mean")]
+        is_amount = (facts[column("floor")] == 0) & (mean > 0)
+        size = np.where(is_amount, forecast / np.where(is_amount, mean, 1.0), 1.0).clip(0, _LARGEST_SIZE)
         own.numbers[column("step")] = np.log(facts[column("step")])
         if (hours := rows.categories.get(f"{self._time}.hour")) is not None:
             own.numbers[column("hour")] = np.where(hours.codes < 0, np.nan, hours.codes)

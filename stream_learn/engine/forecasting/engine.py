@@ -63,34 +63,23 @@ class ForecastEngine(Engine):
     def _take(self, rows: Rows, seqs: Ints) -> Predicted:
         assert not isinstance(rows.y, Levels)
         y = np.where(np.isnan(rows.numbers[column("forecast")]), np.nan, rows.y)
-        events = self._rounds.advance(seqs, self._effects.errors(rows, y), rows.numbers[column("opens")] == 1)
-        self._bands.add(seqs)
-        if self.learners:
-            features = self._effects.features(rows)
-            encoded = self.encoder.lay_out(features, np.full(len(rows), np.nan), grows=~np.isnan(y))
-            encoded.rows["given"] = self._effects.given(rows)
-            self._held.add(encoded, seqs)
-        predictions, quantiles, first = [], [], 0
-        for part in _in_parts(events):
-            own = slice(first, first + int(part.arrives.sum()))
-            arriving, first = rows[own], own.stop
-            predictions.append(self._series(arriving, self._errors(part)))
-            quantiles.append(self._bands.play(part, Basis.of(arriving, y[own]), predictions[-1]))
+        centres = self._series(rows, self._errors(rows, seqs, y))
+        quantiles = self._widened(rows, centres, self._bands.run(rows, seqs, y, centres))
         scored = np.zeros(len(rows), ROW)
         scored["y"], scored["given"] = y, ~np.isnan(y)
-        centres = np.concatenate(predictions, axis=1)
-        said = Predicted(
-            seqs, scored, centres[:, :, None], self._widened(rows, centres, np.concatenate(quantiles))
-        )
+        said = Predicted(seqs, scored, centres[:, :, None], quantiles)
         self.board.add_steps(said, rows.numbers[column("step")], rows.numbers[column("change")])
         return said
 
-    def _errors(self, events: Events) -> Floats:
-        """`[model, row]`: what the learners expect of the rows that arrive. They learn those that leave."""
+    def _errors(self, rows: Rows, seqs: Ints, y: Floats) -> Floats:
+        """`[model, row]`: what the learners expect of these rows, which they learn after their round."""
         if not self.learners:
-            return np.zeros((0, int(events.arrives.sum())))
-        played = self._held.play(events, self._teach)
-        return played.predictions[: len(self.models.names), events.arrives, 0]
+            return np.zeros((0, len(rows)))
+        errors = np.where(self._effects.given(rows), self._effects.errors(rows, y), np.nan)
+        self._held.add(self.encoder.lay_out(self._effects.features(rows), errors, ~np.isnan(errors)), seqs)
+        events = self._rounds.advance(seqs, errors, rows.numbers[column("opens")] == 1)
+        said = [self._held.play(part, self._teach).only(part.arrives) for part in _in_parts(events)]
+        return np.concatenate([it.predictions[: len(self.models.names), :, 0] for it in said], axis=1)
 
     def _teach(self, encoded: Encoded, recall: Recall | None) -> tuple[Floats, Floats]:
         out = np.zeros((len(self.models.names) + len(self.task.baselines), len(encoded.rows), 1))
@@ -164,10 +153,10 @@ class ForecastEngine(Engine):
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         names, arrays = super().dump()
         names["forecasts"] = {"names": self.names, "labelled": self._labelled, "unplaced": self._unplaced}
-        waiting = nested(rows=self._held.dump(), bands=self._bands.waiting()) | {
-            "pending": self._rounds.pending
-        }
-        return names, arrays | self._bands.dump() | nested(round=waiting)
+        waiting = nested(rows=self._held.dump(), bands=self._bands.dump_round())
+        return names, arrays | nested(
+            bands=self._bands.dump(), round=waiting | {"pending": self._rounds.pending}
+        )
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         """Without its `round`, no row waits."""
@@ -175,14 +164,15 @@ class ForecastEngine(Engine):
         own = names["forecasts"]
         self._labelled, self._unplaced = own["labelled"], own["unplaced"]
         self._bands.restore(
-            arrays, [own["names"].index(it) if it in own["names"] else None for it in self.names]
+            section(arrays, "bands"),
+            [own["names"].index(it) if it in own["names"] else None for it in self.names],
         )
         if waiting := section(arrays, "round"):
             same = own["names"] == self.names and names["shadows"] == self.shadows
             same_quantiles = names["quantiles"] == list(self.recipe.quantiles)
             self._rounds = Rounds(waiting["pending"])
             self._held.restore(section(waiting, "rows"), with_answers=same)
-            self._bands.restore_waiting(section(waiting, "bands"), with_answers=same and same_quantiles)
+            self._bands.restore_round(section(waiting, "bands"), with_answers=same and same_quantiles)
 
 
 def _in_parts(events: Events) -> Iterator[Events]:

@@ -5,7 +5,7 @@ import numpy as np
 from stream_learn.base.arrays import Floats, RecArray
 from stream_learn.base.kernel import inlined, kernel
 from stream_learn.features.forecasts import regression, state, traces
-from stream_learn.features.forecasts.design import LEVEL, VALUES, Design
+from stream_learn.features.forecasts.design import VALUES, Design
 from stream_learn.features.forecasts.state import (
     LANES,
     MIXED,
@@ -105,7 +105,7 @@ def note_facts(design: Design, bank: Bank, series: int, facts: Floats) -> None:
     """Those that hold for every step."""
     head, rings = bank.heads[series], bank.rings[series, 0]
     facts[state.LAST] = rings[traces.cell(design.traces[VALUES], head.steps - 1)]
-    facts[state.LEVEL_THEN] = rings[traces.cell(design.traces[LEVEL], head.steps - 1)]
+    facts[state.MEAN] = head.mean
     facts[state.CHANGE] = head.change
     facts[state.AGE] = head.steps
     facts[state.FLOOR] = -np.inf if head.negative else 0.0

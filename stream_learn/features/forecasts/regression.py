@@ -15,6 +15,7 @@ ERRORS = rec_dtype(
     count="f8",
     spread="f8",  # the mean absolute error
     size="f8",  # the mean square of a term
+    has_season="?",  # whether they are of forecasts that had a whole season to go by
 )
 
 _OUTLIER = 5.0  # spreads, beyond which an error counts for no more. Lower forecasts more of a median
@@ -38,7 +39,7 @@ def learn(
         error -= weights[j] * x[j]
         size += x[j] * x[j] / len(weights)
     errors.count += 1
-    rate = 1 / min(errors.count, memory)
+    rate = 1 / min((errors.count + 1) / 2, memory)  # early errors, of weights that knew little, fade sooner
     errors.spread += rate * (abs(error) - errors.spread)
     errors.size += rate * (size - errors.size)
     noise = errors.spread**2 + _LEAST_NOISE * errors.size

@@ -45,6 +45,11 @@ def _memory(design: Design) -> float:
     return float(max(MEMORY, 12 * design.season))
 
 
+@inlined
+def _spread_memory(design: Design) -> float:
+    return float(max(SPREAD_MEMORY, 4 * design.season))
+
+
 @kernel
 def _open_round(design: Design, bank: Bank, commons: Commons, scratch: Scratch, series: int) -> None:
     """Make the series' standing forecast, from its latest label."""
@@ -127,8 +132,11 @@ def _learn(design: Design, bank: Bank, commons: Commons, scratch: Scratch, serie
         if step > age:
             break
         x[-1] = y - traces.read_terms(design, rings, age - step, step, x)
-        share = 1.0 if age - step + 1 >= design.traces[LEVEL].period else _YOUNG
-        memory = max(SPREAD_MEMORY, 4 * design.season, 4 * step)
+        has_season = age - step + 1 >= design.traces[LEVEL].period
+        if has_season and not errors.has_season:  # the errors so far say little of those to come
+            errors.count, errors.has_season = min(errors.count, 3.0), True
+        share = 1.0 if has_season else _YOUNG
+        memory = max(_spread_memory(design), 4 * step)
         sums, weights = bank.sums[series, group], bank.weights[series, group]
         regression.learn(sums, commons.shared_sums[group], errors, weights, memory, share, x)
     commons.totals[0].rows += 1
@@ -138,7 +146,8 @@ def _learn(design: Design, bank: Bank, commons: Commons, scratch: Scratch, serie
 @inlined
 def _note_label(design: Design, head: Rec, rings: Floats, y: float) -> None:
     if head.steps == 0:
-        head.least = head.most = y
+        head.mean = head.least = head.most = y
+    head.mean += (y - head.mean) / min(head.steps / 2 + 1, _spread_memory(design))
     closing = (head.most - head.least) / (2 * _memory(design))
     head.least, head.most = min(head.least + closing, y), max(head.most - closing, y)
     head.negative |= y < 0
@@ -196,7 +205,7 @@ def _clear(bank: Bank, series: int) -> None:
     bank.sums[series].fill(0.0)
     bank.losses[series].fill(0.0)
     for errors in bank.errors[series]:
-        errors.count = 0.0
+        errors.count, errors.has_season = 0.0, False
         errors.spread = errors.size = 0.0
 
 
@@ -223,7 +232,7 @@ def _is_believed(
 def _judge(design: Design, bank: Bank, series: int, step: int, values: Floats, facts: Floats) -> None:
     """Tell a row the standing forecast, and charge each lane with its error."""
     head, said = bank.heads[series], bank.standing[series, step - 1]
-    for fact in range(state.STEP, state.FORECAST):
+    for fact in range(state.LAST, state.FORECAST):
         facts[fact] = bank.facts[series, fact]
     lanes.tell(said, step, bank.variances[series], values, facts)
     y = _clipped(design, head, values[0])
@@ -275,7 +284,7 @@ def run(
     weighed = _NO_SERIES
     for row in order:
         series, own = new.series[row], facts[row]
-        own[state.FATE], own[state.OPENS] = state.USED, 0.0
+        own[state.FATE], own[state.OPENS], own[state.SERIES] = state.USED, 0.0, commons.totals[0].series
         if series < 0 or np.isnan(new.ticks[row]):
             own[state.FATE] = state.NO_SERIES if series < 0 else state.NO_TIME
             continue

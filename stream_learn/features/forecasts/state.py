@@ -22,7 +22,8 @@ HEAD = rec_dtype(
     time="f8",  # and that row's time
     origin="i8",  # the tick from which its standing forecast was made
     round="i8",  # the run's, at its last row
-    least="f8",  # of its recent labels
+    mean="f8",  # of its recent labels
+    least="f8",
     most="f8",
     negative="?",  # whether any label has been
     change="f8",  # the mean absolute change in a season, which is the scale of the MASE
@@ -43,9 +44,23 @@ TOTALS = rec_dtype(
     ignored="i8",  # doubted rows that were not borne out
 )
 
-# What a row is told. All but the first two are as of the origin, and NaN if there is no forecast.
-FACTS = ("fate", "opens", "step", "naive", "last", "level", "spread", "change", "age", "floor", "forecast")
-FATE, OPENS, STEP, NAIVE_FORECAST, LAST, LEVEL_THEN, SPREAD_THEN, CHANGE, AGE, FLOOR, FORECAST = range(11)
+# What a row is told. All but the first three are as of the origin, and NaN if there is no forecast.
+FACTS = (
+    "fate",
+    "opens",
+    "series",
+    "step",
+    "naive",
+    "spread",
+    "last",
+    "mean",
+    "change",
+    "age",
+    "floor",
+    "forecast",
+)
+FATE, OPENS, SERIES, STEP, NAIVE_FORECAST, SPREAD_THEN = range(6)
+LAST, MEAN, CHANGE, AGE, FLOOR, FORECAST = range(6, 12)
 USED, NO_TIME, NO_SERIES, TOO_LATE = range(4)  # fates
 
 
