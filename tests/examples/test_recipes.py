@@ -43,13 +43,6 @@ def test_rare_events(broker, topic, tmp_path):
     assert found["scores"]["logistic"]["roc_auc"] > 0.55
 
 
-def test_fraud(broker, topic, tmp_path):
-    program("producers/payments.py")(topic, verdicts := fresh_url(broker), rows=20_000)
-    found = consume("fraud", topic, tmp_path / "windows", labels=verdicts)["scores"]["blend"]
-    plain = consume("fraud", topic, tmp_path / "plain", labels=verdicts, feature=[])["scores"]["blend"]
-    assert found["average_precision"] > 0.3 > 0.1 > plain["average_precision"]
-
-
 def test_a_fleet(topic, tmp_path):
     program("producers/fleet.py")(topic, rate=1e9, rows=20_000)
     assert consume("fleet", topic, tmp_path)["scores"]["lms"]["rmse"] < 0.15

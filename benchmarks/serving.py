@@ -1,0 +1,170 @@
+"""A server that follows the stream, with three windows and a join; and what a large join costs.
+
+python -m benchmarks.serving [latency] [table]
+"""
+
+import http.client
+import json
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import broker, heading, row, run_chosen, write_csv
+from benchmarks.live import milliseconds, running
+from stream_learn import Producer, learn
+from tools.local_kafka import free_ports
+
+RATE, SECONDS, CONNECTIONS, HISTORY = 200, 35, 16, 50_000  # each part outlasts one snapshot
+COUNT = 'count("10m", by=card)'
+FEATURES = [COUNT, "log(amount/mean(amount, 20, by=card))", 'mean(y, "1d", by=merchant)']
+PAYMENTS = runpy.run_path(str(Path(__file__).parents[1] / "producers" / "payments.py"))["payments"]
+
+
+class Caller(threading.local):
+    """A connection for each thread."""
+
+    def __init__(self, port):
+        self._connection = http.client.HTTPConnection("127.0.0.1", port)
+
+    def post(self, path, body):
+        try:
+            self._connection.request("POST", path, json.dumps(body))
+            response = self._connection.getresponse()
+        except ConnectionError:
+            self._connection.close()
+            raise
+        return response.status, json.loads(response.read())
+
+
+def paced(items, act, rate=RATE):
+    """Seconds from when each was due until it was done, however long the others took."""
+
+    def timed(item, due):
+        act(item)
+        return time.monotonic() - due
+
+    with ThreadPoolExecutor(CONNECTIONS) as threads:
+        began, futures = time.monotonic(), []
+        for number, item in enumerate(items):
+            time.sleep(max((due := began + number / rate) - time.monotonic(), 0))
+            futures.append(threads.submit(timed, item, due))
+        return [it.result() for it in futures]
+
+
+def latency():
+    """The learner runs beside the server, with the default models and snapshots."""
+    heading("At 200 a second", "Median", "99th percentile", "Longest")
+    coming, [port] = enumerate(PAYMENTS(10**7, time.time())), free_ports(1)
+    with broker() as servers, tempfile.TemporaryDirectory() as run:
+        names = ("payments", "verdicts", "merchants")
+        payments, verdicts, merchants = (f"kafka://{servers}/{name}" for name in names)
+        with Producer(merchants) as table:
+            for number in range(300):
+                table.send({"years": number % 17, "trade": f"t{number % 5}"}, key=f"shop{number}", time=1.7e9)
+        with Producer(payments, partitions=3) as paid, Producer(verdicts, partitions=3) as judged:
+            for number, (x, fraud) in islice(coming, HISTORY):
+                paid.send(x, id=number)
+                if number < HISTORY - 2000:
+                    judged.send_label(number, fraud)
+            paid.flush()
+            judged.flush()
+            options = {"time": "at", "ignore": "at,card", "join": f"merchant={merchants}"}
+            learn(payments, labels=verdicts, out=run, until_end=True, feature=FEATURES, **options)
+            with running("learn", payments, "--out", run), running("serve", run, "--write", "--port", port):
+                measure(port, coming, paid)
+
+
+def measure(port, coming, producer):
+    caller = Caller(port)
+
+    def post(path, body):
+        status, answer = caller.post(path, body)
+        assert status == 200, answer
+        return answer
+
+    def predict(item):
+        post("/predict", {"x": item[1][0]})
+
+    def write(item):
+        post("/rows", {"id": item[0], "x": item[1][0]})
+
+    def until_counted(item):
+        x = item[1][0] | {"card": f"new{item[0]}"}
+        producer.send(x, id=item[0])
+        while not post("/predict?explain=true", {"x": x})["features"][COUNT]:
+            continue
+
+    while not is_ready(port):
+        time.sleep(0.5)
+    for act in (predict, write):  # the learner starts up meanwhile
+        paced(islice(coming, 5 * RATE), act)
+    asked, sent = (list(islice(coming, SECONDS * RATE)) for _ in range(2))
+    row("`/predict`", *milliseconds(paced(asked, predict)))
+    with ThreadPoolExecutor() as others:
+        others.submit(paced, sent, lambda item: producer.send(item[1][0], id=item[0]))
+        row("`/predict`, while as many rows come by the topic", *milliseconds(paced(asked, predict)))
+    with ThreadPoolExecutor() as others:
+        labels = [{"id": number, "y": fraud} for number, (_, fraud) in sent]
+        others.submit(paced, labels[::10], lambda it: post("/labels", it), RATE / 10)
+        row("`/rows`", *milliseconds(paced(islice(coming, SECONDS * RATE), write)))
+    with ThreadPoolExecutor() as others:
+        many = [{"x": x} for _, (x, _) in asked[:1000]]
+        long = [others.submit(post, "/predict?explain=true", many) for _ in range(4)]
+        row("`/predict`, beside 4,000 explanations", *milliseconds(paced(asked[: 5 * RATE], predict)))
+        assert all(it.result() for it in long)
+    fresh = paced(islice(coming, 300), until_counted, 20)
+    row("From `Producer.send` until an answer counts the row, at 20 a second", *milliseconds(fresh))
+
+
+def is_ready(port):
+    with suppress(OSError), closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+
+
+def table():
+    """A million keys with six numbers and four texts each, joined to 200,000 rows."""
+    heading("The table", "Seconds", "Most memory", "Snapshot")
+    draw, size = np.random.default_rng(0), 1_000_000
+    keys = pd.Series(np.arange(size)).map("customer-{:07}".format)
+    columns = {f"n{i}": draw.normal(size=size).round(6) for i in range(6)}
+    columns |= {f"c{i}": pd.Series(draw.integers(10 ** (i + 1), size=size)).map("level-{}".format) for i in range(4)}
+    frame, chosen = pd.DataFrame({"customer": keys} | columns), draw.integers(size, size=200_000)
+    with broker() as servers, tempfile.TemporaryDirectory() as folder:
+        rows = write_csv(pd.DataFrame({"customer": keys[chosen], "y": frame["n0"][chosen]}), f"{folder}/rows.csv")
+        with Producer(topic := f"kafka://{servers}/customers") as producer:
+            for values in frame.itertuples(index=False):
+                producer.send(values._asdict(), key=values.customer)
+        for name, source in {"None": "", "A file": write_csv(frame, f"{folder}/t.csv"), "A topic": topic}.items():
+            run, began = Path(folder, name), time.monotonic()
+            flags = ["--out", run, "--ignore", "customer", "--join", source and f"customer={source}"]
+            peak = peak_memory("learn", rows, *flags)
+            snapshot = max(run.glob("snapshots/*.npz")).stat().st_size
+            row(name, f"{time.monotonic() - began:.0f}", f"{peak / 1e6:,.0f} MB", f"{snapshot / 1e6:,.0f} MB")
+
+
+def peak_memory(*arguments):
+    """Linux's own count, since `ru_maxrss` begins at that of the parent."""
+    command, peak = [sys.executable, "-m", "stream_learn", *map(os.fspath, arguments)], 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(OSError, IndexError):
+                peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+            time.sleep(0.1)
+    assert process.returncode == 0
+    return 1024 * peak
+
+
+if __name__ == "__main__":
+    run_chosen(latency, table)
