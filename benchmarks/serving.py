@@ -139,14 +139,22 @@ def table():
     draw, size = np.random.default_rng(0), 1_000_000
     keys = pd.Series(np.arange(size)).map("customer-{:07}".format)
     columns = {f"n{i}": draw.normal(size=size).round(6) for i in range(6)}
-    columns |= {f"c{i}": pd.Series(draw.integers(10 ** (i + 1), size=size)).map("level-{}".format) for i in range(4)}
+    columns |= {
+        f"c{i}": pd.Series(draw.integers(10 ** (i + 1), size=size)).map("level-{}".format) for i in range(4)
+    }
     frame, chosen = pd.DataFrame({"customer": keys} | columns), draw.integers(size, size=200_000)
     with broker() as servers, tempfile.TemporaryDirectory() as folder:
-        rows = write_csv(pd.DataFrame({"customer": keys[chosen], "y": frame["n0"][chosen]}), f"{folder}/rows.csv")
+        rows = write_csv(
+            pd.DataFrame({"customer": keys[chosen], "y": frame["n0"][chosen]}), f"{folder}/rows.csv"
+        )
         with Producer(topic := f"kafka://{servers}/customers") as producer:
             for values in frame.itertuples(index=False):
                 producer.send(values._asdict(), key=values.customer)
-        for name, source in {"None": "", "A file": write_csv(frame, f"{folder}/t.csv"), "A topic": topic}.items():
+        for name, source in {
+            "None": "",
+            "A file": write_csv(frame, f"{folder}/t.csv"),
+            "A topic": topic,
+        }.items():
             run, began = Path(folder, name), time.monotonic()
             flags = ["--out", run, "--ignore", "customer", "--join", source and f"customer={source}"]
             peak = peak_memory("learn", rows, *flags)

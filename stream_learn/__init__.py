@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_learn.base.errors import InputError, StreamLearnError
+    from stream_learn.commands.explain.explain import explain
     from stream_learn.commands.fit import fit
     from stream_learn.commands.forecast import forecast
     from stream_learn.commands.learn.daemon import learn
@@ -34,6 +35,7 @@ __all__ = [
     "TreesClassifier",
     "TreesRegressor",
     "compare",
+    "explain",
     "fit",
     "forecast",
     "learn",
@@ -45,6 +47,7 @@ _HOMES = {
     "estimators.classifiers": ("SVM", "LogisticRegression", "MLPClassifier", "Perceptron", "TreesClassifier"),
     "estimators.regressors": ("LMS", "RLS", "MLPRegressor", "TreesRegressor"),
     "commands.learn.daemon": ("learn",),
+    "commands.explain.explain": ("explain",),
     "commands.fit": ("fit",),
     "commands.forecast": ("forecast",),
     "commands.predict.stored": ("load",),

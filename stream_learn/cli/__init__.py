@@ -12,6 +12,7 @@ from stream_learn.base.errors import StreamLearnError
 from stream_learn.cli import (
     compare,
     demo,
+    explain,
     fit,
     forecast,
     inspect,
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for module in (demo, produce, learn, compare, fit, predict, forecast, inspect, preview, serve):
+for module in (demo, produce, learn, compare, fit, predict, forecast, explain, inspect, preview, serve):
     app.command(module.__name__.rpartition(".")[2], short_help=module.command.__doc__)(module.command)
 
 

@@ -14,14 +14,17 @@ import numpy as np
 from stream_learn.base.arrays import nested, section
 from stream_learn.base.errors import InputError
 from stream_learn.base.spec import Spec
+from stream_learn.data.cells import present
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.encoding.typical import Typical
 from stream_learn.engine.intake import Intake
 from stream_learn.engine.recipe import Inputs
+from stream_learn.features.joins.joins import Joins, lacked_in
 from stream_learn.offline import fitted, registry
 from stream_learn.offline.fitted import Fitted
 from stream_learn.offline.job import Job
+from stream_learn.pipeline import joining
 from stream_learn.pipeline.foresight import looking_ahead
 from stream_learn.pipeline.inputs import settle
 from stream_learn.pipeline.reading import check_rejects, open_as_asked, with_head
@@ -129,12 +132,14 @@ def fit(
                 f"--out names the folder {out}. Name a file, such as {place(out) / 'model.npz'}."
             )
         head, batches = with_head(opened.batches({}))
+        joins = joining.begin(head, asked) if len(head) else Joins()
+        head, batches = joins.sampled(head), joining.joined(batches, joins, opened)
         asked, batches = looking_ahead(head, batches, asked, opened)
         inputs = settle(head, asked)
         batches = vetted(inputs, asked.late, as_rows(batches, inputs.schema), opened, {})
         batches = with_final_kinds(inputs.schema, batches, opened)
         intake, job, rejected = Intake(inputs), begin_job(spec, inputs, formula, start), Counter[str]()
-        strays, records = Counter[str](), 0
+        intake.joins, strays, missing_keys, records = joins, Counter[str](), Counter[str](), 0
         repeats = Repeats(by_id_alone=False, with_labels=True)
         for batch in filter(len, batches):
             rows = inputs.schema.read(batch)
@@ -146,17 +151,25 @@ def fit(
             strays.update(rows.strays)
             wanted = np.ones(len(rows), np.bool_)
             wanted[list(rows.rejects)] = False
-            wanted &= ~repeats.among(rows, wanted)
+            wanted &= ~repeats.among(intake.as_sent(rows), wanted)
+            for name, keys in lacked_in(batch).items():
+                missing_keys[name] += int(np.count_nonzero(present(keys) & wanted))
             job.add(with_keys(intake.follow(rows if wanted.all() else rows[np.flatnonzero(wanted)]), inputs))
     for reason, _ in rejected.most_common(1):
         check_rejects(rejected.total(), records, f"Most often: {reason}")
     if strays:
         counted = names.listed([f"{name} ({count:,})" for name, count in strays.most_common()])
         log.warning(f"Cells that are not of their column's kind count as missing: {counted}.")
+    for name, count in missing_keys.items():
+        log.warning(
+            f"The table of --join lacks the {name!r} of {count:,} rows, or had it only after their time."
+        )
     result = BatchModel(job.finish(), intake, opened.address)
     if out:
         result.save(place(out))
     counts = {"rejected": rejected.total(), "strays": dict(strays)}
+    if joins:
+        counts["missing_keys"] = dict(missing_keys)
     return result.fitted.summary() | counts | ({"out": os.fspath(out)} if out else {})
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from stream_learn.base.arrays import Floats, Ints
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Levels, Rows
+from stream_learn.features.reach import BEYOND
 
 
 class Answers(Protocol):
@@ -128,7 +129,8 @@ def listed(rows: Rows, names: Sequence[str], part: slice) -> list[dict[str, Any]
     """Some derived rows' values in these columns, and in every lag and window, as JSON has them."""
     known = rows.numbers | rows.categories
     columns = {}
-    for name, column in (rows.past | {name: known[name] for name in names if name in known}).items():
+    past = {name: column for name, column in rows.past.items() if name != BEYOND}
+    for name, column in (past | {name: known[name] for name in names if name in known}).items():
         cells = column[part].text() if isinstance(column, Levels) else numbers(column[part])
         columns[name] = cells.to_pylist()
     return [{name: it[row] for name, it in columns.items()} for row in range(len(rows.weight[part]))]

@@ -12,6 +12,7 @@ from stream_learn.data.rows import Rows
 from stream_learn.engine.recipe import Inputs
 from stream_learn.engine.tasks import task_for
 from stream_learn.features.features import Features
+from stream_learn.features.joins.joins import Joins
 from stream_learn.timeline import clock
 from stream_learn.timeline.choice import timeline_for
 from stream_learn.timeline.events import Events, Records
@@ -19,7 +20,7 @@ from stream_learn.timeline.timeline import Timeline
 
 
 class Intake:
-    """All that a row's features depend on: the classes, the timeline, and the past of lags and windows.
+    """All that a row's features depend on: classes, timeline, joins, and the past of lags and windows.
 
     A run, a batch job and a stored model each have one, so a row gets the same features from all of them.
     """
@@ -33,6 +34,7 @@ class Intake:
         self.features = Features(
             inputs.schema, inputs.expressions, inputs.hidden, inputs.max_keys, inputs.horizon, delay
         )
+        self.joins = Joins()  # whoever reads the records applies these first, and keeps their tables up
 
     def _new_timeline(self) -> Timeline:
         """Its default label is an index among the classes that the task has by now."""
@@ -59,6 +61,10 @@ class Intake:
         outlook = self.timeline.outlook(rows.times()) if self.features.pasts else None
         return self.features.ask(rows, outlook and outlook._replace(y=self.task.amounts(outlook.y)))
 
+    def as_sent(self, read: Rows) -> Rows:
+        """What tells one row from another."""
+        return self.joins.as_sent(read, self.inputs.schema.options.by)
+
     def flush(self) -> Events:
         events = self.timeline.flush()
         self.features.tell(self._in_amounts(events))
@@ -80,6 +86,7 @@ class Intake:
         """Likewise, from a `dump_past` that is its own."""
         copy = Intake(self._as_learnt)
         copy.restore(*dump)
+        copy.joins = self.joins
         copy.change_source()
         return copy
 
@@ -89,10 +96,15 @@ class Intake:
         fresh.task.restore(self.task.classes)
         fresh.timeline = fresh._new_timeline()
         fresh.features.keys.restore(self.features.keys.dump())
+        fresh.joins = self.joins
         return fresh
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
-        return self.dump_past()
+        names, arrays = self.dump_past()
+        if self.joins:
+            names["joins"], tables = self.joins.dump()
+            arrays |= nested(joins=tables)
+        return names, arrays
 
     def dump_past(self) -> tuple[dict[str, Any], Arrays]:
         features, past = self.features.dump()
@@ -102,6 +114,7 @@ class Intake:
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         """Take up a `dump`. Without its timeline, no row waits."""
         self.task.restore(names["classes"])
+        self.joins = Joins.restored(names.get("joins", ()), section(arrays, "joins"))
         self.features.restore(names["features"], section(arrays, "features"))
         self.timeline = self._new_timeline()
         self.timeline.arrived = names["arrived"]

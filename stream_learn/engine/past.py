@@ -4,15 +4,20 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from msgspec import Struct
 
 from stream_learn.base.arrays import Floats, Ints
+from stream_learn.data.batch import Batch
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.engine.intake import Intake
+from stream_learn.features.joins.joins import Joins
 from stream_learn.features.reach import BEYOND
+from stream_learn.schema import normalise
+from stream_learn.schema.labels import id_cells
 
 REMEMBERED = 100_000  # rows with ids, at about 400 bytes each
 
@@ -42,6 +47,7 @@ class Past:
     def __init__(self, intakes: Sequence[Intake], *, live: bool = False) -> None:
         self.intakes, self.live = list(intakes), live
         self.features = intakes[0].features
+        self.joins = max((it.joins for it in intakes), key=Joins.progress)
         self.turn = threading.RLock()
         self.sightings = OrderedDict[str, Sighting]()  # by id, the latest last
 
@@ -50,6 +56,16 @@ class Past:
         self.sightings.move_to_end(id)
         if len(self.sightings) > REMEMBERED:
             self.sightings.popitem(last=False)
+
+    def joined(self, batch: Batch) -> Batch:
+        """With the tables' columns. A row that has been sighted has the record time that it had then."""
+        if not self.joins:
+            return batch
+        if self.sightings and (ids := id_cells(batch, self.intakes[0].inputs.schema.options)) is not None:
+            sightings = map(self.sightings.get, normalise.names(ids).to_pylist())
+            stamps = np.array([it.timestamp if it else -1 for it in sightings])
+            batch = replace(batch, places=replace(batch.places, timestamp=stamps))
+        return self.joins.add(batch, asked=True)
 
     def for_source(self, first: Rows, *, again: bool) -> "Past":
         """A copy, for rows that follow each other from these on.

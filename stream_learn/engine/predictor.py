@@ -49,7 +49,7 @@ class Predictor:
         options = self.schema.options
         has_times = any(self.schema.columns[name].parts for name in self.schema.kinds())
         derives = self.features.expressions or self.features.forecasts
-        needs_reading = derives or options.by or options.missing or has_times
+        needs_reading = derives or options.by or options.missing or has_times or self.past.joins
         self.short_way = None if needs_reading else model.short_way()
 
     def read(self, batch: Batch) -> Rows:

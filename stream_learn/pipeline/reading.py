@@ -17,6 +17,7 @@ from stream_learn.data import times
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Position
 from stream_learn.data.concat import concat
 from stream_learn.data.hints import hinted, hints_of
+from stream_learn.pipeline.joining import joined
 from stream_learn.pipeline.settings import Options
 from stream_learn.schema import HEAD, names, normalise
 from stream_learn.schema.column import clock_of
@@ -57,8 +58,9 @@ def reopen(run: "Run", kafka: Mapping[str, str], **topic: Any) -> Source:
 
 
 def unread(run: "Run", source: Source, stop: Position | None = None) -> Iterator[Batch]:
-    """What the run has yet to read."""
-    return skipping(source.batches(run.cursor.position, stop), run.cursor.skips, run.engine.schema.options)
+    """What the run has yet to read, with the columns of its joins."""
+    batches = skipping(source.batches(run.cursor.position, stop), run.cursor.skips, run.engine.schema.options)
+    return joined(batches, run.engine.intake.joins, source)
 
 
 def with_head(

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -24,10 +24,24 @@ class FeatureOptions(Struct, frozen=True, kw_only=True):
 
     feature: Annotated[tuple[str, ...], about('A derived feature: "a*b", "lag(y, 1..3)".', "EXPRESSION")] = ()
     features_from: Annotated[str | None, about("Add the terms of a fitted GMDH model.", "FILE.npz")] = None
+    join: Annotated[
+        tuple[str, ...], about("Add the columns of a file or topic, by a key.", "COL=SOURCE")
+    ] = ()
     max_keys: Annotated[Positive, about("The most --by keys that are told apart.", "N")] = 100_000
     new_columns: Annotated[
         Policy | None, about("What to do with a column that appears in a settled stream.")
     ] = None
+
+    def __post_init__(self) -> None:
+        joins_of(self.join)
+
+
+def joins_of(texts: Sequence[str]) -> list[tuple[str, str]]:
+    """Each `--join`'s column and source. An empty one is none."""
+    parts = [text.partition("=") for text in texts if text]
+    if not all(column and source for column, _, source in parts):
+        raise InputError("Write each --join as COL=SOURCE, such as merchant=merchants.csv")
+    return [(column, source) for column, _, source in parts]
 
 
 class ModelOptions(Struct, frozen=True, kw_only=True):

@@ -112,11 +112,14 @@ class Run:
     def models(self) -> dict[str, dict[str, Any]]:
         return {name: registry.describe(learner) for name, learner in self.engine.learners.items()}
 
-    def copy(self) -> "Run":
+    def apart(self) -> Snapshot:
+        """As it would be read from a file. It shares nothing with the run."""
         manifest, arrays = self.snapshot()
         manifest = msgspec.json.decode(msgspec.json.encode(manifest | {"time": self.time}))
-        apart = Snapshot(manifest, {name: array.copy() for name, array in arrays.items()})
-        return Run.restore(self.path, apart, allow_pickle=True)
+        return Snapshot(manifest, {name: array.copy() for name, array in arrays.items()})
+
+    def copy(self) -> "Run":
+        return Run.restore(self.path, self.apart(), allow_pickle=True)
 
     def settled(self) -> "Run":
         """The run as it is shown and used: if its source has ended, no known label is held back.

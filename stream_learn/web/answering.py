@@ -190,10 +190,7 @@ def _model_of(receipt: Receipt, path: Place, served: StoredModel) -> StoredModel
             paths = tuple(
                 it.snapshot_after(count) if count else it.origin for it, count in receipt.stores(store)
             )
-            choice = AnswerOptions(
-                receipt.model, receipt.threshold, served.choice.allow_pickle, receipt.fresh
-            )
-            return _loaded(receipt.run, paths, choice)
+            return _loaded(receipt.run, paths, receipt.choice(served.choice.allow_pickle))
     return None
 
 

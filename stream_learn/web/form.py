@@ -37,6 +37,7 @@ def fields(predictor: StoredModel) -> list[Field]:
     schema = predictor.schema
     levels, examples = _learnt(predictor)
     named = {*schema.kinds(), *schema.keyed, *filter(None, (schema.options.by, schema.options.time))}
+    named = {*named, *predictor.joins.keys} - predictor.joins.columns
     found = []
     for name in sorted(named, key=natural):
         known = levels.get(name, [])
@@ -109,6 +110,8 @@ def reply(predictor: StoredModel, x: Mapping[str, str], past: Past | None = None
         name: f"The model has never met “{level}”, so it counts for nothing. Is it misspelt?"
         for name, level in answer.get("unknown_levels", {}).items()
     }
+    for name, key in answer.get("missing_keys", {}).items():
+        doubts[name] = f"The joined table has no “{key}”, so its columns are missing."
     shown: dict[str, Any] = {"predictor": predictor, "answer": answer, "reasons": None, "unexplained": None}
     shown["chances"] = tables.chances(answer.get("probabilities", {}), _LISTED)
     try:

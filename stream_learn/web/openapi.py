@@ -57,6 +57,7 @@ class Answer(Struct):
     reason: Annotated[str | None, Meta(description="Why a row far ahead has no prediction.")] = None
     unknown_fields: Annotated[list[str], Meta(description="Fields of the request that are new to it.")] = []
     unknown_levels: Annotated[dict[str, str], Meta(description="The row's levels that it has not met.")] = {}
+    missing_keys: Annotated[dict[str, str], Meta(description="Its keys that a joined table lacks.")] = {}
     features: Annotated[dict[str, float | str | None], Meta(description="Derived ones, with `explain`.")] = {}
     behind_seconds: Annotated[float, Meta(description="Of its windows, lags and joins.")] = 0.0
     partition: Annotated[int | None, Meta(description="From /rows: where the row is, for `explain`.")] = None

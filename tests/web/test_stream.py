@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from stream_learn import InputError, load
+from stream_learn import InputError, explain, load
 from stream_learn.commands.predict.stored import StoredModel
 from stream_learn.commands.serve import tail
 from stream_learn.runs.store import Store
@@ -16,6 +16,7 @@ from stream_learn.web import chores
 from stream_learn.web.following import Follower
 from tests.broker import create_topic, fresh_url, read_raw
 from tests.comparison.comparing import learnt, plane, predictions
+from tests.daemon.merchants import CHANGES, change
 from tests.daemon.running import drain
 from tests.streams.topics import delete_before, make_again
 from tests.support import until, write_csv
@@ -234,3 +235,40 @@ def test_long_work_holds_up_no_request_is_bounded_and_ends_with_its_caller(servi
     until(lambda: ("requests_total", "499") in figures(client))
     assert sum(steps) < 10
     assert "effects" in post(client, "/predict?explain=true", {"x": {"a": "1"}})
+
+
+def test_a_joined_table_is_followed_and_a_written_row_is_explained_as_it_was_answered(
+    serving, broker, topic, tmp_path
+):
+    merchants, run = create_topic(fresh_url(broker), 2, {"cleanup.policy": "compact"}), tmp_path / "run"
+    change(merchants, CHANGES[:4])
+    send(topic, HISTORY)
+    options = {"join": f"merchant={merchants}", "model": "logistic", "feature": "mean(amount, 3, by=card)"}
+    drain(topic, run, **options)
+    client, x = ready(serving(run, write=True)), {"merchant": "m1", "card": "c1", "amount": 80}
+    first = post(client, "/rows?explain=true", {"id": "a", "x": x})
+    change(merchants, [(None, "m1", {"risk": 50})])
+    assert post(client, "/rows?explain=true", {"id": "b", "x": x})["features"]["risk"] == 50
+    assert post(client, "/rows?explain=true", {"id": "a", "x": x}) == first
+    change(merchants, [(None, "m1", None)])
+    until(lambda: post(client, "/predict", {"x": x}).get("missing_keys") == {"merchant": "m1"})
+    assert figures(client)["missing_keys_total", "merchant"] == 1
+
+    send(topic, payments(50, 200))
+    drain(topic, run)
+    for thinned in (False, True):
+        if thinned:
+            Store(run).snapshot_after(200).unlink()
+        found = explain(run, f"{first['partition']}:{first['offset']}")
+        assert (found["answered_by"], found["exact"], found["features"]["risk"]) == ("serve", True, 1)
+        assert (found["probabilities"], found["effects"]) == (first["probabilities"], first["effects"])
+
+
+def test_a_run_from_a_file_follows_the_topic_of_its_table(serving, broker, tmp_path):
+    merchants = create_topic(fresh_url(broker), 2)
+    change(merchants, CHANGES[:4])
+    rows = [row["x"] | {"y": row["y"]} for row in HISTORY]
+    client = ready(serving(learnt(tmp_path, rows, join=f"merchant={merchants}", time="at", model="logistic")))
+    change(merchants, [(None, "m1", {"risk": 50})])
+    until(lambda: features(client, {"x": {"merchant": "m1"}}) == {"risk": 50})
+    assert features(client, {"x": {"merchant": "m1", "at": rows[-1]["at"]}}) == {"risk": 1}

@@ -68,6 +68,7 @@ def _what_is_left(store: Store, end: Run, rows: int, earliest: Position) -> Comp
 
 def _reading_as(start: Run, end: Run) -> Run:
     start.engine.schema.guessed = False
+    start.engine.intake.joins.learn_history(end.engine.intake.joins)
     start.cursor.position = {
         number: at for number, at in start.cursor.position.items() if number in end.cursor.position
     }

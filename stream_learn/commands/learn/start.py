@@ -12,6 +12,8 @@ from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.commands.learn import layout
 from stream_learn.data.batch import Batch, Position
 from stream_learn.data.times import instant
+from stream_learn.features.joins.joins import Joins
+from stream_learn.pipeline import joining
 from stream_learn.pipeline.foresight import looking_ahead
 from stream_learn.pipeline.reading import Skip, skipping, with_head
 from stream_learn.pipeline.settings import Options
@@ -105,14 +107,19 @@ def begin(
         if options.models.horizon:
             ahead, options, batches = horizon.settled(head, batches, options, source, stop)
             head = head if ahead else head.slice(0, 0)
+        joins = joining.begin(head, options, stop) if len(head) else Joins()
+        head = joins.sampled(head)
         classes = are_classes(source.address, cursor.start, head, options, stop)
         if not (classes or has_classifier(options)):
             options, batches = looking_ahead(head, batches, options, source)
         if stop.is_set() and source.repeatable and (rows_in(head) < HEAD or options.late.labels):
             head = head.slice(0, 0)  # the next start will read them again, with more to go on
+        if stop.is_set() and joins:  # their tables may not be whole
+            head = head.slice(0, 0)
         run = create.cold(head, options, cursor, classes=classes, horizon=ahead)
         if not len(head):
             return run, None
+        run.engine.intake.joins, batches = joins, joining.joined(batches, joins, source)
         batches = vetted(run.engine.recipe.inputs, options.late, batches, source, cursor.start)
     if grouped:
         layout.labels_meet_rows(run, options)
@@ -177,7 +184,7 @@ def _warm(
     run = inherit.warm(path, snapshot, options, cursor, head, same_source=same)
     if same and run.engine.recipe.late.labels == recipe_in(snapshot).late.labels:
         cursor.identity = parent.identity
-    return run, next(iter(begun), None)
+    return run, joining.joined(begun[0], run.engine.intake.joins, source) if begun else None
 
 
 def _is_same(source: Source, parent: Cursor) -> bool:

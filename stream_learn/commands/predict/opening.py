@@ -51,7 +51,7 @@ def _of_fitted(snapshot: Snapshot, choice: AnswerOptions) -> Opened:
     from stream_learn.commands.fit import BatchModel
 
     model = BatchModel.restore(snapshot)
-    name, classes = _chosen(choice, [model.fitted.report["model"]]), model.fitted.classes or ()
+    name, classes = chosen_model(choice, [model.fitted.report["model"]]), model.fitted.classes or ()
     singled = model.intake.inputs.schema.positive is not None
     answers = model.intake.task.answers(classes, (), choice.threshold or model.threshold, singled)
     return Opened(Predictor([model.intake], model, answers), name, classes, model.source, fitted=model.fitted)
@@ -63,7 +63,7 @@ def _of_runs(found: Sequence[Found], choice: AnswerOptions) -> Opened:
     runs = [run.settled() for run in stored]
     first, ensemble = stored[0].engine, Ensemble([run.engine for run in runs])
     hint = " The batch models of compare are files in the run's folder, under batch."
-    name = _chosen(choice, ensemble.names, hint)
+    name = chosen_model(choice, ensemble.names, hint)
     for warning in {run.engine.shortfall(name, fresh=choice.fresh) for run in runs} - {None}:
         log.warning(warning)
     for run in stored[1:]:
@@ -75,7 +75,7 @@ def _of_runs(found: Sequence[Found], choice: AnswerOptions) -> Opened:
     return Opened(predictor, name, ensemble.classes, runs[0].cursor.source, runs)
 
 
-def _chosen(choice: AnswerOptions, names: Sequence[str], hint: str = "") -> str:
+def chosen_model(choice: AnswerOptions, names: Sequence[str], hint: str = "") -> str:
     if choice.name and choice.name not in names:
         raise InputError(f"There is no model {choice.name!r} here. Choose from {', '.join(names)}.{hint}")
     return choice.name or names[-1]

@@ -16,6 +16,8 @@ from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.engine.answers import of_reasons
 from stream_learn.engine.predictor import Predictor
+from stream_learn.features.joins.joins import lacked_in
+from stream_learn.pipeline.joining import joined
 from stream_learn.pipeline.reading import check_rejects, open_as_asked, with_head
 from stream_learn.pipeline.settings import Options
 from stream_learn.schema import names, respelling
@@ -32,11 +34,17 @@ def opened_as_learnt(
     """The source, its head and its batches. The model's schema then reads that source's spelling."""
     schema, own = predictor.schema, predictor.schema.options
     categories = [name for name, kind in schema.kinds().items() if kind == "category"]
-    words = (*categories, *schema.keyed, *filter(None, (own.id, own.by)))
+    words = (*categories, *schema.keyed, *predictor.past.joins.keys, *filter(None, (own.id, own.by)))
     reading = replace(options, columns=structs.replace(options.columns, categorical=words))
     with open_as_asked(address, reading, until_end=True, keys=own.by == names.KAFKA_KEY) as source:
         events = with_unchanged(source.batches({}), options.columns if options.columns.id else own)
         head, batches = with_head(events)
+        joins = predictor.past.joins
+        if len(head) and (keys := [it for it in joins.keys if not names.find(it, head.columns)]):
+            raise InputError(
+                f"{source.address} has no {names.listed(keys)}, which the model's --join goes by."
+            )
+        head, batches = joins.sampled(head), joined(batches, joins, source)
         schema.options = respelling.options_for(schema, head, options.given)
         yield source, head, batches
 
@@ -58,6 +66,10 @@ def tables(
             for row, reject in rows.rejects.items():
                 offset = batch.places.offset[row]
                 remarks.warn(f"No prediction for the record at offset {offset}: {reject.reason}.")
+            for name, keys in lacked_in(batch).items():
+                remarks.warn(
+                    f"The table of --join lacks the {name} {keys.drop_null()[0].as_py()!r}.", name + "="
+                )
             usable = replace(rows[rows.usable()], strays=rows.strays) if rows.rejects else rows
             remarks.on_levels(predictor.unknown_levels(usable))
             prediction = answer(past.follow(usable))

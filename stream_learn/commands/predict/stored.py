@@ -26,6 +26,7 @@ from stream_learn.data.rows import Rows
 from stream_learn.engine.answers import listed, native
 from stream_learn.engine.past import Past
 from stream_learn.engine.reasons import Reasons
+from stream_learn.features.joins.joins import lacked_in
 from stream_learn.pipeline.settings import Options
 from stream_learn.runs import find
 from stream_learn.runs.find import Found
@@ -35,12 +36,7 @@ from stream_learn.schema import names, respelling
 
 MOST_UNKNOWN = 10  # fields that are named in an answer
 _STEP_ROWS, _STEP_EXPLAINED = 1000, 2  # that take some milliseconds
-_OF_THE_PAST = (
-    "features/",
-    "timeline/",
-    "held/",
-    "repeats/",
-)  # arrays that answering only reads
+_READ_ONLY = ("features/", "timeline/", "held/", "repeats/", "joins/")  # arrays, while a model answers
 
 
 class TooLarge(InputError):
@@ -76,13 +72,13 @@ class StoredModel:
         self._turn, self._remarks = threading.Lock(), Remarks(self._predictor)
         self.snapshot = ",".join(str(path) for path, _ in found)
         self.schema, self.lags = self._predictor.schema, self._predictor.features.bringable
-        options = self.schema.options
+        self.joins, options = self._predictor.past.joins, self.schema.options
         if options.columns:
             self.schema.options = structs.replace(options, columns=(*options.columns, *self.lags))
         self._unspaced_lags = {lag.replace(" ", ""): lag for lag in self.lags}
         parts = (options.target, options.id, options.weight, options.variance, options.time, options.by)
         known = (*self.schema.columns, *self.schema.keyed, *self.lags, *options.ignore, *filter(None, parts))
-        self._known = set(map(names.fold, known))
+        self._known = set(map(names.fold, (*known, *self.joins.keys)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredModel, (self._found, self.choice)
@@ -92,7 +88,7 @@ class StoredModel:
         """The same model, for a thread that is not to take turns with this one's."""
         found = []
         for path, (manifest, arrays) in self._found:
-            own = {name: it if name.startswith(_OF_THE_PAST) else it.copy() for name, it in arrays.items()}
+            own = {name: it if name.startswith(_READ_ONLY) else it.copy() for name, it in arrays.items()}
             found.append((path, Snapshot(manifest, own)))
         return StoredModel(found, self.choice)
 
@@ -183,7 +179,10 @@ class StoredModel:
     ) -> Iterator[list[dict[str, Any]]]:
         """The same, a few at a time."""
         past = past or self._predictor.past
-        rows = self.read(batch, strict=strict)
+        if self.joins and not strict and not any(names.find(key, batch.columns) for key in self.joins.keys):
+            self._remarks.warn(f"--join goes by {names.listed(self.joins.keys)}, which the rows lack.")
+        batch = past.joined(batch)
+        rows, lacked = self.read(batch, strict=strict), lacked_in(batch)
         self._check_past(rows, past, strict=strict)
         derived, step = past.derive(rows), _STEP_EXPLAINED if explain else _STEP_ROWS
         for start in range(0, len(rows), step):
@@ -192,7 +191,11 @@ class StoredModel:
             prediction = self.answer(with_features, explain=explain)
             self._remarks.on_answered(rows, prediction)
             answers = self._annotated(prediction, own, strict=strict)
-            if explain and (derived_names := self._predictor.features.names):
+            for name, keys in lacked.items():
+                for answer, key in zip(answers, keys[part].to_pylist(), strict=True):
+                    if key is not None:
+                        answer.setdefault("missing_keys", {})[name] = key
+            if explain and (derived_names := [*self._predictor.features.names, *sorted(past.joins.columns)]):
                 for answer, features in zip(answers, listed(derived, derived_names, part), strict=True):
                     answer["features"] = features
             yield answers

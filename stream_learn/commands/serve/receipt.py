@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlencode
 
+from stream_learn.commands.predict.opening import AnswerOptions
 from stream_learn.commands.predict.stored import StoredModel
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.runs.store import Store
@@ -51,6 +52,9 @@ class Receipt(NamedTuple):
             if (run := fields.get("run", [""])[0]) == run_id[:8]:
                 return cls(run, fields["model"][0], records, "fresh" in fields, threshold)
         return None
+
+    def choice(self, allow_pickle: bool) -> AnswerOptions:
+        return AnswerOptions(self.model, self.threshold, allow_pickle, self.fresh)
 
     def stores(self, store: Store) -> list[tuple[Store, int]]:
         """Where its snapshots were, with their records, given any folder of the run."""

@@ -37,12 +37,18 @@ class RowUnknown(Conflict):
 
 def is_streamed(model: StoredModel) -> bool:
     """Whether its features depend on what has come by Kafka since its snapshot."""
-    return bool(model.runs and model.runs[0].engine.features.pasts and is_topic(model.runs[0].cursor.source))
+    if not model.runs:
+        return False
+    sources = [table.facts.source for table in model.joins.tables]
+    if model.past.features.pasts:
+        sources.append(model.runs[0].cursor.source)
+    return any(map(is_topic, sources))
 
 
 def lineage_of(model: StoredModel) -> object:
     """What snapshots share if the later one has merely read on."""
-    return [(run.cursor.id, run.cursor.source, run.cursor.schemas) for run in model.runs[:1]]
+    tables = [table.facts.identity for table in model.joins.tables]
+    return tables, [(run.cursor.id, run.cursor.source, run.cursor.schemas) for run in model.runs[:1]]
 
 
 class Stream:
@@ -64,10 +70,11 @@ class Stream:
 
     def checked(self, model: StoredModel, id: str | int, x: Any, y: Any) -> tuple[Batch, Rows]:
         """A row, which the run would take. It is read as it will be when it comes back."""
+        assert self.tail.past
         batch = model.batch_of([x], [id])
         if y is not None:
             batch = replace(batch, envelope=batch.envelope | {"y": array_of([y])})
-        rows = model.read(batch, strict=True)
+        rows = model.read(self.tail.past.joined(batch), strict=True)
         if rows.ids is None or rows.ids[0].as_py() != _named(id):
             raise InputError(f"The row's `id` differs from its field {model.schema.options.id!r}.")
         if y is not None or model.schema.target in batch.columns:
@@ -76,8 +83,8 @@ class Stream:
 
     def check_retry(self, rows: Rows, sighting: Sighting) -> None:
         """A row that comes again must be the same."""
-        repeats = next(iter(self.tail.runs.values())).engine.repeats
-        if repeats.fingerprints(rows)[0] != sighting.fingerprint:
+        engine = next(iter(self.tail.runs.values())).engine
+        if engine.repeats.fingerprints(engine.intake.as_sent(rows))[0] != sighting.fingerprint:
             raise Conflict(
                 f"Another row has this id, at {sighting.partition}:{sighting.offset}. "
                 "A retry must have the same fields, and a new row a new id."

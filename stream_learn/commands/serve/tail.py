@@ -9,17 +9,20 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import ExitStack, closing
 from itertools import repeat
 
 import numpy as np
 
 from stream_learn.base.errors import StreamLearnError, Unavailable
 from stream_learn.commands.serve.beginning import Beginning
-from stream_learn.data.batch import LABEL_PARTITIONS, SERVED, Batch, Position, has_reached
+from stream_learn.data.batch import LABEL_PARTITIONS, SERVED, Batch, Places, Position, has_reached
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.past import Past, Sighting, values_of
 from stream_learn.engine.step import Prepared
+from stream_learn.pipeline.joining import TableReader
 from stream_learn.pipeline.reading import cut, reopen, skipping
+from stream_learn.pipeline.settings import is_topic
 from stream_learn.runs.run import Run
 from stream_learn.streams.source import Source
 
@@ -28,18 +31,31 @@ log = logging.getLogger(__name__)
 FAR_BEHIND = 5.0  # seconds, from which a server is not ready
 _BATCH_ROWS = 2048  # for which a request may have to wait
 _PAUSE = 1.0  # seconds before another try
+_LOOK = 0.25  # seconds between looks at the tables, while no row comes
+
+
+class _NoRows(Source):
+    """In place of a file, where only a run's tables are topics."""
+
+    address = name = ""
+
+    def batches(self, start: Position, stop: Position | None = None) -> Iterator[Batch]:
+        while True:
+            yield Batch(Places.counted(0, 0))
+            time.sleep(_LOOK)
 
 
 class Tail:
     """Any thread may ask it. After a failure it begins again, from the snapshots that there are by then."""
 
     def __init__(self, beginning: Beginning, kafka: Mapping[str, str]) -> None:
-        self._beginning, self._kafka = beginning, kafka
+        self._beginning, self._kafka = beginning, dict(kafka)
         self.past: Past | None = None  # from when it has first caught up
         self._following = False
         self.runs: dict[int | None, Run] = {}  # by partition, under `--group`
         self.settled = threading.Event()  # whether it has caught up or failed
         self._source: Source | None = None
+        self._tables: TableReader | None = None
         self._position: Position = {}
         self._failure: str | None = None
         self._current_at = beginning.time  # when it last knew all, for while it does not read
@@ -53,12 +69,14 @@ class Tail:
         source = self._source
         if not (source and self._following):
             return max(time.time() - self._current_at, 0.0)
-        return source.behind(self._position)
+        return max(source.behind(self._position), self._tables.behind() if self._tables else 0.0)
 
     def trouble(self) -> str | None:
         """Why its past may be stale."""
-        source, behind = self._source, self.behind()
-        if cause := self._failure or (source and (source.away or source.held_up(FAR_BEHIND))):
+        source, behind, cause = self._source, self.behind(), self._failure
+        if source and self._tables and not cause:
+            cause = source.away or source.held_up(FAR_BEHIND) or (behind > 0 and self._tables.away) or None
+        if cause:
             return f"The server cannot follow the stream. {cause.rstrip('.')}."
         if not self._following or behind > FAR_BEHIND:
             left = f", with {source.lag(self._position):,} offsets to read" if source else ""
@@ -102,22 +120,29 @@ class Tail:
                 self._closed.wait(_PAUSE)
 
     def _read(self) -> None:
-        beginning = self._beginning
-        newest = beginning.newest()
-        with reopen(newest, self._kafka, partitions=beginning.partitions(newest)) as source:
-            self.runs = beginning.runs(source.locate("earliest"))
+        newest = self._beginning.newest()
+        joins, skips, columns = newest.engine.intake.joins, newest.cursor.skips, newest.engine.schema.options
+        with ExitStack() as stack:
+            source = stack.enter_context(self._opened(newest))
+            tables = stack.enter_context(closing(TableReader(joins, newest.cursor.schemas | self._kafka)))
+            self.runs = self._beginning.runs(source.locate("earliest")) if source.name else {None: newest}
+            del newest
+            for run in self.runs.values():
+                run.engine.intake.joins = joins
             self._position = {it: at for run in self.runs.values() for it, at in run.cursor.position.items()}
             past, ends = Past([run.engine.intake for run in self.runs.values()], live=True), source.ends()
-            self._source = source
-            batches = skipping(
-                source.batches(self._position), newest.cursor.skips, newest.engine.schema.options
-            )
-            del newest
+            self._source, self._tables = source, tables
+            batches = tables.joined(skipping(source.batches(self._position), skips, columns))
             for batch in cut(batches, lambda: 0 if self._closed.is_set() else _BATCH_ROWS):
                 self._take(batch, past)
-                if not self._following and has_reached(self._position, ends):
+                if not self._following and tables.current_at and has_reached(self._position, ends):
                     self.past, self._following, self._failure = past, True, None
                     self.settled.set()
+
+    def _opened(self, run: Run) -> Source:
+        if not is_topic(run.cursor.source):
+            return _NoRows()
+        return reopen(run, self._kafka, partitions=self._beginning.partitions(run))
 
     def _take(self, batch: Batch, past: Past) -> None:
         for run, own in self._shares(batch, past):
@@ -146,6 +171,7 @@ class Tail:
             if number not in self.runs:  # the topic has gained a partition
                 self.runs = self.runs | {number: self._beginning.origin()}
                 with past.turn:
+                    self.runs[number].engine.intake.joins = past.joins
                     past.intakes.append(self.runs[number].engine.intake)
             yield self.runs[number], batch.take(np.flatnonzero(numbers == number))
 
@@ -158,7 +184,8 @@ def _note(prepared: Prepared, engine: Engine, past: Past) -> None:
     values = dict(zip(prepared.kept.tolist(), values_of(prepared.rows), strict=True))
     at, served = batch.places, batch.envelope.get(SERVED)
     assert at.timestamp is not None
-    columns = at.partition, at.offset, at.timestamp, read.times(), engine.repeats.fingerprints(read)
+    fingerprints = engine.repeats.fingerprints(engine.intake.as_sent(read))
+    columns = at.partition, at.offset, at.timestamp, read.times(), fingerprints
     facts = zip(*(column.tolist() for column in columns), strict=True)
     servers = repeat(None) if served is None else served.to_pylist()
     for row, (id, fact, server) in enumerate(zip(read.ids.to_pylist(), facts, servers, strict=False)):

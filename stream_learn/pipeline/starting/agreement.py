@@ -73,7 +73,13 @@ def _spelt(value: Any) -> str:
 
 def _settled(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """Every option as the run has it, whether it was typed, inferred or a default."""
-    unstored = {"raw": False, "offset": "earliest", "feature": [], "skip": manifest["trail"]["skips"]}
+    unstored = {
+        "raw": False,
+        "offset": "earliest",
+        "feature": [],
+        "join": [],
+        "skip": manifest["trail"]["skips"],
+    }
     return _of_recipe(manifest["recipe"]) | unstored
 
 

@@ -1,0 +1,1 @@
+"""`explain`: the answer that a past row really got, and why."""
