@@ -139,7 +139,9 @@ def boosted(frame, origins, columns, step):
             lagged(it, columns, known, steps, day).assign(key=i) for i, it in enumerate(each.values())
         )
         y = np.concatenate([it.y.to_numpy()[known] for it in each.values()])
-        model = lightgbm.LGBMRegressor(n_estimators=200, learning_rate=0.05, min_child_samples=50, verbose=-1)
+        model = lightgbm.LGBMRegressor(
+            n_estimators=200, learning_rate=0.05, min_child_samples=50, n_jobs=1, verbose=-1
+        )
         model.fit(X[~np.isnan(y)], y[~np.isnan(y)])
         steps = np.tile(np.arange(1, day + 1), len(served))
         targets = served.repeat(day) + steps

@@ -29,54 +29,51 @@ class Basis(NamedTuple):
     """What a band goes by, for some rows."""
 
     y: Floats
+    spread: Floats
     step: Floats
     mean: Floats
-    spread: Floats
     age: Floats
     floor: Floats
 
     @classmethod
-    def of(cls, rows: Rows, y: Floats) -> "Basis":
-        return cls(y, *(rows.numbers[column(fact)] for fact in cls._fields[1:]))
+    def of(cls, rows: Rows, y: Floats, share: Floats | float = 1.0) -> "Basis":
+        """The models leave this `share` of the error of a forecast from the past."""
+        spread, *others = (rows.numbers[column(fact)] for fact in cls._fields[1:])
+        return cls(y, spread * share, *others)
 
 
 class StepBands:
-    def __init__(self, horizon: Horizon, models: int, asked: Sequence[float]) -> None:
-        self._horizon, self._models = horizon, models
-        self._bands, self._held = Bands(models, asked, _SLOTS, stale=True), Held()
+    def __init__(self, horizon: Horizon, models: Sequence[str], asked: Sequence[float]) -> None:
+        self._horizon, self.models = horizon, models
+        self._bands, self._held = Bands(len(models), asked, _SLOTS, stale=True), Held()
         self.levels, self._rounds = self._bands.levels, Rounds()
 
-    def run(self, rows: Rows, seqs: Ints, y: Floats, predictions: Floats) -> Floats:
-        """`[row, model, quantile]` around `predictions[series, row]`. The labels teach after their round."""
+    def run(self, rows: Rows, seqs: Ints, basis: Basis, centres: Floats) -> Floats:
+        """`[row, model, quantile]` around `centres[model, row]`. The labels teach after their round."""
         rows_in_round = rows.numbers[column("series")] * self._horizon.steps
-        teaches = evenly(seqs) * rows_in_round < TEACHING
-        events = self._rounds.advance(seqs, np.where(teaches, y, np.nan), rows.numbers[column("opens")] == 1)
+        teaching = np.where(evenly(seqs) * rows_in_round < TEACHING, basis.y, np.nan)
+        events = self._rounds.advance(seqs, teaching, rows.numbers[column("opens")] == 1)
         bare = np.zeros(len(seqs), ROW)
         bare["given"] = 1.0
         self._held.add(Encoded(bare, np.zeros(0, ENTRY)), seqs)
-        played = self._held.play(events, partial(self._play, events, Basis.of(rows, y), predictions))
+        played = self._held.play(events, partial(self._play, events, basis, centres))
         return played.quantiles[events.arrives]
 
     def _play(
-        self, events: Events, arriving: Basis, predictions: Floats, held: Encoded, recall: Recall | None
+        self, events: Events, arriving: Basis, centres: Floats, held: Encoded, recall: Recall | None
     ) -> tuple[Floats, Floats]:
+        """There are no predictions to keep, since a band keeps its own centres."""
         assert recall
         facts = np.full((len(events.seqs), len(arriving)), np.nan)
         facts[events.arrives] = np.column_stack(arriving)
         recall.exchange("basis", facts, slice(None))
-        out = np.full((len(predictions), len(facts)), np.nan)
-        out[:, events.arrives] = predictions
-        basis = Basis(*facts.T)
-        encoded = self._encoded(basis)
-        encoded.rows["given"] = held.rows["given"]
-        return out[:, :, None], self._bands.run(encoded, self._centres(basis, out), recall)
+        encoded, placed = self._encoded(Basis(*facts.T)), np.full((len(centres), len(facts)), np.nan)
+        encoded.rows["given"], placed[:, events.arrives] = held.rows["given"], _banded(arriving, centres)
+        return np.zeros((0, len(facts), 1)), self._bands.run(encoded, placed, recall)
 
-    def answer(self, basis: Basis, predictions: Floats) -> Floats:
+    def answer(self, basis: Basis, centres: Floats) -> Floats:
         """As `run`, but nothing changes."""
-        return self._bands.answer(self._encoded(basis), self._centres(basis, predictions))
-
-    def _centres(self, basis: Basis, predictions: Floats) -> Floats:
-        return np.where(basis.age >= _FEWEST_STEPS, predictions[: self._models], np.nan)
+        return self._bands.answer(self._encoded(basis), _banded(basis, centres))
 
     def _encoded(self, basis: Basis) -> Encoded:
         """The features by which a band may find the spread too wide or too narrow."""
@@ -98,16 +95,17 @@ class StepBands:
         entries["value"][:, 1:] = np.column_stack(features)
         return Encoded(rows, entries.ravel())
 
-    def dump(self) -> Arrays:
-        return self._bands.dump()
+    def dump(self) -> tuple[Arrays, Arrays]:
+        """What it has learnt, and the rows that wait."""
+        return self._bands.dump(), self._held.dump() | {"pending": self._rounds.pending}
 
-    def restore(self, arrays: Arrays, places: Sequence[int | None]) -> None:
-        """`places` are those of the models in a `dump`."""
-        self._bands.restore(arrays, places)
+    def restore(self, models: Sequence[str], learnt: Arrays, waiting: Arrays) -> None:
+        """Take up the `dump` of those models. Others start cold."""
+        self._bands.restore(learnt, [models.index(it) if it in models else None for it in self.models])
+        if waiting and models == self.models and tuple(learnt["levels"]) == self.levels:
+            self._held.restore(waiting, with_answers=True)
+            self._rounds = Rounds(waiting["pending"])
 
-    def dump_round(self) -> Arrays:
-        return self._held.dump() | {"pending": self._rounds.pending}
 
-    def restore_round(self, arrays: Arrays, *, with_answers: bool) -> None:
-        self._held.restore(arrays, with_answers=with_answers)
-        self._rounds = Rounds(arrays["pending"])
+def _banded(basis: Basis, centres: Floats) -> Floats:
+    return np.where(basis.age >= _FEWEST_STEPS, centres, np.nan)

@@ -1,80 +1,100 @@
-"""What the learners are told of a row, so that they can add the effect of columns that are known ahead.
+"""The effect of columns that are known ahead, by a run's usual learners and their blend."""
 
-Their label is the error of the forecast from the past, in spreads. That forecast has taken each column to go
-on as it was, so beside a column they get its *surprise*: how far it is from that.
-"""
-
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stream_learn.base.arrays import Bools, Floats
+from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, section
+from stream_learn.base.kernel import kernel
 from stream_learn.data.rows import Rows
+from stream_learn.encoding.encoded import Encoded
+from stream_learn.engine.forecasting.bands import Basis, StepBands
+from stream_learn.engine.forecasting.columns import Columns
+from stream_learn.engine.models import Models
+from stream_learn.engine.waiting.held import Held
 from stream_learn.features.forecasts.forecasts import Forecasts, column
+from stream_learn.mixing.mix import Recall
+from stream_learn.timeline.events import Events
+from stream_learn.timeline.rounds import Rounds
 
-_LARGEST_ERROR = 20.0  # spreads
-_LARGEST_SIZE = 4.0  # means
+_MOST_EVENTS = 16_384  # at once. A round of many series leaves all together
+_MEMORY = 0.25  # of the rows so far, for the error that is left. Shorter narrows the bands sooner
+_LONGEST_MEMORY = 50_000.0  # rows
+_ROWS, _ERROR, _LEFT = range(3)
 
 
 class Effects:
-    def __init__(self, forecasts: Forecasts, time: str) -> None:
-        self._horizon, self._facts, self._time = forecasts.horizon, set(forecasts.names), time
+    """Its methods give the models' predictions as `[model, row]`, and then `[row, model, quantile]`."""
 
-    def errors(self, rows: Rows, y: Floats) -> Floats:
-        """The learners' labels. They are NaN only where there is no label or no forecast."""
-        forecast, spread = rows.numbers[column("forecast")], rows.numbers[column("spread")]
-        return ((y - forecast) / np.where(spread > 0, spread, np.inf)).clip(-_LARGEST_ERROR, _LARGEST_ERROR)
+    def __init__(self, models: Models, forecasts: Forecasts, quantiles: Sequence[float]) -> None:
+        self._models, self._columns = models, Columns(forecasts, str(models.encoder.schema.options.time))
+        self._bands = StepBands(forecasts.horizon, models.names, quantiles)
+        self._held, self._rounds = Held(), Rounds()
+        self._errors = np.array(
+            [40.0, 1.0, 1.0]
+        )  # the mean absolute error in spreads, and what is left of it
 
-    def corrected(self, rows: Rows, errors: Floats) -> Floats:
-        """The inverse, for `errors[model, row]`. A row without any column keeps its forecast."""
-        forecast, spread, floor = (rows.numbers[column(fact)] for fact in ("forecast", "spread", "floor"))
-        return np.maximum(forecast + spread * np.where(self.given(rows), np.nan_to_num(errors), 0.0), floor)
+    def run(self, rows: Rows, seqs: Ints, y: Floats, plain_band: Floats) -> tuple[Floats, Floats]:
+        """For rows as they arrive. They are learnt after their round."""
+        columns = self._columns
+        errors = np.where(columns.given(rows), columns.errors(rows, y), np.nan)
+        self._held.add(self._models.encoder.lay_out(columns.features(rows), errors, ~np.isnan(errors)), seqs)
+        expected, shares = [], []
+        for events in _in_parts(self._rounds.advance(seqs, errors, rows.numbers[column("opens")] == 1)):
+            played, left = self._held.play(events, self._teach), np.empty(len(events.seqs))
+            said = played.predictions[: len(self._models.names), :, 0]
+            _track(self._errors, played.rows, said[-1].copy(), left)
+            expected.append(said[:, events.arrives])
+            shares.append(left[events.arrives])
+        centres = columns.corrected(rows, np.concatenate(expected, axis=1))
+        basis = Basis.of(rows, np.where(columns.complete(rows), y, np.nan), np.concatenate(shares))
+        return centres, self._widened(rows, centres, self._bands.run(rows, seqs, basis, centres), plain_band)
 
-    def given(self, rows: Rows) -> Bools:
-        """Whether each row has any column."""
-        own = self._own(rows)
-        present = [~np.isnan(numbers) for numbers in own.numbers.values()]
-        present += [levels.codes >= 0 for levels in own.categories.values()]
-        present += [np.diff(bags.bounds) > 0 for bags in own.bags.values()]
-        return np.any([np.zeros(len(rows), np.bool_), *present], axis=0)
+    def answer(self, rows: Rows, plain_band: Floats) -> tuple[Floats, Floats]:
+        """Nothing changes."""
+        each = self._models.predict(self._columns.features(rows), fresh=True, bare=True)
+        centres = self._columns.corrected(rows, np.array([it.values[:, 0] for it in each.values()]))
+        basis = Basis.of(rows, np.full(len(rows), np.nan), self._errors[_LEFT] / self._errors[_ERROR])
+        return centres, self._widened(rows, centres, self._bands.answer(basis, centres), plain_band)
 
-    def complete(self, rows: Rows) -> Bools:
-        """Whether each row has every column that is usually there."""
-        complete = self.given(rows)
-        for name, usual in self._horizon.columns.items():
-            if name in rows.numbers and usual is not None:
-                complete &= ~np.isnan(rows.numbers[name])
-            elif name in rows.categories and usual is not None:
-                complete &= rows.categories[name].codes >= 0
-            elif usual is not None and name not in rows.bags:
-                complete[:] = False
-        return complete
+    def _teach(self, encoded: Encoded, recall: Recall | None) -> tuple[Floats, Floats]:
+        out = np.zeros((len(self._models.names) + len(self._models.task.baselines), len(encoded.rows), 1))
+        return out, self._models.teach(self._models.scale(encoded), out, recall)
 
-    def features(self, rows: Rows) -> Rows:
-        """A number that is missing is taken to be as expected."""
-        own, facts = self._own(rows), rows.numbers
-        forecast, mean = facts[column("forecast")], facts[column("mean")]
-        is_amount = (facts[column("floor")] == 0) & (mean > 0)
-        size = np.where(is_amount, forecast / np.where(is_amount, mean, 1.0), 1.0).clip(0, _LARGEST_SIZE)
-        own.numbers[column("step")] = np.log(facts[column("step")])
-        if (hours := rows.categories.get(f"{self._time}.hour")) is not None:
-            own.numbers[column("hour")] = np.where(hours.codes < 0, np.nan, hours.codes)
-        for name, usual in self._horizon.columns.items():
-            surprise = facts[column("surprise", name)]
-            own.numbers[column("surprise", name)] = surprise
-            own.numbers[column("scaled surprise", name)] = surprise * size  # for an effect in per cent
-            if isinstance(usual, float):
-                value = own.numbers.get(name, np.nan)
-                own.numbers[name] = np.where(np.isnan(value), usual + facts[column("expected", name)], value)
-        return replace(own, weight=np.ones(len(rows)))
+    def _widened(self, rows: Rows, centres: Floats, quantiles: Floats, plain_band: Floats) -> Floats:
+        """A row that lacks some columns gets the band of one that has none, around its own prediction."""
+        moves = (centres - rows.numbers[column("forecast")]).T[:, :, None]
+        wide = np.maximum(plain_band + moves, rows.numbers[column("floor")][:, None, None])
+        return np.where(self._columns.complete(rows)[:, None, None], quantiles, wide)
 
-    def _own(self, rows: Rows) -> Rows:
-        """Without the forecast's facts and the row's time."""
-        time = self._time
-        return replace(
-            rows,
-            numbers={
-                name: it for name, it in rows.numbers.items() if name not in self._facts and name != time
-            },
-            categories={name: it for name, it in rows.categories.items() if name.rpartition(".")[0] != time},
-        )
+    def dump(self) -> tuple[Arrays, Arrays]:
+        """What it has learnt beside the models, and the rows that wait."""
+        bands, banded = self._bands.dump()
+        waiting = nested(rows=self._held.dump(), bands=banded) | {"pending": self._rounds.pending}
+        return nested(bands=bands) | {"errors": self._errors}, waiting
+
+    def restore(self, models: Sequence[str], learnt: Arrays, waiting: Arrays, *, same_blend: bool) -> None:
+        """Take up the `dump` of those models."""
+        self._bands.restore(models, section(learnt, "bands"), section(waiting, "bands"))
+        self._errors = learnt["errors"]
+        if waiting:
+            self._held.restore(section(waiting, "rows"), with_answers=same_blend)
+            self._rounds = Rounds(waiting["pending"])
+
+
+def _in_parts(events: Events) -> Iterator[Events]:
+    """At least one."""
+    for start in range(0, max(len(events.seqs), 1), _MOST_EVENTS):
+        yield Events._make(field[start : start + _MOST_EVENTS] for field in events)
+
+
+@kernel
+def _track(errors: Floats, rows: RecArray, said: Floats, left: Floats) -> None:
+    """Write the share of the error that the blend has been leaving, and then take in each learnt row."""
+    for i, row in enumerate(rows):
+        left[i] = errors[_LEFT] / errors[_ERROR]
+        if row.given > 0 and row.y != 0 and not np.isnan(said[i]):
+            errors[_ROWS] += 1
+            rate = 1 / min(_MEMORY * errors[_ROWS], _LONGEST_MEMORY)
+            errors[_ERROR] += rate * (abs(row.y) - errors[_ERROR])
+            errors[_LEFT] += rate * (abs(row.y - said[i]) - errors[_LEFT])

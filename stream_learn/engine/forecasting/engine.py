@@ -10,24 +10,20 @@ from stream_learn.base.compiling.together import compiling_together
 from stream_learn.data.batch import Batch
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Levels, Rows
-from stream_learn.encoding.encoded import ROW, Encoded
+from stream_learn.encoding.encoded import ROW
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.forecasting import advice
 from stream_learn.engine.forecasting.advice import WITHOUT_COLUMNS
 from stream_learn.engine.forecasting.bands import Basis, StepBands
 from stream_learn.engine.forecasting.effects import Effects
 from stream_learn.engine.forecasting.scores import StepBoard
+from stream_learn.engine.lineup import Lineup
 from stream_learn.engine.recipe import Recipe
 from stream_learn.engine.scoring.board import Drift
 from stream_learn.engine.step import Predicted, Prepared, Step
 from stream_learn.features.forecasts.forecasts import column
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.learners.registry import BLEND
-from stream_learn.mixing.mix import Recall
-from stream_learn.timeline.events import Events
-from stream_learn.timeline.rounds import Rounds
-
-_MOST_EVENTS = 16_384  # at once. A round of many series leaves all together
 
 
 class ForecastEngine(Engine):
@@ -42,8 +38,8 @@ class ForecastEngine(Engine):
         self.names = [WITHOUT_COLUMNS, *self.models.names] if learners else [BLEND]
         series = [*self.names, *self.task.baselines]
         self.board = StepBoard(series, self.task, self.horizon.steps, recipe.quantiles)
-        self._effects = Effects(self.forecasts, str(self.schema.options.time))
-        self._bands, self._rounds = StepBands(self.horizon, len(self.names), recipe.quantiles), Rounds()
+        self._bands = StepBands(self.horizon, [WITHOUT_COLUMNS], recipe.quantiles)
+        self._effects = Effects(self.models, self.forecasts, recipe.quantiles) if learners else None
         self._labelled = self._unplaced = 0
 
     def prepare(self, batch: Batch) -> Prepared:
@@ -62,57 +58,26 @@ class ForecastEngine(Engine):
 
     def _take(self, rows: Rows, seqs: Ints) -> Predicted:
         assert not isinstance(rows.y, Levels)
-        y = np.where(np.isnan(rows.numbers[column("forecast")]), np.nan, rows.y)
-        centres = self._series(rows, self._errors(rows, seqs, y))
-        quantiles = self._widened(rows, centres, self._bands.run(rows, seqs, y, centres))
+        forecast, naive, last = (rows.numbers[column(fact)] for fact in ("forecast", "naive", "last"))
+        y, centres = np.where(np.isnan(forecast), np.nan, rows.y), forecast[None]
+        quantiles = self._bands.run(rows, seqs, Basis.of(rows, y), centres)
+        if self._effects:
+            centres, quantiles = _beside(centres, quantiles, *self._effects.run(rows, seqs, y, quantiles))
         scored = np.zeros(len(rows), ROW)
         scored["y"], scored["given"] = y, ~np.isnan(y)
-        said = Predicted(seqs, scored, centres[:, :, None], quantiles)
+        said = Predicted(seqs, scored, np.vstack([centres, naive, last])[:, :, None], quantiles)
         self.board.add_steps(said, rows.numbers[column("step")], rows.numbers[column("change")])
         return said
 
-    def _errors(self, rows: Rows, seqs: Ints, y: Floats) -> Floats:
-        """`[model, row]`: what the learners expect of these rows, which they learn after their round."""
-        if not self.learners:
-            return np.zeros((0, len(rows)))
-        errors = np.where(self._effects.given(rows), self._effects.errors(rows, y), np.nan)
-        self._held.add(self.encoder.lay_out(self._effects.features(rows), errors, ~np.isnan(errors)), seqs)
-        events = self._rounds.advance(seqs, errors, rows.numbers[column("opens")] == 1)
-        said = [self._held.play(part, self._teach).only(part.arrives) for part in _in_parts(events)]
-        return np.concatenate([it.predictions[: len(self.models.names), :, 0] for it in said], axis=1)
-
-    def _teach(self, encoded: Encoded, recall: Recall | None) -> tuple[Floats, Floats]:
-        out = np.zeros((len(self.models.names) + len(self.task.baselines), len(encoded.rows), 1))
-        return out, self.models.teach(self.models.scale(encoded), out, recall)
-
-    def _series(self, rows: Rows, errors: Floats) -> Floats:
-        """`[series, row]`, in the order of the board's."""
-        forecast, naive, last = (rows.numbers[column(fact)] for fact in ("forecast", "naive", "last"))
-        return np.vstack([forecast, self._effects.corrected(rows, errors), naive, last])
-
-    def _widened(self, rows: Rows, centres: Floats, quantiles: Floats) -> Floats:
-        """A row that lacks some columns gets the band of one that has none, around its own prediction."""
-        if not self.learners:
-            return quantiles
-        moves = (centres[: len(self.names)] - centres[0]).T[:, :, None]
-        wide = np.maximum(quantiles[:, :1] + moves, rows.numbers[column("floor")][:, None, None])
-        return np.where(self._effects.complete(rows)[:, None, None], quantiles, wide)
-
     def predict(self, rows: Rows, *, fresh: bool = False, bare: bool = False) -> dict[str, Prediction]:
-        errors = np.zeros((0, len(rows)))
-        if self.learners:
-            features = self._effects.features(self.features.keyed(rows))
-            each = self.models.predict(features, fresh=True, bare=True)
-            errors = np.array([prediction.values[:, 0] for prediction in each.values()])
-        centres = self._series(rows, errors)
-        said = self._bands.answer(Basis.of(rows, np.full(len(rows), np.nan)), centres)
-        said, clipped = self._widened(rows, centres, said), np.zeros(len(rows), np.bool_)
-        return {
-            name: Prediction(
-                centre[:, None], None, dict(zip(self._bands.levels, own.T, strict=True)), clipped
-            )
-            for name, centre, own in zip(self.names, centres, said.swapaxes(0, 1), strict=False)
-        }
+        centres, unclipped = rows.numbers[column("forecast")][None], np.zeros(len(rows), np.bool_)
+        quantiles = self._bands.answer(Basis.of(rows, np.full(len(rows), np.nan)), centres)
+        if self._effects:
+            corrected = self._effects.answer(self.features.keyed(rows), quantiles)
+            centres, quantiles = _beside(centres, quantiles, *corrected)
+        bands = (dict(zip(self._bands.levels, own.T, strict=True)) for own in quantiles.swapaxes(0, 1))
+        each = zip(self.names, centres, bands, strict=True)
+        return {name: Prediction(centre[:, None], None, band, unclipped) for name, centre, band in each}
 
     def warm_up(self) -> None:
         with compiling_together():
@@ -152,30 +117,26 @@ class ForecastEngine(Engine):
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         names, arrays = super().dump()
-        names["forecasts"] = {"names": self.names, "labelled": self._labelled, "unplaced": self._unplaced}
-        waiting = nested(rows=self._held.dump(), bands=self._bands.dump_round())
-        return names, arrays | nested(
-            bands=self._bands.dump(), round=waiting | {"pending": self._rounds.pending}
-        )
+        names["forecasts"] = {"labelled": self._labelled, "unplaced": self._unplaced}
+        for name, part in (("bands", self._bands), ("effects", self._effects)):
+            if part:
+                learnt, waiting = part.dump()
+                arrays |= nested(**{name: learnt, f"round/{name}": waiting})
+        return names, arrays
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         """Without its `round`, no row waits."""
         super().restore(names, arrays)
-        own = names["forecasts"]
-        self._labelled, self._unplaced = own["labelled"], own["unplaced"]
-        self._bands.restore(
-            section(arrays, "bands"),
-            [own["names"].index(it) if it in own["names"] else None for it in self.names],
-        )
-        if waiting := section(arrays, "round"):
-            same = own["names"] == self.names and names["shadows"] == self.shadows
-            same_quantiles = names["quantiles"] == list(self.recipe.quantiles)
-            self._rounds = Rounds(waiting["pending"])
-            self._held.restore(section(waiting, "rows"), with_answers=same)
-            self._bands.restore_round(section(waiting, "bands"), with_answers=same and same_quantiles)
+        self._labelled, self._unplaced = names["forecasts"]["labelled"], names["forecasts"]["unplaced"]
+        self._bands.restore(self._bands.models, section(arrays, "bands"), section(arrays, "round/bands"))
+        if self._effects:
+            before = Lineup(names["learners"], names["shadows"])
+            stored = section(arrays, "effects"), section(arrays, "round/effects")
+            self._effects.restore(before.names, *stored, same_blend=before == self.models.lineup)
 
 
-def _in_parts(events: Events) -> Iterator[Events]:
-    """At least one."""
-    for start in range(0, max(len(events.seqs), 1), _MOST_EVENTS):
-        yield Events._make(field[start : start + _MOST_EVENTS] for field in events)
+def _beside(
+    centres: Floats, quantiles: Floats, more: Floats, more_quantiles: Floats
+) -> tuple[Floats, Floats]:
+    """The predictions and quantiles of some models, and then those of more."""
+    return np.vstack([centres, more]), np.hstack([quantiles, more_quantiles])

@@ -77,7 +77,7 @@ class Horizon(Struct, frozen=True, kw_only=True):
     def written(self, moments: Floats) -> pa.Array:
         """As numbers if the source has those, or else in ISO 8601."""
         if self.form is None:
-            counts = np.round(moments * self.unit, 9)
+            counts = np.round(moments * self.unit, 6 if self.unit == 1 else 0)
             return pa.array(counts if (counts % 1).any() else counts.astype(np.int64))
         distinct, each = np.unique(moments, return_inverse=True)
         unit, per_second = ("ms", 1000) if self.step % 1 and not self.months else ("s", 1)

@@ -23,6 +23,7 @@ from stream_learn.features.forecasts.state import (
 SHARED_PENALTY, STEADY_PENALTY, SUPPLE_PENALTY = 60.0, 150.0, 6.0
 SHARPNESS = 0.4  # higher gives the best lane all of the mix sooner, also if it was only lucky
 _NAIVE_SHARE = 0.1  # of another lane's, while nothing is known
+_FEW_CHANGES = 8  # before which their mean is no scale to score by
 
 
 @inlined
@@ -106,7 +107,7 @@ def note_facts(design: Design, bank: Bank, series: int, facts: Floats) -> None:
     head, rings = bank.heads[series], bank.rings[series, 0]
     facts[state.LAST] = rings[traces.cell(design.traces[VALUES], head.steps - 1)]
     facts[state.MEAN] = head.mean
-    facts[state.CHANGE] = head.change
+    facts[state.CHANGE] = head.change if head.changes >= _FEW_CHANGES else np.nan
     facts[state.AGE] = head.steps
     facts[state.FLOOR] = -np.inf if head.negative else 0.0
 

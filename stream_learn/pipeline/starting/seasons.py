@@ -19,6 +19,7 @@ _MONTHS = (1, 2, 3, 4, 6, 12)
 _SEASONS = {60: (6, 600), HOUR: (6, 3600), DAY: (2, 10_080), WEEK: (2, 10_080), YEAR: (2, 1461)}
 _LONGEST_FOUND = 400  # steps
 _DIP = 0.8  # of the usual change, below which the change in so many steps shows a season
+_CHANCE = 4.0  # over the root of the labels: how deep a dip may be by luck
 _DEEPER = 0.9  # of that season's, below which the change in several shows a longer one
 
 
@@ -72,11 +73,12 @@ def of_values(series: Sequence[Floats]) -> tuple[int, ...]:
     each = [_changes(it, longest) for it in series if len(it) >= 3 * longest]
     if longest < 3 or not (each := [it / it.mean() for it in each if it.all()]):
         return ()
-    changes = np.mean(each, axis=0)
+    changes, labels = np.mean(each, axis=0), sum(len(it) for it in series if len(it) >= 3 * longest)
+    dip = min(_DIP, 1 - _CHANCE / labels**0.5)
     dips = [
         lag
         for lag in range(2, longest + 1)
-        if changes[lag - 1] == changes[lag - 2 : lag + 1].min() < _DIP * changes[:lag].max()
+        if changes[lag - 1] == changes[lag - 2 : lag + 1].min() < dip * changes[:lag].max()
     ]
     if not dips:
         return ()
