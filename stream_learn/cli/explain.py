@@ -12,7 +12,7 @@ from stream_learn.pipeline.settings import KafkaOptions
 log = logging.getLogger(__name__)
 
 _REASONS = 10
-_FACTS = ("id", "answered_by", "model", "prediction", "probability", "lower", "upper")
+_FACTS = ("id", "answered_by", "model", "prediction", "alert", "column", "probability", "lower", "upper")
 
 
 @with_flags(KafkaOptions)

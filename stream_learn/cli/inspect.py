@@ -7,9 +7,9 @@ import typer
 
 from stream_learn.base.grammar import counted
 from stream_learn.cli.flags import AllowPickle, Json
-from stream_learn.cli.learn import counts
-from stream_learn.cli.terminal import challenger_table, say, say_json, score_table, table
-from stream_learn.display.wording import size
+from stream_learn.cli.learn import counts, results
+from stream_learn.cli.terminal import say, say_json, table
+from stream_learn.display.wording import figure, size
 from stream_learn.pipeline.settings import flag_of
 
 _LATEST = 5
@@ -41,8 +41,7 @@ def _sections(found: dict[str, Any], top: int, key: str | None) -> Iterator[str]
     from stream_learn.display import tables
 
     yield table(["run", ""], ([name, fact] for name, fact in _facts(found).items() if fact))
-    yield score_table(found["scores"])
-    yield from challenger_table(found)
+    yield from results(found, top)
     for column, words in found.get("words", {}).items():
         yield table([f"word in {column}", "weight"], words.items())
     if leads := found["leads"]:
@@ -76,7 +75,7 @@ def _facts(found: dict[str, Any]) -> dict[str, Any]:
     options = (f"{flag_of(name)} {_typed(value)}" for name, value in settings["options"].items())
     return {
         "source": found["source"],
-        "task": f"{found['task']} of {found['target']!r}",
+        "task": found["task"] if found["target"] is None else f"{found['task']} of {found['target']!r}",
         "classes": ", ".join(
             name + " (positive)" * (name == found.get("positive")) for name in found.get("classes", ())
         ),
@@ -88,6 +87,7 @@ def _facts(found: dict[str, Any]) -> dict[str, Any]:
         "lost": ", ".join("{partition}:{first}..{last}".format(**gap) for gap in found.get("lost", ())),
         "so far": counts(found),
         "table": f"{full['features']:,} of {full['max_features']:,} named slots{hashed}",
+        "threshold": "alerts" in found and figure(found["alerts"]["threshold"]),
         "keys": "keys" in found and f"{found['keys']:,}",
         "digest": found["digest"],
     }

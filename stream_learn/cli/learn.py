@@ -1,6 +1,7 @@
 """`stream-learn learn`."""
 
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,9 +11,11 @@ from stream_learn.base.errors import InputError
 from stream_learn.cli.flags import Json, with_flags
 from stream_learn.cli.progress import showing_progress
 from stream_learn.cli.startup import importing_quickly
-from stream_learn.cli.terminal import challenger_table, say, say_json, score_table
+from stream_learn.cli.terminal import challenger_table, say, say_json, score_table, table
 from stream_learn.pipeline.settings import GROUPS, Options, key_of
 from stream_learn.pipeline.signals import stop_on_signals
+
+_LISTED = 5  # alerts
 
 
 @with_flags(*GROUPS.values())
@@ -44,12 +47,23 @@ def command(
         positive = f" The positive class is {summary['positive']}." if "positive" in summary else ""
         say(counts(summary) + positive)
         if summary["position"] or summary["rows"]:
-            sections = score_table(summary["scores"]), *challenger_table(summary), f"Run: {summary['run']}"
+            sections = *results(summary, _LISTED), f"Run: {summary['run']}"
             say("", "\n\n".join(sections))
+
+
+def results(summary: dict[str, Any], most: int) -> Iterator[str]:
+    from stream_learn.display import tables
+
+    if summary["scores"]:
+        yield score_table(summary["scores"])
+    yield from challenger_table(summary)
+    for found in tables.alerts(summary.get("alerts", {}), most):
+        yield table(found.header, found.rows)
 
 
 def counts(summary: dict[str, Any]) -> str:
     others = {name: summary[name] for name in ("unlabelled", "rejected", "clipped")}
+    others |= {"flagged": summary.get("alerts", {}).get("count", 0)}
     others |= {"repeated rows": summary.get("repeated", 0), "stray cells": sum(summary["strays"].values())}
     others["keys missing from a table"] = sum(summary.get("missing_keys", {}).values())
     others |= {name.replace("_", " "): count for name, count in summary.get("labels", {}).items()}

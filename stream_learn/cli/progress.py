@@ -39,7 +39,12 @@ class Progress:
 
         status = Status.of(worker, (records - before) / (now - then))
         measure = worker.run.engine.task.loss_in_words
-        counts = {"rejected": status.rejected, "clipped": status.clipped, "behind": status.lag}
+        counts = {
+            "alerts": status.alerts,
+            "rejected": status.rejected,
+            "clipped": status.clipped,
+            "behind": status.lag,
+        }
         facts = [f"{status.rows:,} rows", f"{status.rate:,.0f} a second"]
         facts += [f"{n:,} {what}" for what, n in counts.items() if n]
         whose = "" if worker.partition is None else f"Partition {worker.partition}: "
@@ -47,7 +52,8 @@ class Progress:
         if self._live:
             losses = ([name, *pair] for name, pair in status.losses.items())
             with self._lock:
-                self._shown[worker.partition] = f"{line}\n{table([measure, 'recent', 'overall'], losses)}"
+                scores = f"\n{table([measure, 'recent', 'overall'], losses)}" if measure else ""
+                self._shown[worker.partition] = line + scores
                 self._live.update("\n\n".join(self._shown.values()), refresh=True)
         else:
             self._gap = min(2 * self._gap, _LINE_SECONDS)
@@ -55,7 +61,8 @@ class Progress:
                 f"{name} {figure(recent)} ({figure(overall)})"
                 for name, (recent, overall) in status.losses.items()
             )
-            log.info(f"{line}. Recent (overall) {measure}: {', '.join(pairs) or 'none yet'}")
+            scores = f" Recent (overall) {measure}: {', '.join(pairs) or 'none yet'}" if measure else ""
+            log.info(f"{line}.{scores}")
 
 
 @contextmanager

@@ -124,6 +124,8 @@ def fit(
     """Run one batch job, and return what `stream-learn fit --json` prints. The options are its flags."""
     spec, asked = Spec.parse(model), Options.of(options, ("columns", "features", "files", "kafka"))
     spec.build(registry.JOBS)
+    if asked.columns.task == "anomaly":
+        raise InputError("A batch job needs labels. Use learn for --task anomaly.")
     with open_as_asked(address_of(source), asked, until_end=True) as opened:
         if out and place(out).resolve() == Path(opened.address):
             raise InputError("--out names the source. Choose another file for the model.")

@@ -128,6 +128,20 @@ def shifts(events: Sequence[Mapping[str, Any]], most: int) -> TextTable:
     return TextTable("Shifted inputs", header, rows[:most], len(rows[most:]))
 
 
+def alerts(found: Mapping[str, Any], most: int) -> list[TextTable]:
+    """Of a summary's anomalies, the columns that were blamed most often, and the latest."""
+    if not (latest := found.get("latest", [])[::-1]):
+        return []
+    blamed = [[name, count] for name, count in found["columns"].items()]
+    keyed = any(alert["key"] is not None for alert in latest)
+    header = ["latest alert on", *["of key"] * keyed, "score", "at row"]
+    rows = [[it["column"], *[it["key"]] * keyed, it["score"], it["row"]] for it in latest[:most]]
+    return [
+        TextTable("Columns that were blamed", ["column", "alerts"], blamed[:most], len(blamed[most:])),
+        TextTable("Latest alerts", header, rows, len(latest[most:])),
+    ]
+
+
 def mistakes(model: str, counts: Sequence[Sequence[int]], classes: Sequence[str]) -> TextTable:
     """Of `counts[actual, predicted]`: the matrix, or for many classes what each was taken for.
 

@@ -24,7 +24,7 @@ def after(step: Step, intake: Intake, encoder: Encoder, singled: bool) -> Iterat
         yield "--max-keys is reached. Long unused keys give way, and lose their weights and lags."
     if features.keys.turned_away:
         yield "More keys are in use than --max-keys. The others get the shared weights alone, and no lags."
-    if encoder.clipped >= _MANY_CLIPPED:
+    if intake.task.has_labels and encoder.clipped >= _MANY_CLIPPED:
         yield "Many rows hold a value far beyond all others, which is clipped. Is it a code for --missing?"
     if any(past.disordered for past in features.pasts):
         yield DISORDERED

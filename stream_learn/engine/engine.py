@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from msgspec import Struct, convert, field
 
 from stream_learn.alarms.watch import Shift, Watch
@@ -18,11 +19,12 @@ from stream_learn.base.arrays import Arrays, Floats, nested, section
 from stream_learn.base.compiling.together import compiling_together
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
-from stream_learn.data.prediction import Prediction
-from stream_learn.data.rows import Rows
+from stream_learn.data.prediction import Prediction, with_bounds
+from stream_learn.data.rows import Levels, Rows
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.encoder import MAX_CLASSES, Encoder
 from stream_learn.engine import advice, effects
+from stream_learn.engine.answers import column_of, numbers
 from stream_learn.engine.digest import digest
 from stream_learn.engine.insight import Insight
 from stream_learn.engine.intake import Intake
@@ -33,12 +35,13 @@ from stream_learn.engine.scoring import verdicts
 from stream_learn.engine.scoring.baselines import Baselines
 from stream_learn.engine.scoring.board import Drift, Scoreboard
 from stream_learn.engine.step import Predicted, Prepared, Step
+from stream_learn.engine.thresholds import Alert, Alerts, Thresholds
 from stream_learn.engine.waiting.held import Held
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.mixing.mix import Recall
 from stream_learn.schema.classes import NEGATIVE
 from stream_learn.schema.labels import Refusals, is_label, is_update
-from stream_learn.timeline.events import Records
+from stream_learn.timeline.events import Events, Records
 from stream_learn.timeline.repeats import Repeats
 from stream_learn.timeline.timeline import Timeline
 
@@ -69,6 +72,7 @@ class Engine:
         self.board = Scoreboard(
             [*self.names, *self.task.baselines], self.task, recipe.threshold, recipe.quantiles
         )
+        self.thresholds = Thresholds(self.names, recipe.alert_rate, recipe.threshold)
         self.watch, self.counts = Watch(self.schema), Counts()
         self._hours = np.full(1, np.nan)  # of the latest row, by which late labels are dated
         self.repeats = Repeats(by_id_alone=self.schema.changes, with_labels=not self.timeline.labels_apart)
@@ -87,7 +91,9 @@ class Engine:
         rows, events = prepared.rows, prepared.events
         if not self.late:
             encoded = self.encoder.lay_out(rows, events.y, grows=rows.weight > 0)
-            played = Predicted(events.seqs, encoded.rows, *self._play(encoded, None))
+            out, quantiles = self._play(encoded, None)
+            thresholds = self.thresholds.of(out[:, :, self.task.watched_output])
+            played = Predicted(events.seqs, encoded.rows, out, quantiles, thresholds)
             return played, played, self._score(played, hours)
         encoded = self.encoder.lay_out(rows, events.y[events.arrives], grows=np.ones(len(rows), np.bool_))
         if self.timeline.labels_apart:
@@ -95,7 +101,7 @@ class Engine:
             encoded.rows["given"] = 1.0 if offered is None else offered[prepared.kept]
         self._held.add(encoded, prepared.seqs)
         events = events.only(events.arrives | events.leaves)
-        played = self._held.play(events, self._play)
+        played = self._play_held(events)
         hours = np.concatenate([self._hours, hours])
         self._hours = hours[-1:].copy()
         return played.only(events.arrives), played, self._score(played, hours[np.cumsum(events.arrives)])
@@ -137,9 +143,14 @@ class Engine:
         if not self.timeline.holds_labels:
             return None
         events = self.intake.flush()
-        taught = self._held.play(events.only(events.leaves), self._play)
+        taught = self._play_held(events.only(events.leaves))
         self._score(taught)
         return taught
+
+    def _play_held(self, events: Events) -> Predicted:
+        played = self._held.play(events, self._play)
+        scores = played.predictions[:, :, self.task.watched_output]
+        return played._replace(thresholds=self.thresholds.of_late(scores, events))
 
     def _play(self, encoded: Encoded, recall: Recall | None) -> tuple[Floats, Floats]:
         out = np.empty((len(self.board.series), len(encoded.rows), self.task.outputs))
@@ -148,7 +159,9 @@ class Engine:
         return out, quantiles
 
     def _score(self, taught: Predicted, hours: Floats | None = None) -> list[Drift]:
-        return self.board.add(taught.rows, taught.predictions, self.positive, taught.quantiles, hours)
+        return self.board.add(
+            taught.rows, taught.predictions, self.positive, taught.quantiles, taught.thresholds, hours
+        )
 
     def predict(self, rows: Rows, *, fresh: bool = False, bare: bool = False) -> dict[str, Prediction]:
         """Each model's answer for rows that have their derived features. Nothing is learnt.
@@ -157,6 +170,36 @@ class Engine:
         A `bare` one has no quantiles, and may be negative though no label was.
         """
         return self.models.predict(self.features.keyed(rows), fresh=fresh, bare=bare)
+
+    def threshold(self, name: str, *, fresh: bool = False) -> float:
+        """Of this model, for the very next row or else for as long as it is stored."""
+        return self.thresholds.now(name, fresh=fresh)
+
+    @property
+    def alert_count(self) -> int | None:
+        """Of the model that answers, if the run raises any."""
+        budget = self.thresholds.budgets.get(self.names[-1])
+        return budget.alerts if budget else None
+
+    def alerts(self) -> Alerts | None:
+        count = self.alert_count
+        return None if count is None else Alerts(count=count, threshold=self.threshold(self.names[-1]))
+
+    def alerts_in(self, step: Step) -> list[Alert]:
+        """The anomalies among its rows."""
+        return []
+
+    def written(self, step: Step) -> dict[str, pa.Array]:
+        """The columns of each row's label, and of what every model said before it learnt the row."""
+        y, said, asked = step.prepared.rows.y, step.arrivals, self.recipe.quantiles
+        columns = {"y": y.text() if isinstance(y, Levels) else numbers(y)}
+        for at, name in enumerate(self.names):
+            threshold: Any = said.thresholds[at] if len(said.thresholds) else self.recipe.threshold
+            answers = self.task.answers(self.classes, asked, threshold, self.singles_out)
+            columns |= answers.columns_beside(name, said.predictions[at], said.rows["classes"])
+        for level in asked:
+            columns[column_of(level)] = numbers(said.quantiles[:, -1, with_bounds(asked).index(level)])
+        return columns
 
     def warm_up(self) -> None:
         """Load the kernels, or compile them all at once."""
@@ -256,7 +299,9 @@ class Engine:
 
         They do for two classes, if a flag says so, and if the third came so late that it may be a slip.
         """
-        asked = self.schema.positive is not None or self.recipe.threshold != 0.5
+        asked = (
+            self.schema.positive is not None or self.recipe.threshold != 0.5 or bool(self.recipe.alert_rate)
+        )
         return asked or len(self.classes) <= 2 or (self.counts.third_class or 0) >= _LATE_CLASS
 
     def knows(self, column: str, level: str) -> bool:
@@ -274,6 +319,7 @@ class Engine:
         names["encoder"], encoder = self.encoder.dump()
         names["scores"], scores = self.board.dump()
         names["watch"], watch = self.watch.dump()
+        names["thresholds"], thresholds = self.thresholds.dump()
         names |= {
             "counts": self.counts,
             "learners": list(self.learners),
@@ -284,7 +330,7 @@ class Engine:
         arrays |= nested(
             encoder=encoder, model=self.models.dump(), held=held, scores=scores, repeats=self.repeats.dump()
         )
-        arrays |= nested(watch=watch)
+        arrays |= nested(watch=watch, thresholds=thresholds)
         return names, arrays | {"baselines": self._baselines.state, "hours": self._hours}
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
@@ -300,6 +346,8 @@ class Engine:
             self.board.restore(names["scores"], scores)
         if watch := section(arrays, "watch"):
             self.watch.restore(names["watch"], watch)
+        if thresholds := section(arrays, "thresholds"):
+            self.thresholds.restore(names["thresholds"], thresholds, with_waiting=bool(held))
         self._hours = arrays["hours"]
         self.repeats.restore(section(arrays, "repeats"))
         self._baselines.state, self.counts = arrays["baselines"], convert(names["counts"], Counts)

@@ -1,9 +1,10 @@
 """The one way from a record to its answer, for `predict`, `serve`, `load` and the estimators."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -36,6 +37,14 @@ class Answering(Protocol):
     def short_way(self) -> ShortWay | None: ...
 
 
+@runtime_checkable
+class Sequential(Protocol):
+    """A model that itself keeps something of the latest rows."""
+
+    def in_turn(self) -> Answering:
+        """One for rows that follow each other."""
+
+
 class Predictor:
     """Predicting changes nothing, but the kernels have scratch space: threads must take turns.
 
@@ -51,6 +60,13 @@ class Predictor:
         derives = self.features.expressions or self.features.forecasts
         needs_reading = derives or options.by or options.missing or has_times or self.past.joins
         self.short_way = None if needs_reading else model.short_way()
+
+    def in_turn(self) -> "Predictor":
+        """One for the rows of a source, which follow each other."""
+        own = copy(self)
+        if isinstance(self.model, Sequential):
+            own.model = self.model.in_turn()
+        return own
 
     def read(self, batch: Batch) -> Rows:
         """Away from Kafka, a row gives its key in a column `@key`."""
@@ -90,7 +106,7 @@ class Predictor:
             raise InputError("A run with --horizon cannot explain its forecasts.")
         if (typical := self.model.typical()) is None:
             raise InputError("This model cannot explain: it has kept no typical rows. Fit it again.")
-        return Reasons(self.schema, self.features, typical)
+        return self.past.intakes[0].task.reasons(self.features, typical)
 
     def _explained(self, prediction: Prediction, rows: Rows, reasons: Reasons) -> Prediction:
         return reasons.added(

@@ -27,6 +27,7 @@ class Recipe(Struct, kw_only=True):
     max_features: int
     threshold: float
     quantiles: tuple[float, ...] = ()  # those that were asked for
+    alert_rate: float | None = None
 
     @property
     def late(self) -> LabelOptions:

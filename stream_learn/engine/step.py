@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_learn.alarms.watch import Shift
 from stream_learn.base.arrays import Bools, Floats, Ints, RecArray, picked
 from stream_learn.data.batch import Batch, Reject
@@ -39,11 +41,12 @@ class Predicted(NamedTuple):
     rows: RecArray
     predictions: Floats  # [series, row, class]
     quantiles: Floats  # [row, model, quantile]; of no models, for classes
+    thresholds: Floats = np.zeros((0, 0))  # [model, row]; of no models, without `--alert-rate`
 
     def only(self, chosen: Bools) -> "Predicted":
-        return Predicted(
-            self.seqs[chosen], picked(self.rows, chosen), self.predictions[:, chosen], self.quantiles[chosen]
-        )
+        thresholds = self.thresholds[:, chosen] if len(self.thresholds) else self.thresholds
+        said = self.predictions[:, chosen], self.quantiles[chosen], thresholds
+        return Predicted(self.seqs[chosen], picked(self.rows, chosen), *said)
 
 
 @dataclass(frozen=True)

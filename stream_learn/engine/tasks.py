@@ -6,14 +6,19 @@ from typing import ClassVar
 
 import numpy as np
 
+from stream_learn.alarms.anomaly.answers import AnomalyAnswers
 from stream_learn.base.arrays import Floats, Ints, Rec
 from stream_learn.base.errors import InputError
 from stream_learn.data import values
 from stream_learn.data.rows import Levels
 from stream_learn.data.vocabulary import Vocabulary
 from stream_learn.encoding.encoder import MAX_CLASSES
+from stream_learn.encoding.typical import Typical
 from stream_learn.engine import ranking
 from stream_learn.engine.answers import Answers, ClassAnswers, NumberAnswers
+from stream_learn.engine.reasons import Reasons
+from stream_learn.engine.shares import Shares
+from stream_learn.features.features import Features
 from stream_learn.schema import Schema
 from stream_learn.schema.options import TaskName
 
@@ -22,13 +27,14 @@ class Task:
     """From here on a label is a float: a number, or the index of a class. NaN is none."""
 
     name: ClassVar[TaskName]
-    baselines: ClassVar[tuple[str, str]]  # the best constant, and the last label
+    baselines: ClassVar[tuple[str, ...]]  # the best constant, and the last label
     constant: ClassVar[str]  # in words
     loss: ClassVar[str]  # as JSON names it,
     loss_in_words: ClassVar[str]
     loss_power: ClassVar[float]  # and the power of the rows' mean loss that it is
     second_score: ClassVar[str]  # that is shown beside it
     has_bands: ClassVar[bool] = False
+    has_labels: ClassVar[bool] = True
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -97,6 +103,10 @@ class Task:
     ) -> Answers:
         """How its predictions are written."""
         raise NotImplementedError
+
+    def reasons(self, features: Features, typical: Typical) -> Reasons:
+        """How they are explained."""
+        return Reasons(self._schema, features, typical)
 
 
 class Regression(Task):
@@ -209,8 +219,35 @@ class Classification(Task):
         )
 
 
+class Anomaly(Task):
+    """Its rows have no labels, so nothing is scored."""
+
+    name = "anomaly"
+    baselines = ()
+    constant = loss = loss_in_words = second_score = ""
+    loss_power = 1.0
+    has_labels = False
+
+    def labels(self, y: Floats | Levels, weight: Floats) -> Floats:
+        return np.full(len(weight), np.nan)
+
+    def column(self, labels: Floats) -> Floats:
+        return labels
+
+    def amounts(self, labels: Floats) -> Floats:
+        return labels
+
+    def answers(
+        self, classes: Sequence[str], quantiles: Sequence[float], threshold: float, singled: bool
+    ) -> Answers:
+        return AnomalyAnswers()
+
+    def reasons(self, features: Features, typical: Typical) -> Reasons:
+        return Shares()
+
+
 def task_for(schema: Schema, *, forecasts: bool = False) -> Task:
     if forecasts:
         return Forecasting(schema)
-    tasks: dict[TaskName, type[Task]] = {"regression": Regression, "classification": Classification}
+    tasks = {task.name: task for task in (Regression, Classification, Anomaly)}
     return tasks[schema.task](schema)

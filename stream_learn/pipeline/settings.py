@@ -55,6 +55,10 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     threshold: Annotated[
         float, Meta(gt=0, lt=1), about("The probability from which the positive class is chosen.", "P")
     ] = 0.5
+    alert_rate: Annotated[
+        Annotated[float, Meta(ge=1e-6, lt=1)] | None,
+        about("Flag this share of the rows: anomalies, or the positive class.", "SHARE"),
+    ] = None
     quantiles: Annotated[
         tuple[Annotated[float, Meta(ge=0.001, le=0.999)], ...],
         Meta(max_length=21),

@@ -16,6 +16,7 @@ from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.scoring.board import Scoreboard
+from stream_learn.engine.thresholds import Alerts, pooled
 from stream_learn.runs.places import Place
 from stream_learn.runs.run import Cursor, Run
 from stream_learn.runs.store import Store
@@ -41,6 +42,7 @@ class _Part(NamedTuple):
     singles_out: bool
     weights: dict[str, Any]
     shifts: list[Shift]
+    alerts: Alerts | None
 
     @classmethod
     def of(cls, run: Run) -> "_Part":
@@ -61,6 +63,7 @@ class _Part(NamedTuple):
             engine.singles_out,
             engine.insight.weights(None),
             engine.with_effects(engine.watch.events),
+            engine.alerts(),
         )
 
 
@@ -86,9 +89,9 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
     weights = _pooled([(part, part.weights) for part in taught], classes, positive)
     best_first = sorted(weights, key=lambda name: _loss(scores[name]))
     drifts = sorted((event for it in parts for event in it.board.events), key=lambda event: event["row"])
-    summary = {
+    summary: dict[str, Any] = {
         "task": first.schema.task,
-        "target": first.schema.target,
+        "target": first.schema.target if first.task.has_labels else None,
         "source": cursor.source,
         "rows": sum(part.rows - cursor.common_rows for part in parts) + cursor.common_rows,
         "unlabelled": sum(part.unlabelled for part in parts),
@@ -113,6 +116,8 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
         summary["challengers"] = challengers
     if words := _strongest_words(first_taught, summary["weights"]):
         summary["words"] = words
+    if alerts := [part.alerts for part in taught if part.alerts]:
+        summary["alerts"] = pooled(alerts)
     if repeated := sum(part.repeated for part in parts):
         summary["repeated"] = repeated
     if first.late:

@@ -156,7 +156,8 @@ class Description(Struct, kw_only=True):
             if found := sorted((name for name in kinds if kinds[name] == kind), key=natural):
                 groups.append(f"{len(found):,} {plural if len(found) > 1 else kind} ({names.listed(found)})")
         features = ", ".join(groups) or "no features yet"
-        said = f"Target {names.listed([self.target])}, {self.task}; {features}."
+        task = "Anomalies" if self.task == "anomaly" else f"Target {names.listed([self.target])}, {self.task}"
+        said = f"{task}; {features}."
         if (clock := self.columns.get(self.options.time or "")) and clock.is_numeric:
             said += f" --time is in {times.UNITS[clock.unit]}."
         if self.left_out:

@@ -47,6 +47,9 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
             break
         if column := column_in(name, features[name], options, hints):
             schema.columns[name] = column
+    if options.task == "anomaly":
+        schema.changes = False  # no row waits for an update
+        schema.options = options = structs.replace(options, time=options.time or _only_clock(schema))
     if (clock := schema.columns.get(options.time or "")) and options.time in names.INDEXES:
         schema.timed_index = clock.kind == "time"
     schema.tentative = growth.tentative_in(schema, features, hints.categorical)
@@ -65,6 +68,12 @@ def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labe
         rejects = schema.trial().read(head).rejects
         _check_usable(Batch(head.places, rejects=rejects))
     return schema
+
+
+def _only_clock(schema: Schema) -> str | None:
+    """The column of times, if there is just one."""
+    clocks = [name for name, kind in schema.kinds().items() if kind == "time"]
+    return clocks[0] if len(clocks) == 1 else None
 
 
 def with_label_time(schema: Schema, typed: str, head: Batch) -> Schema:
@@ -129,6 +138,10 @@ def _resolved(head: Batch, options: ColumnOptions, *, labelled: bool) -> ColumnO
         return found or name
 
     target = options.target
+    if options.task == "anomaly":
+        if target not in (names.DEFAULT_TARGET, names.NO_TARGET):
+            raise InputError(f"--task anomaly has no --target. To leave {target!r} out, pass it to --ignore.")
+        target, labelled = names.NO_TARGET, False
     if target == names.DEFAULT_TARGET and names.find(target, columns) is None:
         target = hints_of(head).target or target
     if target != names.DEFAULT_TARGET or flat.any():

@@ -121,6 +121,8 @@ def read(
     """The labels in these cells, and each record's weight. Only `learning` refuses a bad one of either."""
     options, batch = schema.options, refusals.batch
     y: Floats | Levels
+    if schema.task == "anomaly":
+        return np.full(len(batch), np.nan), np.zeros(len(batch))
     if schema.task == "regression":
         y, strays = normalise.numbers(cells, schema.mark(schema.target), options.missing)
         if schema.codes and schema.target not in options.numeric:

@@ -10,6 +10,7 @@ from stream_learn.base.errors import InputError
 T = TypeVar("T")
 
 DEFAULT_TARGET = "y"
+NO_TARGET = "@none"  # that of `--task anomaly`, where a column named y is a feature
 KAFKA_KEY = "@key"
 UNNAMED = "Unnamed: "
 INDEXES = (UNNAMED + "0", "__index_level_0__")

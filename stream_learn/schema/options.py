@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct, structs
 
-TaskName: TypeAlias = Literal["regression", "classification"]
+TaskName: TypeAlias = Literal["regression", "classification", "anomaly"]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 
 
@@ -23,7 +23,7 @@ class ColumnOptions(Struct, frozen=True, kw_only=True):
     weight: Annotated[str | None, about("The column of row weights.", "COL")] = None
     variance: Annotated[str | None, about("The column of known noise variances.", "COL")] = None
     missing: Annotated[tuple[str, ...], about("A further value that means missing.", "TOKEN")] = ()
-    task: Annotated[TaskName | None, about("Inferred from the first labels if not given.")] = None
+    task: Annotated[TaskName | None, about("Inferred from the first labels. anomaly needs none.")] = None
     positive: Annotated[
         str | None, about("The class that a probability and --threshold concern.", "LABEL")
     ] = None

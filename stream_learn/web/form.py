@@ -106,8 +106,9 @@ def reply(predictor: StoredModel, x: Mapping[str, str], past: Past | None = None
     if faults:
         return _worded({"refusal": f"Correct {counted(len(faults), 'field')} to get an answer."}, faults, {})
 
+    outcome = "" if "score" in answer else ", so it counts for nothing"
     doubts = {
-        name: f"The model has never met “{level}”, so it counts for nothing. Is it misspelt?"
+        name: f"The model has never met “{level}”{outcome}. Is it misspelt?"
         for name, level in answer.get("unknown_levels", {}).items()
     }
     for name, key in answer.get("missing_keys", {}).items():
@@ -129,7 +130,7 @@ def _subject(predictor: StoredModel, answer: Mapping[str, Any]) -> str:
     """What the effects add up to."""
     classes = predictor.classes
     if not classes:
-        return "the prediction"
+        return "the score" if "score" in answer else "the prediction"
     positive = classes[min(predictor.schema.positive_of(classes), len(classes) - 1)]
     name = next(it for it in (positive, *classes) if answer["probabilities"][it] == answer["probability"])
     return f"the probability of {name}"

@@ -82,5 +82,6 @@ def _of_snapshot(predictor: StoredModel) -> dict[str, Any]:
         "positive": summary.get("positive") if len(predictor.classes) == 2 else None,
         "importance": summary["importance"],
         "drift": summary["drift"],
+        "alerts": summary.get("alerts"),
         "weights": tables.weights(summary["weights"], Ensemble(engines).spreads(), _WEIGHTS, title),
     }

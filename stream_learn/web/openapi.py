@@ -47,6 +47,9 @@ class Answer(Struct):
     snapshot: str
     model: str
     probabilities: dict[str, float] = {}
+    score: Annotated[float, Meta(description="Of `--task anomaly`: higher is stranger.")] = 0.0
+    alert: bool = False
+    column: Annotated[str | None, Meta(description="The one that is most to blame for the score.")] = None
     lower: float | None = None
     upper: float | None = None
     quantiles: Annotated[dict[str, float | None], Meta(description="Those of `learn --quantiles`.")] = {}

@@ -56,6 +56,10 @@ def compare(folder: Place, options: CompareOptions, kafka: Mapping[str, str]) ->
     if not ends:
         raise TooFewRows(f"{folder} has not learnt any rows of its own yet.")
     inputs = ends[0].engine.recipe.inputs
+    if not ends[0].engine.task.has_labels:
+        raise InputError(
+            "compare needs labels, and a run with --task anomaly has none. inspect lists its alerts."
+        )
     if taken := [name for name in specs if name.removesuffix(FROZEN) in ends[0].engine.board.series]:
         raise name_taken(taken[0])
     curve = options.formula, options.start
@@ -74,11 +78,11 @@ def compare(folder: Place, options: CompareOptions, kafka: Mapping[str, str]) ->
 def _save(held: Holdout, replay: Replay, store: Store) -> dict[str, str]:
     """The window has been read again by now, so the features' lags stand at its end."""
     end, intake, saved = replay.window.end, replay.opening.engine.intake, {}
-    recipe = end.engine.recipe
+    threshold = end.engine.threshold(end.engine.names[-1])
     for name, fitted in held.fitted.items():
         if fitted.storable:
             path = store.batch_model(name)
-            BatchModel(fitted, intake, end.cursor.source, recipe.threshold).save(path)
+            BatchModel(fitted, intake, end.cursor.source, threshold).save(path)
             saved[name] = str(path)
     return saved
 
@@ -115,14 +119,14 @@ def _replays(
 def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
     engine, frozen = replays[0].engine, [it.frozen for it in replays]
     positive = engine.schema.positive_of(held.classes)
-    online = engine.names
+    online, threshold = engine.names, frozen[0].threshold(engine.names[-1])
     order = [
         *online,
         *(name + FROZEN for name in online),
         *held.fitted,
         *engine.board.series[len(online) :],
     ]
-    board = Scoreboard(order, engine.task, engine.recipe.threshold, engine.recipe.quantiles)
+    board = Scoreboard(order, engine.task, threshold, engine.recipe.quantiles)
     rows = np.zeros(len(held.y), ROW)
     rows["y"], rows["given"], rows["classes"] = held.y, 1.0, len(held.classes)
     quantiles = np.stack([held.quantiles[name] for name in order], axis=1)
@@ -130,7 +134,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
 
     measure = verdict.measure_for(held.y, len(held.classes))
     losses = {
-        name: verdict.row_losses(measure, held.y, held.predictions[name], positive, engine.recipe.threshold)
+        name: verdict.row_losses(measure, held.y, held.predictions[name], positive, threshold)
         for name in order
     }
     judged = verdict.judge(measure, losses, online, list(held.fitted), verdict.shortage(held.y, held.classes))

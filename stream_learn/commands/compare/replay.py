@@ -122,7 +122,7 @@ def replay(window: ComparedRows, source: Source, holdout: float) -> Replay:
 
     def note(taught: Predicted, kept: list[Predicted], since: Engine) -> None:
         nonlocal logs
-        board.add(taught.rows, taught.predictions, engine.positive, taught.quantiles)
+        board.add(taught.rows, taught.predictions, engine.positive, taught.quantiles, taught.thresholds)
         if engine.task.probabilities and (given := taught.rows["given"] > 0).any():
             losses = log_losses(taught.rows["y"][given], taught.predictions[:, given])
             logs = logs.extended(losses, (last - first) // _STRETCHES + 1)

@@ -18,7 +18,6 @@ from stream_learn.data.prediction import Prediction, with_bounds
 from stream_learn.data.rows import Rows
 from stream_learn.engine.answers import listed
 from stream_learn.engine.engine import Engine
-from stream_learn.engine.reasons import Reasons
 from stream_learn.engine.step import Step
 from stream_learn.features.joins.joins import lacked_in
 from stream_learn.pipeline.settings import Options
@@ -135,7 +134,8 @@ def _learners_answer(step: Step, name: str, before: Engine, after: Engine) -> di
             zip(with_bounds(recipe.quantiles), step.arrivals.quantiles[:, number].T, strict=True)
         )
     prediction = Prediction(step.arrivals.predictions[number], after.task.named_outputs(), quantiles)
-    answers = after.task.answers(after.classes, recipe.quantiles, recipe.threshold, after.singles_out)
+    threshold = before.threshold(name, fresh=True)
+    answers = after.task.answers(after.classes, recipe.quantiles, threshold, after.singles_out)
     has_learnt_it = step.taught.rows["given"][step.taught.seqs == step.prepared.seqs[0]].any()
     engine = before if has_learnt_it and before.task.outputs == after.task.outputs else after
 
@@ -143,7 +143,7 @@ def _learners_answer(step: Step, name: str, before: Engine, after: Engine) -> di
         return engine.predict(mixed, fresh=True, bare=True)[name]
 
     if not np.isnan(prediction.values).all():
-        reasons = Reasons(after.schema, engine.features, engine.insight.typical(engine.features))
+        reasons = after.task.reasons(engine.features, engine.insight.typical(engine.features))
         prediction = reasons.added(prediction, rows, answers.shown(prediction), bare)
     return answers.worded(prediction)[0] | prediction.reasons(0)
 

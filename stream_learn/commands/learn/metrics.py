@@ -33,6 +33,8 @@ METRICS = {
     "stray_cells_total": "Cells that were not of their column's kind.",
     "drift_events_total": "Lasting rises in a model's error.",
     "shift_events_total": "Lasting shifts in an input column.",
+    "alerts_total": "Rows that were flagged, as anomalies or under --alert-rate.",
+    "alert_threshold": "The score or probability from which the next row is flagged.",
     "new_columns_total": "Columns that were not there before.",
     "labels_total": "Late labels and waiting rows, by what became of them.",
     "run_rows": "Rows learnt over the run's life.",
@@ -167,6 +169,8 @@ def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
         "snapshot_age_seconds": now - (worker.run.time or gauges.began),
         "last_label_age_seconds": now - gauges.labelled,
     }
+    if (alerts := engine.alert_count) is not None:
+        plain |= {"alerts_total": alerts, "alert_threshold": engine.threshold(engine.names[-1], fresh=True)}
     labelled: dict[tuple[str, str], Any] = {
         ("stray_cells_total", "column"): dict(list(engine.counts.strays.items())[:_MOST_COLUMNS]),
         ("drift_events_total", "model"): engine.board.alarms,

@@ -8,6 +8,7 @@ from stream_learn.alarms.watch import Shift, in_words, ranked
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.engine.step import Step
+from stream_learn.engine.thresholds import Alert
 from stream_learn.pipeline.reading import check_rejects
 from stream_learn.runs.run import Run
 from stream_learn.schema import HEAD, names
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 _ENOUGH_ROWS = 200
 _SETTLED_ROWS = 10_000  # from which scores are judged before the run ends
 _MOST_NOTICES, _MOST_COLUMNS = 50, 10
+_MOST_ALERTS = 5  # of a batch
 _UPDATES = (
     "An update teaches only if it brings the label of a row that this run has seen inserted without one. "
     "None has so far. If labels are filled in later, let their column be NULL until then."
@@ -50,6 +52,7 @@ class Notices:
             log.info(f"Drift at row {drift['row']:,}: the error of {drift['model']} has risen.")
         for shift in ranked(run.engine.with_effects(step.shifts)):
             log.warning(_of_shift(shift))
+        self._on_alerts(run.engine.alerts_in(step))
         self._reasons.update(reject.reason for reject in list(step.prepared.rejects.values())[:HEAD])
         self._reasons = Counter(dict(self._reasons.most_common(_MOST_NOTICES)))
         self._warn(*self._streaks(run.cursor.records, step), *run.engine.warnings(step), *_warnings(run))
@@ -59,6 +62,13 @@ class Notices:
             self._warn(*_on_updates(run))
         if step.taught.seqs.size and run.engine.rows >= _SETTLED_ROWS and run.engine.board.losses():
             self.conclude(run)
+
+    def _on_alerts(self, alerts: list[Alert]) -> None:
+        for alert in alerts[:_MOST_ALERTS]:
+            blamed = repr(alert["column"]) + ("" if alert["key"] is None else f" of {alert['key']!r}")
+            log.info(f"Alert at row {alert['row']:,}: {blamed}, with a score of {alert['score']:.3g}.")
+        if more := alerts[_MOST_ALERTS:]:
+            log.info(f"And {len(more):,} more up to row {more[-1]['row']:,}. --predictions has them all.")
 
     def _on_labels(self, run: Run) -> None:
         """Each outage is logged as it begins and ends."""

@@ -13,9 +13,6 @@ import pyarrow as pa
 
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.data.batch import Batch, Reject
-from stream_learn.data.prediction import with_bounds
-from stream_learn.data.rows import Levels
-from stream_learn.engine import answers
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.step import Step
 from stream_learn.pipeline import tables
@@ -197,12 +194,4 @@ def predictions_of(engine: Engine, batch: Batch, step: Step) -> dict[str, pa.Arr
     columns = {name: pa.array(getattr(at, name)) for name in places}
     if from_topic or engine.recipe.inputs.identified:
         columns["id"] = pa.nulls(len(rows), pa.string()) if rows.ids is None else rows.ids
-    columns["y"] = rows.y.text() if isinstance(rows.y, Levels) else answers.numbers(rows.y)
-    asked = engine.recipe.quantiles
-    written = engine.task.answers(engine.classes, asked, engine.recipe.threshold, engine.singles_out)
-    for model, predicted in zip(engine.names, step.arrivals.predictions, strict=False):
-        columns |= written.columns_beside(model, predicted, step.arrivals.rows["classes"])
-    for level in asked:
-        quantile = step.arrivals.quantiles[:, -1, with_bounds(asked).index(level)]
-        columns[answers.column_of(level)] = answers.numbers(quantile)
-    return columns
+    return columns | engine.written(step)

@@ -44,6 +44,7 @@ class Status(msgspec.Struct):
     scores: dict[str, dict[str, float | None]] = {}
     drifts: int = 0
     events: list[Event] = []
+    alerts: int | None = None
     pulse: float = 1.0  # seconds until the next
 
     @classmethod
@@ -59,6 +60,7 @@ class Status(msgspec.Struct):
             losses=board.losses(),
             scores=board.scores(None),
             drifts=sum(board.alarms.values()) + sum(engine.watch.counts.values()),
+            alerts=engine.alert_count,
             events=[Event.of(it) for it in (*board.events[-_EVENTS:], *engine.watch.events[-_EVENTS:])],
         )
 

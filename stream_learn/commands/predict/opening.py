@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Sequence
+from statistics import median
 from typing import TYPE_CHECKING, NamedTuple
 
 from stream_learn.base.errors import InputError
+from stream_learn.engine.choice import answering
 from stream_learn.engine.ensemble import Ensemble
-from stream_learn.engine.online import OnlineModel
 from stream_learn.engine.predictor import Predictor
 from stream_learn.runs import find
 from stream_learn.runs.find import Found
@@ -42,8 +43,9 @@ def opened(found: Sequence[Found], choice: AnswerOptions) -> Opened:
         raise InputError("--threshold is a probability between 0 and 1.")
     _, first = found[0]
     model = _of_fitted(first, choice) if first.manifest["kind"] == "fitted" else _of_runs(found, choice)
-    if choice.threshold and model.predictor.schema.task == "regression":
-        raise InputError("--threshold chooses between two classes, and this model is a regression.")
+    if choice.threshold and (task := model.predictor.schema.task) != "classification":
+        kind = "a regression" if task == "regression" else "an anomaly detector"
+        raise InputError(f"--threshold chooses between two classes, and this model is {kind}.")
     return model
 
 
@@ -68,10 +70,10 @@ def _of_runs(found: Sequence[Found], choice: AnswerOptions) -> Opened:
         log.warning(warning)
     for run in stored[1:]:
         first.schema.columns = run.engine.schema.columns | first.schema.columns
-    threshold = choice.threshold or first.recipe.threshold
+    threshold = choice.threshold or median(it.threshold(name, fresh=choice.fresh) for it in ensemble.engines)
     answers = first.task.answers(ensemble.classes, first.recipe.quantiles, threshold, ensemble.singles_out)
     intakes = [run.engine.intake for run in stored]
-    predictor = Predictor(intakes, OnlineModel(ensemble, name, choice.fresh), answers)
+    predictor = Predictor(intakes, answering(ensemble, name, fresh=choice.fresh), answers)
     return Opened(predictor, name, ensemble.classes, runs[0].cursor.source, runs)
 
 

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,7 @@ class StoredModel:
     def predict_proba_one(self, x: Mapping[str, Any] | Sequence[Any]) -> dict[Any, float]:
         """Each class's probability."""
         if self.schema.task != "classification":
-            raise InputError("A regression has no probabilities. Use predict_one.")
+            raise InputError(f"A model for {self.schema.task} has no probabilities. Use predict_one.")
         found = self._answer(x)["probabilities"]
         return {native(name): probability for name, probability in found.items()}
 
@@ -283,14 +283,13 @@ class StoredModel:
         self, address: str, options: Options, *, explain: bool = False
     ) -> Iterator[dict[str, pa.Array]]:
         """Columns of predictions, with a row for every record of a source."""
-        return predicting.tables(
-            self._predictor,
-            self._remarks,
-            self._source,
-            address,
-            options,
-            partial(self.answer, explain=explain),
-        )
+        predictor = self._predictor.in_turn()
+
+        def answer(derived: Rows) -> Prediction:
+            with self._turn:
+                return predictor.answer(derived, self._reasons if explain else None)
+
+        return predicting.tables(predictor, self._remarks, self._source, address, options, answer)
 
     def _respaced(self, name: str) -> str:
         """A lag that a row brings may be written with any spaces."""

@@ -16,6 +16,8 @@ from stream_learn.engine.tasks import Task
 
 MAX_EVENTS = 1000  # the latest are kept
 
+_NO_THRESHOLDS = np.zeros((0, 0))
+
 
 class Drift(TypedDict):
     row: int
@@ -54,6 +56,7 @@ class Scoreboard:
         predictions: Floats,
         positive: int,
         quantiles: Floats,
+        thresholds: Floats = _NO_THRESHOLDS,
         hours: Floats | None = None,
     ) -> list[Drift]:
         """Score `predictions[series, row, class]` and `quantiles[row, series]`. Return new drift events."""
@@ -62,9 +65,8 @@ class Scoreboard:
         self._widen(predictions.shape[2])
         self._add = self._add or bound(tally.add, self.tally, self.learnt, len(self.alarms), self.threshold)
         rises = np.empty(len(self.series) * (1 + len(rows) // drift.WARM_UP), tally.RISE)
-        raised = self._add(
-            positive if self.task.probabilities else -1, rows, np.ascontiguousarray(predictions), rises
-        )
+        said = np.ascontiguousarray(predictions), np.ascontiguousarray(thresholds)
+        raised = self._add(positive if self.task.probabilities else -1, rows, *said, rises)
         events = []
         for at, row, series, error in rises[:raised].tolist():
             if self._cycles.is_new(

@@ -78,10 +78,12 @@ def add(
     positive: int,
     rows: RecArray,
     predictions: Floats,
+    thresholds: Floats,
     rises: RecArray,
 ) -> int:
     """Score the labelled rows. The first `watched` series are tested for drift.
 
+    `thresholds[series, row]` take the place of the `threshold`, where there are any.
     Write each rise of an error to `rises`, and return how many there are. `positive` is -1 for regression.
     """
     raised, width = 0, point_width(learnt[0])
@@ -102,7 +104,8 @@ def add(
                 loss, negligible = error * error, 1e-6 * row.scale + 1e-300
             else:
                 y, p = int(row.y), predictions[series, i]
-                decision = decide(p, row.classes, positive, threshold)
+                has_own = series < len(thresholds) and not np.isnan(thresholds[series, i])
+                decision = decide(p, row.classes, positive, thresholds[series, i] if has_own else threshold)
                 loss = error = 1.0 * (decision != y)
                 negligible = 0.01
                 second = -np.log(max(p[y], _SMALLEST_PROBABILITY))

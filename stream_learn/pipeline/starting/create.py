@@ -17,7 +17,7 @@ from stream_learn.learners import registry
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.pipeline.inputs import settle
 from stream_learn.pipeline.settings import Options
-from stream_learn.pipeline.starting import agreement
+from stream_learn.pipeline.starting import agreement, alarms
 from stream_learn.pipeline.starting.task import has_classifier
 from stream_learn.runs.run import Cursor, Run
 from stream_learn.timeline.options import LabelOptions
@@ -32,6 +32,7 @@ def cold(
     asked = options.models
     learners = registry.build(asked.model, asked.raw)
     inputs = settle(head, options, classifier=classes or has_classifier(options))
+    alarms.check_flags(options, inputs.schema.task if len(head) else options.columns.task)
     if horizon:
         log.info(horizon.describe())
     recipe = Recipe(
@@ -39,8 +40,11 @@ def cold(
         max_features=asked.max_features,
         threshold=asked.threshold,
         quantiles=asked.quantiles,
+        alert_rate=asked.alert_rate,
     )
-    defaults = [name for name in registry.DEFAULTS[inputs.schema.task] if not (asked.raw and name == "trees")]
+    defaults = [
+        name for name in registry.DEFAULTS.get(inputs.schema.task, ()) if not (asked.raw and name == "trees")
+    ]
     if not horizon or horizon.columns:
         learners = learners or registry.build(defaults, asked.raw)
     return Run(engine_for(recipe, learners, cursor), cursor, agreement.lasting(options))

@@ -38,7 +38,7 @@ _REFUSED = {
     "delay": "The horizon takes its place",
     **dict.fromkeys(("labels", "label_time", "label_wait", "default_label"), _LATE),
     **dict.fromkeys(("weight", "variance"), "Each series is weighed by its own errors"),
-    **dict.fromkeys(("positive", "threshold"), "Only numbers are forecast"),
+    **dict.fromkeys(("positive", "threshold", "alert_rate"), "Only numbers are forecast"),
     "join": "A table says nothing of the steps ahead, so put its columns in the rows and in FUTURE",
     "raw": "Series are always scaled",
 }

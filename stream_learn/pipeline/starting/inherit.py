@@ -15,7 +15,7 @@ from stream_learn.engine.recipe import Inputs, Recipe
 from stream_learn.learners import registry
 from stream_learn.pipeline.inputs import settle
 from stream_learn.pipeline.settings import GROUPS, Options, is_topic
-from stream_learn.pipeline.starting import agreement, carry
+from stream_learn.pipeline.starting import agreement, alarms, carry
 from stream_learn.pipeline.starting.create import engine_for, with_timing
 from stream_learn.runs.format import Snapshot
 from stream_learn.runs.places import Place
@@ -28,6 +28,7 @@ from stream_learn.timeline.options import LabelOptions
 log = logging.getLogger(__name__)
 
 _SPELLING = ("id", "missing", "weight", "variance")  # the column flags that may differ on another source
+_ANSWERS = ("threshold", "alert_rate", "quantiles")
 _FEATURES = ("feature", "features_from", "columns", "ignore", "time", "label_time", "new_columns", *KINDS)
 
 
@@ -42,10 +43,11 @@ def warm(
 ) -> Run:
     """All is kept but what the options change: models, features, columns, or how labels come."""
     parent = Run.restore(path, snapshot, allow_pickle=options.run.allow_pickle)
+    alarms.check_flags(options, parent.engine.schema.task)
     spelling = (*_SPELLING, *(() if parent.engine.features.pasts else ("target",)))
     renewed = [*_keys("start"), *_keys("late"), *(() if same_source else _keys("files"))]
     found = agreement.differences(
-        snapshot.manifest, options, [*renewed, *spelling, *_FEATURES, "model", "threshold", "quantiles"]
+        snapshot.manifest, options, [*renewed, *spelling, *_FEATURES, "model", *_ANSWERS]
     )
     found += agreement.changed_models(
         snapshot.manifest["models"], agreement.described(options, parent.options), ["shadow"]
@@ -64,7 +66,7 @@ def warm(
     if changed := agreement.differences(snapshot.manifest, options, others):
         recipe = structs.replace(recipe, inputs=_resettled(recipe, options, head()))
     if cursor.repeatable and not same_source:
-        recipe.inputs.schema.changes = has_changes(head())
+        recipe.inputs.schema.changes = has_changes(head()) and parent.engine.task.has_labels
     recipe = structs.replace(recipe, inputs=with_timing(recipe.inputs, recipe.late))
     asked = registry.build(options.models.model, parent.options.get("raw", False))
     engine = engine_for(recipe, carry.learners(parent.engine.learners, asked), cursor)
@@ -82,6 +84,7 @@ def warm(
     cursor.parent, cursor.head_start = str(path.resolve()), parent.engine.rows
     cursor.rejected_before = engine.counts.rejected
     late = {key: getattr(recipe.late, key) for key in _keys("late") if key in parent.options | options.given}
+    renewed += ["alert_rate"] * (recipe.alert_rate is None)
     inherited = {key: value for key, value in parent.options.items() if key not in renewed}
     typed = inherited | agreement.lasting(options) | {key: value for key, value in late.items() if value}
     log.info(f"Starting from {path}, after {engine.rows:,} rows. {engine.schema.describe()}")
@@ -116,7 +119,9 @@ def _inherited(
         identified=inputs.identified or bool(columns.id),
         late=late,
     )
-    changed = {key: given[key] for key in ("threshold", "quantiles") if key in given}
+    changed = {key: given[key] for key in _ANSWERS if key in given}
+    if "threshold" in given:
+        changed["alert_rate"] = None
     return structs.replace(parent, inputs=inputs, **changed)
 
 

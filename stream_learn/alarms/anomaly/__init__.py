@@ -1,0 +1,1 @@
+"""The detector of `--task anomaly`. `scoring.py` has the outline."""

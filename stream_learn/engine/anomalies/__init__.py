@@ -1,0 +1,1 @@
+"""`--task anomaly`: its engine, and how a stored run of it answers."""
