@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -50,6 +50,13 @@ class Past:
         self.joins = max((it.joins for it in intakes), key=Joins.progress)
         self.turn = threading.RLock()
         self.sightings = OrderedDict[str, Sighting]()  # by id, the latest last
+        self._singly = False
+
+    def singly(self) -> "Past":
+        """The same, for rows that are each a request of their own."""
+        same = copy(self)
+        same._singly = True
+        return same
 
     def note(self, id: str, sighting: Sighting) -> None:
         self.sightings[id] = sighting
@@ -87,7 +94,7 @@ class Past:
 
     def in_turn(self, rows: Rows) -> bool:
         """Whether `derive` takes these one after another, as it does unless they lie in the past."""
-        if len(rows) < 2 or not self.features.bringable:
+        if self._singly or len(rows) < 2 or not self.features.bringable:
             return False
         return self.live or not any(it.features.overlaps(rows) for it in self.intakes)
 
@@ -119,8 +126,8 @@ class Past:
             return self.ask(rows)
         with self.turn:
             dumps = [deepcopy(it.dump_past()) for it in self.intakes]
-        copy = Past([it.going_on_from(dump) for it, dump in zip(self.intakes, dumps, strict=True)])
-        derived = copy.follow(rows)
+        ahead = Past([it.going_on_from(dump) for it, dump in zip(self.intakes, dumps, strict=True)])
+        derived = ahead.follow(rows)
         if rows.numbers.keys().isdisjoint(derived.past):
             return derived
         past = dict(derived.past)
@@ -129,7 +136,7 @@ class Past:
                 past[name] = np.where(np.isnan(rows.numbers[name]), found, rows.numbers[name])
         if isinstance(beyond := past.get(BEYOND), np.ndarray):
             past[BEYOND] = beyond * ~self.features.brings_labels(rows)
-        return copy.features.with_past(rows, past)
+        return ahead.features.with_past(rows, past)
 
     def _by_owners(self, rows: Rows, derive: Callable[[Intake, Rows], Rows]) -> Rows:
         """Under `--group`, a key's lags and windows are with the partition that has seen the key."""

@@ -26,9 +26,10 @@ def spelling_of(level: str | None) -> Spelling | None:
 
 def first_spelling(column: Levels) -> Spelling | None:
     """That of the first row which holds one of the four."""
-    codes = np.flatnonzero(flags(pc.is_in(column.names, _ALL)))
-    if not len(codes):
+    among = pc.is_in(column.names, _ALL)
+    if not among.true_count:
         return None
+    codes = np.flatnonzero(flags(among))
     found = column.codes[np.isin(column.codes, codes)]
     return spelling_of(column.names[found[0]].as_py()) if len(found) else None
 
@@ -38,7 +39,7 @@ def spelt(level: str, spelling: Spelling | None) -> str:
 
 
 def in_spelling(column: Levels, spelling: Spelling | None) -> Levels:
-    if spelling is None or not pc.is_in(column.names, _OTHERS[spelling]).true_count:
+    if spelling is None or not len(column.names) or not pc.is_in(column.names, _OTHERS[spelling]).true_count:
         return column
     merged = Levels.of([spelt(level, spelling) for level in column.names.to_pylist()])
     return Levels(np.append(merged.codes, -1)[column.codes], merged.names)

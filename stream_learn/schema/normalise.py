@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,10 +20,13 @@ from stream_learn.data.values import Mark
 
 _USUAL_NUMBER = {".": r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$", ",": r"^-?\d+(,\d+)?([eE][+-]?\d+)?$"}
 _NO_ROWS: Ints = np.empty(0, np.intp)
+_NO_NAMES = pa.nulls(0, pa.string())
 _USUAL_BLANKS = ("", "NA", "N/A", "?", "null", "NULL")
 _ISO_DATE, _ISO_CLOCK = r"[12]\d{3}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _NAIVE, _ZONED = rf"^{_ISO_DATE}({_ISO_CLOCK})?$", rf"^{_ISO_DATE}{_ISO_CLOCK}(Z|[+-]\d\d:\d\d)$"
 _UNTIDY_LEVEL = r"[^ -~]|^[ +]| $|^-0|^-?\d*\.\d*([eE].*)?$|^-?\d+[eE][+-]"
+_WORDS = [*values.MISSING, *values.BOOLEANS]
+_FEW = 32  # cells, for which Python is quicker than Arrow, which compiles a pattern at every call
 _LONGEST_LEVEL = 200  # bytes
 PART_NAMES = {
     "hour": [str(hour) for hour in range(24)],
@@ -141,9 +145,9 @@ def calendar(moments: Floats, part: Part) -> Levels:
 def names(cells: pa.Array, missing: Sequence[str] = ()) -> pa.StringArray:
     """Each cell's level, or null."""
     cells = plain(cells)
-    text = cells.cast(pa.string())
-    if cells.type != pa.int64():
-        words = pc.is_in(pc.ascii_lower(text), pa.array([*values.MISSING, *values.BOOLEANS]))
+    text = cells if cells.type == pa.string() else cells.cast(pa.string())
+    if cells.type != pa.int64() and not _are_few_and_tidy(text):
+        words = pc.is_in(pc.ascii_lower(text), pa.array(_WORDS))
         untidy = flags(pc.or_(words, pc.match_substring_regex(text, _UNTIDY_LEVEL)))
         if untidy.any():
             tidied = [values.level(cell) for cell in cells.filter(untidy).to_pylist()]
@@ -154,12 +158,21 @@ def names(cells: pa.Array, missing: Sequence[str] = ()) -> pa.StringArray:
     return text
 
 
+def _are_few_and_tidy(text: pa.StringArray) -> bool:
+    if len(text) > _FEW:
+        return False
+    cells = [cell for cell in text.to_pylist() if cell is not None]
+    return not any(cell.lower() in _WORDS or re.search(_UNTIDY_LEVEL, cell) for cell in cells)
+
+
 def levels(cells: pa.Array, missing: Sequence[str] = ()) -> Levels:
     """The column as categories."""
     cells = plain(cells)
-    raw = (cells.cast(pa.string()) if cells.type == pa.null() else cells).dictionary_encode()
+    if cells.null_count == len(cells):
+        return Levels(np.full(len(cells), -1, np.int32), _NO_NAMES)
+    raw = cells.dictionary_encode()
     tidy = names(raw.dictionary, missing)
-    codes = raw.indices.fill_null(-1).to_numpy()
+    codes = (raw.indices.fill_null(-1) if raw.null_count else raw.indices).to_numpy()
     if tidy.equals(raw.dictionary):
         return Levels(codes, tidy)
     merged = Levels.of(tidy)

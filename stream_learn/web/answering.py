@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import msgspec
@@ -16,8 +16,8 @@ from stream_learn.commands.forecast import Forecaster, NoSuchSeries
 from stream_learn.commands.predict.opening import AnswerOptions
 from stream_learn.commands.predict.stored import MOST_UNKNOWN, StoredModel, TooLarge
 from stream_learn.commands.serve.receipt import Receipt
-from stream_learn.commands.serve.stream import Conflict, RowUnknown, Stream
-from stream_learn.data.batch import Batch
+from stream_learn.commands.serve.stream import Conflict, NewLabel, NewRow, RowUnknown, Stream, checked
+from stream_learn.data.rows import Rows
 from stream_learn.engine.past import Past, Sighting
 from stream_learn.pipeline.tables import to_csv
 from stream_learn.runs import files
@@ -26,8 +26,9 @@ from stream_learn.runs.store import Store
 from stream_learn.web.bodies import body_of
 from stream_learn.web.chores import EXPLAINED, ROOM, Chores
 from stream_learn.web.following import Follower, Serving
+from stream_learn.web.gathering import Gatherer
 from stream_learn.web.metrics import ServerMetrics
-from stream_learn.web.openapi import MAX_EXPLAINED, NewLabel, NewRow, Question, Questions
+from stream_learn.web.openapi import MAX_EXPLAINED, Question, Questions
 
 Answers: TypeAlias = list[dict[str, Any]]
 
@@ -39,7 +40,7 @@ _AGAIN = {"Retry-After": "1"}
 class Desk:
     def __init__(self, follower: Follower, metrics: ServerMetrics) -> None:
         self._follower, self._metrics = follower, metrics
-        self.chores = Chores()
+        self.chores, self._gatherer = Chores(), Gatherer()
 
     def ready(self) -> Serving:
         serving = self._follower.serving
@@ -63,10 +64,22 @@ class Desk:
             if explain or len(rows) > few or len(body) > _FEW_BYTES:
                 steps = _asking(lambda: model.twin, rows, explain, past, common)
                 answers = await self.chores.do(request, steps, len(rows) * (EXPLAINED if explain else 1))
+            elif len(rows) == 1:
+                answers = [await self._answer_one(serving, rows[0]) | common]
             else:
                 answers = [it for step in _asking(lambda: model, rows, False, past, common) for it in step]
         self._metrics.count(answers)
         return msgspec.json.encode(answers if isinstance(asked, list) else answers[0])
+
+    async def _answer_one(self, serving: Serving, row: Question) -> dict[str, Any]:
+        model, past = serving.model, serving.past or serving.model.past
+        if answer := model.plain_answer(row.x):
+            return answer | {"snapshot": model.snapshot, "model": model.name}
+
+        def answers(rows: list[Question]) -> Answers:
+            return [it for step in _answering(model, rows, False, past.singly(), {}) for it in step]
+
+        return await self._gatherer.together((model, past, _shape_of(row.x)), answers, row)
 
     async def forecast(self, request: Request, key: str | None) -> Response:
         serving = self.ready()
@@ -93,10 +106,12 @@ class Desk:
         explain, serving = _explains(request), self.ready()
         assert serving.stream
         async with _refusing():
-            batch, sighting = await _written(serving.stream, serving.model, new)
+            kind = serving.model, _shape_of(new.x)
+            read = await self._gatherer.together(kind, partial(checked, serving.model), new)
+            sighting = await _written(serving.stream, serving.model, new, read)
             if sighting.answer and not explain:
                 return sighting.answer
-            answer = await self._answer_of(request, serving, batch, sighting, explain)
+            answer = await self._answer_of(request, serving, Question(new.x, new.id), sighting, explain)
         self._metrics.count([answer])
         content = msgspec.json.encode(answer)
         if not explain:
@@ -111,11 +126,11 @@ class Desk:
         assert stream
         async with _refusing(), _in_time():
             try:
-                written = stream.write_label(model, new.id, new.y)
+                written = stream.write_label(model, new)
             except RowUnknown:  # another server may just have taken it
                 self.ready()
                 await asyncio.to_thread(stream.tail.catch_up, PATIENCE)
-                written = stream.write_label(model, new.id, new.y)
+                written = stream.write_label(model, new)
             await asyncio.wrap_future(written)
         return msgspec.json.encode(new)
 
@@ -124,7 +139,7 @@ class Desk:
             raise HTTPException(404, "This server only reads. Start it with --write.")
 
     async def _answer_of(
-        self, request: Request, serving: Serving, batch: Batch, sighting: Sighting, explain: bool
+        self, request: Request, serving: Serving, row: Question, sighting: Sighting, explain: bool
     ) -> dict[str, Any]:
         """By the model that the row names, if that is still to be had."""
         model, past = serving.model, serving.past
@@ -132,18 +147,17 @@ class Desk:
         receipt = Receipt.parse(sighting.served, model.runs[0].cursor.id)
         is_own = receipt in (None, Receipt.of(model))
         if is_own and not explain:
-            return next(_answering(model, batch, False, past, common))[0]
+            return await self._answer_one(serving, row) | common
 
         def steps() -> Iterator[Answers]:
             named = None if is_own or not receipt else _model_of(receipt, self._follower.path, model)
-            yield from _answering(named or model.twin, batch, explain, past, common)
+            yield from _answering(named or model.twin, [row], explain, past, common)
 
         return (await self.chores.do(request, steps(), EXPLAINED))[0]
 
 
-async def _written(stream: Stream, model: StoredModel, new: NewRow) -> tuple[Batch, Sighting]:
+async def _written(stream: Stream, model: StoredModel, new: NewRow, rows: Rows) -> Sighting:
     """The row once it has come back from the topic. One that is there already is not written again."""
-    batch, rows = stream.checked(model, new.id, new.x, new.y)
     assert rows.ids is not None
     coming = stream.tail.sighting(rows.ids[0].as_py())
     if coming.done():
@@ -151,14 +165,22 @@ async def _written(stream: Stream, model: StoredModel, new: NewRow) -> tuple[Bat
     else:
         try:
             async with _in_time():
-                await asyncio.wrap_future(stream.write_row(model, rows, new.id, new.x, new.y))
+                await asyncio.wrap_future(stream.write_row(model, rows, new))
                 if not coming.done():
                     await asyncio.wrap_future(coming)
         finally:
             coming.cancel()
     if (sighting := coming.result()).values is None:
         raise Conflict("This row came too long ago to be answered again. It counts once.")
-    return batch, sighting
+    return sighting
+
+
+def _shape_of(x: dict[str, Any] | list[Any]) -> Hashable:
+    """Rows of one shape are read together just as each is alone."""
+    kinds = tuple(map(type, x.values() if isinstance(x, dict) else x))
+    if dict in kinds or list in kinds:
+        return object()
+    return tuple(x) if isinstance(x, dict) else None, kinds
 
 
 def _asking(
@@ -169,13 +191,13 @@ def _asking(
     if len(rows) == 1 and (answer := own.plain_answer(rows[0].x, explain=explain)):
         yield [answer | {"snapshot": own.snapshot, "model": own.name} | common]
     elif rows:
-        batch = own.batch_of([row.x for row in rows], [row.id for row in rows])
-        yield from _answering(own, batch, explain, past, common)
+        yield from _answering(own, rows, explain, past, common)
 
 
 def _answering(
-    model: StoredModel, batch: Batch, explain: bool, past: Past | None, common: dict[str, Any]
+    model: StoredModel, rows: list[Question], explain: bool, past: Past | None, common: dict[str, Any]
 ) -> Iterator[Answers]:
+    batch = model.batch_of([row.x for row in rows], [row.id for row in rows])
     common = {"snapshot": model.snapshot, "model": model.name} | common
     if unknown := model.unknown(batch)[:MOST_UNKNOWN]:
         common["unknown_fields"] = unknown

@@ -1,10 +1,12 @@
 """`serve` on a run's topics: it reads on from the snapshot, and with `--write` takes rows and labels."""
 
+import asyncio
 import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pandas as pd
 import pytest
 
@@ -14,6 +16,7 @@ from stream_learn.commands.serve import tail
 from stream_learn.runs.store import Store
 from stream_learn.web import chores
 from stream_learn.web.following import Follower
+from stream_learn.web.service import application
 from tests.broker import create_topic, fresh_url, read_raw
 from tests.comparison.comparing import learnt, plane, predictions
 from tests.daemon.merchants import CHANGES, change
@@ -272,3 +275,27 @@ def test_a_run_from_a_file_follows_the_topic_of_its_table(serving, broker, tmp_p
     change(merchants, [(None, "m1", {"risk": 50})])
     until(lambda: features(client, {"x": {"merchant": "m1"}}) == {"risk": 50})
     assert features(client, {"x": {"merchant": "m1", "at": rows[-1]["at"]}}) == {"risk": 1}
+
+
+def test_requests_of_one_moment_are_answered_each_as_if_alone(run):
+    follower = Follower(run, None, None, False, no_follow=True)
+    x = HISTORY[-1]["x"]
+    bodies = [
+        x,
+        x | {"card": "new"},
+        x | {"card": "c1"},
+        x | {"odd": 1},
+        x | {"amount": "much"},
+        x | {"amount": "7"},
+    ]
+
+    async def ask(at_once):
+        transport = httpx.ASGITransport(application(follower, None))
+        async with httpx.AsyncClient(transport=transport, base_url="http://test") as client:
+            asking = [client.post("/predict", json={"x": it}) for it in bodies]
+            responses = await asyncio.gather(*asking) if at_once else [await it for it in asking]
+        return [it.json() | {"behind_seconds": None, "status": it.status_code} for it in responses]
+
+    together = asyncio.run(ask(True))
+    assert together == asyncio.run(ask(False))
+    assert [it["status"] for it in together] == [200, 200, 200, 200, 422, 200]

@@ -1,14 +1,14 @@
 """A server's ties to a run's topics: the tail that reads them and, with `--write`, the way into them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
-from msgspec import structs
+from msgspec import Struct, structs
 
 from stream_learn.base.errors import InputError
 from stream_learn.commands.predict.stored import StoredModel
@@ -25,6 +25,24 @@ from stream_learn.pipeline.settings import is_topic
 from stream_learn.runs.places import Place
 from stream_learn.schema import Schema
 from stream_learn.schema.names import KAFKA_KEY
+
+Id: TypeAlias = str | int
+Label: TypeAlias = int | float | str | bool
+
+
+class NewRow(Struct, forbid_unknown_fields=True):
+    """A row for the run's topic. Sending it again is safe. It brings `y` only if that is known at once."""
+
+    id: Id
+    x: dict[str, Any] | list[Any]
+    y: Label | None = None
+
+
+class NewLabel(Struct, forbid_unknown_fields=True):
+    """The label of the row with this id."""
+
+    id: Id
+    y: Label
 
 
 class Conflict(InputError):
@@ -68,19 +86,6 @@ class Stream:
             if labels := run.engine.recipe.late.labels:
                 self._labels = TopicWriter(labels, kafka)
 
-    def checked(self, model: StoredModel, id: str | int, x: Any, y: Any) -> tuple[Batch, Rows]:
-        """A row, which the run would take. It is read as it will be when it comes back."""
-        assert self.tail.past
-        batch = model.batch_of([x], [id])
-        if y is not None:
-            batch = replace(batch, envelope=batch.envelope | {"y": array_of([y])})
-        rows = model.read(self.tail.past.joined(batch), strict=True)
-        if rows.ids is None or rows.ids[0].as_py() != _named(id):
-            raise InputError(f"The row's `id` differs from its field {model.schema.options.id!r}.")
-        if y is not None or model.schema.target in batch.columns:
-            _check_learnable(model.schema, batch)
-        return batch, rows
-
     def check_retry(self, rows: Rows, sighting: Sighting) -> None:
         """A row that comes again must be the same."""
         engine = next(iter(self.tail.runs.values())).engine
@@ -90,29 +95,30 @@ class Stream:
                 "A retry must have the same fields, and a new row a new id."
             )
 
-    def write_row(self, model: StoredModel, rows: Rows, id: str | int, x: Any, y: Any) -> Future[None]:
+    def write_row(self, model: StoredModel, rows: Rows, new: NewRow) -> Future[None]:
         """A `--by` key's rows keep to one partition, and any other row's retries do."""
         assert self._rows and self.tail.past
-        key: str | None = _named(id)
-        partition = None
+        key: str | None = _named(new.id)
+        x, partition = new.x, None
         if rows.keys is not None:
-            key = rows.keys.text()[0].as_py()
+            key = rows.keys.text()[0].as_py() or key
             if self._grouped and (owner := self.tail.past.owners(rows.keys)[0]) >= 0:
                 partition = list(self.tail.runs)[owner]  # another producer may hash keys in its own way
         if self._by == KAFKA_KEY and isinstance(x, dict):
             key = values.spell(x.get(KAFKA_KEY))
             x = {name: value for name, value in x.items() if name != KAFKA_KEY}
-        message = {"id": id, "x": x} | ({} if y is None else {"y": y}) | {SERVED: str(Receipt.of(model))}
+        label = {} if new.y is None else {"y": new.y}
+        message = {"id": new.id, "x": x} | label | {SERVED: str(Receipt.of(model))}
         return self._rows.send(msgspec.json.encode(message), key, partition)
 
-    def write_label(self, model: StoredModel, id: str | int, y: Any) -> Future[None]:
+    def write_label(self, model: StoredModel, new: NewLabel) -> Future[None]:
         if not self._labels:
             raise Conflict("The run has no topic of --labels. Start one that has, or send `y` with the row.")
-        batch = batch_of([Record({}, {"id": id, "y": y})])
+        batch = batch_of([Record({}, structs.asdict(new))])
         places = replace(batch.places, partition=np.full(1, LABEL_PARTITIONS))
         _check_learnable(model.schema, replace(batch, places=places))
-        partition = self._partition_of(_named(id)) if self._grouped else None
-        return self._labels.send(msgspec.json.encode({"id": id, "y": y}), _named(id), partition)
+        partition = self._partition_of(_named(new.id)) if self._grouped else None
+        return self._labels.send(msgspec.json.encode(new), _named(new.id), partition)
 
     def _partition_of(self, id: str) -> int | None:
         """Under `--group`, a label must lie in its row's partition."""
@@ -131,7 +137,20 @@ class Stream:
         self.tail.close()
 
 
-def _named(id: str | int) -> str:
+def checked(model: StoredModel, new: Sequence[NewRow]) -> list[Rows]:
+    """Each of these rows as it is read. Raise unless the run would take them all."""
+    batch = model.batch_of([it.x for it in new], [it.id for it in new])
+    if any(it.y is not None for it in new):
+        batch = replace(batch, envelope=batch.envelope | {"y": array_of([it.y for it in new])})
+    rows = model.read(batch, strict=True)
+    if [_named(it.id) for it in new] != (rows.ids and rows.ids.to_pylist()):
+        raise InputError(f"The row's `id` differs from its field {model.schema.options.id!r}.")
+    if "y" in batch.envelope or model.schema.target in batch.columns:
+        _check_learnable(model.schema, batch)
+    return [rows] if len(new) == 1 else [rows[row : row + 1] for row in range(len(new))]
+
+
+def _named(id: Id) -> str:
     if (name := values.level(id)) is None:
         raise InputError(f"{id!r} counts as a missing value, so it cannot be an `id`.")
     return name

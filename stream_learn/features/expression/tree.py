@@ -6,7 +6,8 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -46,10 +47,26 @@ _BINDING |= dict.fromkeys(COMPARISONS, _COMPARISON)
 class Expression:
     """An immutable tree. `str` gives canonical text, which parses back to an equal tree."""
 
+    __match_args__: ClassVar[tuple[str, ...]]
+
+    def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
+        """It names a column in every batch."""
+        return self._written()
+
+    def _written(self) -> str:
+        raise NotImplementedError
+
+    def _parts(self) -> list[Any]:
+        return [getattr(self, field) for field in self.__match_args__]
+
     def nodes(self) -> Iterator["Expression"]:
         """Every node, parents first and left to right."""
         yield self
-        for value in vars(self).values():
+        for value in self._parts():
             if isinstance(value, Expression):
                 yield from value.nodes()
 
@@ -81,7 +98,7 @@ class Expression:
 
     def substitute(self, change: Callable[["Expression"], "Expression"]) -> "Expression":
         """Rebuild from the leaves up, putting `change(node)` in the place of each node."""
-        parts = (v.substitute(change) if isinstance(v, Expression) else v for v in vars(self).values())
+        parts = (v.substitute(change) if isinstance(v, Expression) else v for v in self._parts())
         return change(type(self)(*parts))
 
     def evaluate(
@@ -98,7 +115,7 @@ class Expression:
             return column.repeat(2) if size == 1 else column
 
         with np.errstate(all="ignore"):
-            values = np.broadcast_to(self._value(read), max(size, 2) if size else 0)[:size]
+            values = np.full(max(size, 2) if size else 0, self._value(read))[:size]
         return np.where(np.isfinite(values), values, np.nan)
 
     def _value(self, read: Callable[[str], Floats]) -> Floats | float:
@@ -115,7 +132,7 @@ class Expression:
 class Number(Expression):
     value: float
 
-    def __str__(self) -> str:
+    def _written(self) -> str:
         return "pi" if self.value == math.pi else repr(float(self.value)).removesuffix(".0")
 
     def _value(self, read: Callable[[str], Floats]) -> float:
@@ -131,7 +148,7 @@ class Column(Expression):
 
     name: str
 
-    def __str__(self) -> str:
+    def _written(self) -> str:
         bare = self.name.isidentifier() and unicodedata.is_normalized("NFKC", self.name)
         if bare and self.name not in RESERVED:
             return self.name
@@ -148,7 +165,7 @@ class Lag(Expression):
     column: str
     by: int | str
 
-    def __str__(self) -> str:
+    def _written(self) -> str:
         return f"lag({Column(self.column)}, {json.dumps(self.by)})"
 
     def _value(self, read: Callable[[str], Floats]) -> Floats:
@@ -164,7 +181,7 @@ class Window(Expression):
     span: int | str | None  # rows or a duration
     by: str | None
 
-    def __str__(self) -> str:
+    def _written(self) -> str:
         parts = self.argument, self.span and json.dumps(self.span), self.by and f"by={Column(self.by)}"
         return f"{self.function}({', '.join(str(part) for part in parts if part)})"
 
@@ -183,7 +200,7 @@ class Call(Expression):
     function: str
     argument: Expression
 
-    def __str__(self) -> str:
+    def _written(self) -> str:
         return f"{self.function}({self.argument})"
 
     def _value(self, read: Callable[[str], Floats]) -> Floats:
@@ -194,7 +211,7 @@ class Call(Expression):
 class Negative(Expression):
     operand: Expression
 
-    def __str__(self) -> str:
+    def _written(self) -> str:
         return f"-{self.operand._within(_SIGN)}"
 
     def _value(self, read: Callable[[str], Floats]) -> Floats:
@@ -210,7 +227,7 @@ class Binary(Expression):
     left: Expression
     right: Expression
 
-    def __str__(self) -> str:
+    def _written(self) -> str:
         binding = self._binding()
         left, right = (_ATOM, _SIGN) if binding == _POWER else (binding, binding + 1)
         left += binding == _COMPARISON

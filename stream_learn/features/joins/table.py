@@ -153,7 +153,9 @@ class JoinedTable:
         if not asked and (dated := keyed & np.isfinite(moments)).any():
             self._horizon = moments[dated].min() - LATE
         nothing = pa.nulls(len(batch))
-        return {name: cells.get(name, nothing) for name in facts.columns}, only(keys, ~held)
+        return {name: cells.get(name, nothing) for name in facts.columns}, only(keys, ~held) if (
+            keyed & ~held
+        ).any() else nothing
 
     def learn_history(self, later: "JoinedTable") -> None:
         """It is left as it is unless its versions have times."""

@@ -78,7 +78,8 @@ class Versions:
             latest[newer], held[newer] = layer.times[at], ~layer.deleted[at]
         cells: dict[str, pa.Array] = {}
         for number in set(owners[held].tolist()):
-            own = pa.array(places, mask=~held | (owners != number))
+            elsewhere = ~held | (owners != number)
+            own = pa.array(places, mask=elsewhere if elsewhere.any() else None)
             for name, column in layers[number].cells.items():
                 cells[name] = either(cells.get(name), column.take(own))
         return held, cells

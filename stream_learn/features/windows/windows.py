@@ -15,7 +15,6 @@ from stream_learn.base.arrays import (
     joined,
     nested,
     picked,
-    rec_dtype,
     section,
 )
 from stream_learn.base.durations import seconds
@@ -25,9 +24,9 @@ from stream_learn.features.expression import Column, Window
 from stream_learn.features.expression.tree import WINDOWS
 from stream_learn.features.windows import buckets
 from stream_learn.features.windows.buckets import DONE, Shape, Work
+from stream_learn.features.windows.waiting import WAITING, WaitingLines, places_in
 from stream_learn.timeline.events import Events, Outlook
 
-WAITING = rec_dtype(seq="i8", hash="u8", position="f8")  # where a label will go, once it is known
 _NONE = np.zeros(0, np.int64)
 
 
@@ -38,7 +37,7 @@ class Windows:
         self.windows = list(windows)
         self._shapes = {str(window): _shape_of(window) for window in windows}
         self._tables = {name: buckets.table_of(shape) for name, shape in self._shapes.items()}
-        self._waiting = {str(it): np.zeros(0, WAITING) for it in windows if it.argument == Column(target)}
+        self._waiting = {str(it): WaitingLines() for it in windows if it.argument == Column(target)}
         self._seen = 0
         self._late = np.zeros(1, np.bool_)  # whether this process has met such a row
 
@@ -64,13 +63,13 @@ class Windows:
 
     def _run_on_labels(self, name: str, new: RecArray, now: Floats, events: Events) -> Floats:
         new["seq"] = events.seqs[events.arrives]
-        lines = joined(self._waiting[name], new)
+        lines = joined(self._waiting[name].take(events.seqs[events.known]), new)
         rows_before = np.cumsum(events.arrives, dtype=np.int64)[events.known]
-        known, which = _lines_of(lines, events.seqs[events.known])
+        known, which = places_in(lines["seq"], events.seqs[events.known])
         values = np.full(len(lines), np.nan)
         values[known] = events.y[events.known][which]
         found = self._run(name, lines, values, now, known, rows_before[which])
-        self._waiting[name] = picked(lines, np.delete(np.arange(len(lines)), known))
+        self._waiting[name].add(picked(lines, np.delete(np.arange(len(lines)), known)))
         return found
 
     def _run(
@@ -86,16 +85,19 @@ class Windows:
         """Add the columns, taking each row as the next. It may bring a value itself, under that name."""
         soon = outlook.due <= outlook.now.max(initial=-np.inf)
         soon &= ~np.isnan(outlook.y)
+        now = np.array([outlook.now] * 2)
         for window, new in self._placed(rows, usual_time).items():
             name = str(window)
-            waiting = self._waiting.get(name, new[:0])
-            known, which = _lines_of(waiting, outlook.seqs[soon])
-            lines = joined(waiting[known], new)
-            values, due = outlook.y[soon][which], outlook.due[soon][which]
-            work = self._work(lines, values, due, np.array([outlook.now] * 2), _NONE, _NONE)
+            lines, values, due = new, np.zeros(0), np.zeros(0)
+            if name in self._waiting and soon.any():
+                waiting, which = self._waiting[name].find(outlook.seqs[soon])
+                lines, values, due = joined(waiting, new), outlook.y[soon][which], outlook.due[soon][which]
+            work = self._work(lines, values, due, now, _NONE, _NONE)
             buckets.run(self._tables[name], self._shapes[name], work, False)
-            brought = rows.numbers.get(name, np.nan)
-            rows.numbers[name] = np.where(np.isnan(brought), work.out, brought)
+            brought = rows.numbers.get(name)
+            rows.numbers[name] = (
+                work.out if brought is None else np.where(np.isnan(brought), work.out, brought)
+            )
 
     def _placed(self, rows: Rows, usual_times: Floats | float) -> dict[Window, RecArray]:
         """For each window, the rows' keys and times. A row without a time has the usual one."""
@@ -112,7 +114,7 @@ class Windows:
         """`now` is `[(clock, usual position), new row]`."""
         return Work(
             hashes=lines["hash"].copy(),
-            values=np.clip(values, -LARGEST, LARGEST),
+            values=np.maximum(np.minimum(values, LARGEST), -LARGEST),
             positions=lines["position"].copy(),
             due=due,
             now=now[0],
@@ -128,7 +130,7 @@ class Windows:
         parts = {str(i): buckets.dump(self._tables[name]) for i, name in enumerate(self._shapes)}
         for part, name in zip(parts.values(), self._shapes, strict=True):
             if name in self._waiting:
-                part["waiting"] = self._waiting[name]
+                part["waiting"] = self._waiting[name].dump()
         return {"names": list(self._shapes), "seen": self._seen}, nested(**parts)
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
@@ -139,19 +141,11 @@ class Windows:
             if name in self._shapes:
                 self._tables[name] = buckets.table_of(self._shapes[name], own)
             if name in self._waiting:
-                self._waiting[name] = own["waiting"].view(WAITING)
+                self._waiting[name] = WaitingLines(own["waiting"].view(WAITING))
 
     def forget_waiting(self) -> None:
         """No label will come for the rows so far."""
-        self._waiting = {name: lines[:0] for name, lines in self._waiting.items()}
-
-
-def _lines_of(lines: RecArray, seqs: Ints) -> tuple[Ints, Ints]:
-    """The lines of these rows, and which of the rows have one. Those from before a window began have none."""
-    at = np.searchsorted(lines["seq"], seqs)
-    which = np.flatnonzero(at < len(lines))
-    which = which[lines["seq"][at[which]] == seqs[which]]
-    return at[which], which
+        self._waiting = {name: WaitingLines() for name in self._waiting}
 
 
 def _hashes(rows: Rows, by: str | None) -> Ints:
