@@ -107,8 +107,8 @@ def broker():
         yield kafka.address
 
 
-def new_topic(servers):
-    with Producer(url := f"kafka://{servers}/benchmark-{uuid.uuid4().hex[:8]}", partitions=1):
+def new_topic(servers, partitions=1):
+    with Producer(url := f"kafka://{servers}/benchmark-{uuid.uuid4().hex[:8]}", partitions=partitions):
         return url
 
 

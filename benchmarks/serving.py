@@ -5,7 +5,6 @@ python -m benchmarks.serving [latency] [table]
 
 import http.client
 import json
-import os
 import runpy
 import subprocess
 import sys
@@ -20,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import broker, heading, row, run_chosen, write_csv
+from benchmarks.common import broker, heading, new_topic, row, run_chosen, write_csv
 from benchmarks.live import milliseconds, running
 from stream_learn import Producer, learn
 from tools.local_kafka import free_ports
@@ -65,14 +64,13 @@ def paced(items, act, rate=RATE):
 def latency():
     """The learner runs beside the server, with the default models and snapshots."""
     heading("At 200 a second", "Median", "99th percentile", "Longest")
-    coming, [port] = enumerate(PAYMENTS(10**7, time.time())), free_ports(1)
+    coming, [port] = enumerate(PAYMENTS(10**7, time.time() + 600)), free_ports(1)
     with broker() as servers, tempfile.TemporaryDirectory() as run:
-        names = ("payments", "verdicts", "merchants")
-        payments, verdicts, merchants = (f"kafka://{servers}/{name}" for name in names)
+        payments, verdicts, merchants = new_topic(servers, 3), new_topic(servers, 3), new_topic(servers)
         with Producer(merchants) as table:
             for number in range(300):
-                table.send({"years": number % 17, "trade": f"t{number % 5}"}, key=f"shop{number}", time=1.7e9)
-        with Producer(payments, partitions=3) as paid, Producer(verdicts, partitions=3) as judged:
+                table.send({"years": number % 17, "trade": f"t{number % 5}"}, key=f"shop{number}")
+        with Producer(payments) as paid, Producer(verdicts) as judged:
             for number, (x, fraud) in islice(coming, HISTORY):
                 paid.send(x, id=number)
                 if number < HISTORY - 2000:
@@ -147,7 +145,7 @@ def table():
         rows = write_csv(
             pd.DataFrame({"customer": keys[chosen], "y": frame["n0"][chosen]}), f"{folder}/rows.csv"
         )
-        with Producer(topic := f"kafka://{servers}/customers") as producer:
+        with Producer(topic := new_topic(servers)) as producer:
             for values in frame.itertuples(index=False):
                 producer.send(values._asdict(), key=values.customer)
         for name, source in {
@@ -164,7 +162,7 @@ def table():
 
 def peak_memory(*arguments):
     """Linux's own count, since `ru_maxrss` begins at that of the parent."""
-    command, peak = [sys.executable, "-m", "stream_learn", *map(os.fspath, arguments)], 0
+    command, peak = [sys.executable, "-m", "stream_learn", *map(str, arguments)], 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(OSError, IndexError):

@@ -11,7 +11,7 @@ from stream_learn.cli.flags import AllowPickle, Fresh, ModelArgument, ModelName,
 from stream_learn.pipeline.settings import KafkaOptions, Options
 from stream_learn.pipeline.signals import stop_on_signals
 
-_SWITCH_SECONDS = 0.0005  # for which a busy thread may keep a request from the interpreter
+_SWITCH_SECONDS = 0.0002  # for which a busy thread may keep a request from the interpreter
 
 
 @with_flags(KafkaOptions)
@@ -51,10 +51,10 @@ def command(
         from stream_learn.web.service import serve
 
         check_exposure(host, token, no_token=no_token)
+        gc.freeze()  # or every full collection goes through all that was imported, and requests wait for it
         sys.setswitchinterval(_SWITCH_SECONDS)
         kafka = Options.of(flags).kafka.parsed()
         follower = Follower(
             place(model), name, threshold, allow_pickle, fresh, no_follow=no_follow, write=write, kafka=kafka
         )
-        gc.freeze()  # or every full collection goes through all that was imported, and requests wait for it
         serve(follower, host, port, token, stop)

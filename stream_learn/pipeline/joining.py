@@ -16,6 +16,7 @@ from stream_learn.features.joins.joins import Joins
 from stream_learn.features.joins.table import JoinedTable, TableFacts, TimeColumn
 from stream_learn.pipeline.settings import Options, is_topic, joins_of
 from stream_learn.schema import Schema, names
+from stream_learn.schema.head import rows_in
 from stream_learn.schema.options import ColumnOptions, FileReading
 from stream_learn.streams.open import open_source
 from stream_learn.streams.source import Source
@@ -23,7 +24,8 @@ from stream_learn.streams.source import Source
 log = logging.getLogger(__name__)
 
 _NOTHING = Batch(Places.counted(0, 0))
-_USUAL_PAUSE = 0.5  # seconds
+_IDLE_LOOK = 0.2  # seconds between looks at a topic, while no row comes
+_USUAL_PAUSE = 0.75  # within which the next look is done
 
 
 def begin(
@@ -149,7 +151,8 @@ class TableReader:
     def joined(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Rows wait for all that the tables' topics held when they were read."""
         for batch in batches:
-            yield from self.catching_up()
+            if rows_in(batch) or not self.current_at or time.monotonic() > self.current_at + _IDLE_LOOK:
+                yield from self.catching_up()
             yield self._joins.add(batch) if len(batch) else batch
 
     def catching_up(self) -> Iterator[Batch]:

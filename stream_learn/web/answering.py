@@ -16,7 +16,15 @@ from stream_learn.commands.forecast import Forecaster, NoSuchSeries
 from stream_learn.commands.predict.opening import AnswerOptions
 from stream_learn.commands.predict.stored import MOST_UNKNOWN, StoredModel, TooLarge
 from stream_learn.commands.serve.receipt import Receipt
-from stream_learn.commands.serve.stream import Conflict, NewLabel, NewRow, RowUnknown, Stream, checked
+from stream_learn.commands.serve.stream import (
+    Conflict,
+    NewLabel,
+    NewRow,
+    RowUnknown,
+    Stream,
+    checked,
+    without_tables,
+)
 from stream_learn.data.rows import Rows
 from stream_learn.engine.past import Past, Sighting
 from stream_learn.pipeline.tables import to_csv
@@ -219,7 +227,7 @@ def _model_of(receipt: Receipt, path: Place, served: StoredModel) -> StoredModel
 @lru_cache(maxsize=1)
 def _loaded(run: str, paths: tuple[Place, ...], choice: AnswerOptions) -> StoredModel:
     """Another `run` may come to have the same paths."""
-    return StoredModel([(path, files.read(path)) for path in paths], choice)
+    return StoredModel([without_tables((path, files.read(path))) for path in paths], choice)
 
 
 @asynccontextmanager

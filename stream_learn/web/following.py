@@ -5,13 +5,14 @@ import math
 import threading
 import time
 from collections.abc import Mapping
-from functools import partial
 from typing import NamedTuple
 
 from stream_learn.base.errors import InputError, Unavailable
-from stream_learn.commands.predict.stored import StoredModel, load
-from stream_learn.commands.serve.stream import Stream, is_streamed, lineage_of
+from stream_learn.commands.predict.opening import AnswerOptions
+from stream_learn.commands.predict.stored import StoredModel
+from stream_learn.commands.serve.stream import Stream, is_streamed, lineage_of, without_tables
 from stream_learn.engine.past import Past
+from stream_learn.runs import find
 from stream_learn.runs.find import NoRun
 from stream_learn.runs.places import Place
 from stream_learn.runs.store import Store
@@ -52,7 +53,7 @@ class Follower:
             )
         self.path, self.writes = path, write
         self.store = Store(path)
-        self._open = partial(load, path, name, threshold=threshold, allow_pickle=allow_pickle, fresh=fresh)
+        self._choice = AnswerOptions(name, threshold, allow_pickle, fresh)
         self._no_follow, self._kafka = no_follow, kafka or {}
         self.serving: Serving | None = None
         self.trouble: str | None = f"There is no run at {path} yet."  # why there is no newer `predictor`
@@ -140,15 +141,21 @@ class Follower:
             self.serving = Serving(model, old.stream)
             return
         stream = None
-        if self.writes or (is_streamed(model) and not self._no_follow):
+        if self._reads_on(model):
             stream = Stream(self.path, model, self._kafka, write=self.writes)
             stream.tail.settled.wait(_HANDOVER if old else 0)
         self.serving = Serving(model, stream)
         if old and old.stream:
             old.stream.close()
 
+    def _reads_on(self, model: StoredModel) -> bool:
+        return self.writes or (is_streamed(model) and not self._no_follow)
+
     def _load(self) -> StoredModel:
-        predictor = self._open()
+        found = find.newest(self.path)
+        predictor = StoredModel([without_tables(it) for it in found], self._choice)
+        if predictor.joins and not self._reads_on(predictor):
+            predictor = StoredModel(found, self._choice)
         predictor.warm_up()
         return predictor
 

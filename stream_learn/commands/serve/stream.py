@@ -22,6 +22,8 @@ from stream_learn.data.records import Record, batch_of
 from stream_learn.data.rows import Rows
 from stream_learn.engine.past import Sighting
 from stream_learn.pipeline.settings import is_topic
+from stream_learn.runs.find import Found
+from stream_learn.runs.format import Snapshot
 from stream_learn.runs.places import Place
 from stream_learn.schema import Schema
 from stream_learn.schema.names import KAFKA_KEY
@@ -67,6 +69,14 @@ def lineage_of(model: StoredModel) -> object:
     """What snapshots share if the later one has merely read on."""
     tables = [table.facts.identity for table in model.joins.tables]
     return tables, [(run.cursor.id, run.cursor.source, run.cursor.schemas) for run in model.runs[:1]]
+
+
+def without_tables(found: Found) -> Found:
+    """For a model that is given the tail's, since they may be large."""
+    path, (manifest, arrays) = found
+    return path, Snapshot(
+        manifest, {name: it for name, it in arrays.items() if not name.startswith("joins/")}
+    )
 
 
 class Stream:

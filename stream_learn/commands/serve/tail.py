@@ -30,7 +30,11 @@ log = logging.getLogger(__name__)
 
 FAR_BEHIND = 5.0  # seconds, from which a server is not ready
 _BATCH_ROWS = 2048  # for which a request may have to wait
+_FEW_ROWS = 500  # whose cost is mostly that of any batch
 _PAUSE = 1.0  # seconds before another try
+_GATHERING = (
+    0.03  # seconds for which records gather, unless a write waits. Lower takes more time from requests
+)
 _LOOK = 0.25  # seconds between looks at the tables, while no row comes
 
 
@@ -61,6 +65,7 @@ class Tail:
         self._current_at = beginning.time  # when it last knew all, for while it does not read
         self._moved, self._closed = threading.Condition(), threading.Event()
         self._awaited: dict[str, list[Future[Sighting]]] = {}
+        self._hurry = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tail", daemon=True)
         self._thread.start()
 
@@ -90,8 +95,14 @@ class Tail:
         if len(self._position) == 1:  # whatever is written next is read after that anyway
             return
         ends = source.ends()
+
+        def has_all() -> bool:
+            if not (reached := has_reached(self._position, ends)):
+                self._hurry.set()
+            return reached
+
         with self._moved:
-            if not self._moved.wait_for(lambda: has_reached(self._position, ends), seconds):
+            if not self._moved.wait_for(has_all, seconds):
                 raise Unavailable(self.trouble() or "The server has not yet read the latest records.")
 
     def sighting(self, id: str) -> Future[Sighting]:
@@ -102,6 +113,7 @@ class Tail:
                 future.set_result(found)
             else:
                 self._awaited.setdefault(id, []).append(future)
+                self._hurry.set()
         return future
 
     def close(self) -> None:
@@ -129,6 +141,8 @@ class Tail:
             del newest
             for run in self.runs.values():
                 run.engine.intake.joins = joins
+            for table in joins.tables:
+                table.versions.unpack()
             self._position = {it: at for run in self.runs.values() for it, at in run.cursor.position.items()}
             past, ends = Past([run.engine.intake for run in self.runs.values()], live=True), source.ends()
             self._source, self._tables = source, tables
@@ -138,6 +152,8 @@ class Tail:
                 if not self._following and tables.current_at and has_reached(self._position, ends):
                     self.past, self._following, self._failure = past, True, None
                     self.settled.set()
+                if self._following and batch.passed and not self._awaited:  # the last batch of a poll
+                    self._hurry.wait(_GATHERING if len(batch) < _FEW_ROWS else 0)
 
     def _opened(self, run: Run) -> Source:
         if not is_topic(run.cursor.source):
@@ -151,6 +167,7 @@ class Tail:
             _note(prepared, run.engine, past)
         with self._moved:
             self._position = self._position | batch.end()
+            self._hurry.clear()
             self._moved.notify_all()
             for id, futures in list(self._awaited.items()):
                 sighting = past.sightings.get(id)

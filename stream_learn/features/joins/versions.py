@@ -12,9 +12,7 @@ import pyarrow as pa
 
 from stream_learn.base.arrays import Bools, Floats, Ints
 from stream_learn.base.kernel import kernel
-from stream_learn.data.batch import Batch, Places
-from stream_learn.data.cells import either
-from stream_learn.data.concat import concat
+from stream_learn.data.cells import either, unify
 
 _NONE = -1
 _FEW = 100_000  # versions, which are not worth sweeping
@@ -46,6 +44,10 @@ class Versions:
             self._unpacked = _unpacked(self._packed)
         return self._unpacked
 
+    def unpack(self) -> None:
+        """Now, and for good, where there will be no `dump`."""
+        self._unpacked, self._packed = self._layers, None
+
     def __len__(self) -> int:
         return sum(len(layer.keys) for layer in self._layers)
 
@@ -63,6 +65,8 @@ class Versions:
             layers = [_since(_merged(layers), horizon)]
             self._swept = len(layers[0].keys)
         self._unpacked, self._packed = [it for it in layers if len(it.keys)], None
+        if len(layers[-1].keys) > _FEW:
+            pa.default_memory_pool().release_unused()
 
     def find(self, keys: Ints, times: Floats) -> tuple[Bools, dict[str, pa.Array]]:
         """Which of these keys it held at these times, and their cells."""
@@ -98,12 +102,16 @@ class Versions:
 
 
 def _merged(layers: Sequence[VersionLayer]) -> VersionLayer:
+    """A column at a time, to spare memory."""
     keys, times, deleted = (np.concatenate([layer[field] for layer in layers]) for field in range(3))
-    cells = concat(Batch(Places.counted(0, len(it.keys)), it.cells) for it in layers).columns
     order = np.lexsort((times, keys))
     this, following = order[:-1], order[1:]
     replaced = (keys[this] == keys[following]) & (times[this] == times[following])
-    return VersionLayer(keys, times, deleted, cells).only(np.delete(order, np.flatnonzero(replaced)))
+    order, cells = np.delete(order, np.flatnonzero(replaced)), {}
+    for name in sorted({name for layer in layers for name in layer.cells}):
+        parts = [it.cells[name] if name in it.cells else pa.nulls(len(it.keys)) for it in layers]
+        cells[name] = pa.concat_arrays(unify(parts)).take(order)
+    return VersionLayer(keys[order], times[order], deleted[order], cells)
 
 
 def _since(layer: VersionLayer, horizon: float) -> VersionLayer:
@@ -119,6 +127,7 @@ def _packed(layer: VersionLayer | None) -> Ints:
     sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_batch(table)
+    pa.default_memory_pool().release_unused()
     return np.frombuffer(sink.getvalue(), np.uint8)
 
 
