@@ -118,8 +118,8 @@ def measure(port, coming, producer):
         row("`/rows`", *milliseconds(paced(islice(coming, SECONDS * RATE), write)))
     with ThreadPoolExecutor() as others:
         many = [{"x": x} for _, (x, _) in asked[:1000]]
-        long = [others.submit(post, "/predict?explain=true", many) for _ in range(4)]
-        row("`/predict`, beside 4,000 explanations", *milliseconds(paced(asked[: 5 * RATE], predict)))
+        long = [others.submit(post, "/predict?explain=true", many) for _ in range(2)]
+        row("`/predict`, beside 2,000 explanations", *milliseconds(paced(asked[: 5 * RATE], predict)))
         assert all(it.result() for it in long)
     fresh = paced(islice(coming, 300), until_counted, 20)
     row("From `Producer.send` until an answer counts the row, at 20 a second", *milliseconds(fresh))

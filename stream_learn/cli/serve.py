@@ -11,7 +11,7 @@ from stream_learn.cli.flags import AllowPickle, Fresh, ModelArgument, ModelName,
 from stream_learn.pipeline.settings import KafkaOptions, Options
 from stream_learn.pipeline.signals import stop_on_signals
 
-_SWITCH_SECONDS = 0.0002  # for which a busy thread may keep a request from the interpreter
+_SWITCH_SECONDS = 0.002  # for which a busy thread may keep a request from the interpreter
 
 
 @with_flags(KafkaOptions)

@@ -48,7 +48,7 @@ _AGAIN = {"Retry-After": "1"}
 class Desk:
     def __init__(self, follower: Follower, metrics: ServerMetrics) -> None:
         self._follower, self._metrics = follower, metrics
-        self.chores, self._gatherer = Chores(), Gatherer()
+        self.chores, self.gatherer = Chores(), Gatherer()
 
     def ready(self) -> Serving:
         serving = self._follower.serving
@@ -85,9 +85,10 @@ class Desk:
             return answer | {"snapshot": model.snapshot, "model": model.name}
 
         def answers(rows: list[Question]) -> Answers:
-            return [it for step in _answering(model, rows, False, past.singly(), {}) for it in step]
+            with past.turn:  # throughout, or this and the tail would take the interpreter from each other
+                return [it for step in _answering(model, rows, False, past.singly(), {}) for it in step]
 
-        return await self._gatherer.together((model, past, _shape_of(row.x)), answers, row)
+        return await self.gatherer.together((model, past, _shape_of(row.x)), answers, row)
 
     async def forecast(self, request: Request, key: str | None) -> Response:
         serving = self.ready()
@@ -115,7 +116,7 @@ class Desk:
         assert serving.stream
         async with _refusing():
             kind = serving.model, _shape_of(new.x)
-            read = await self._gatherer.together(kind, partial(checked, serving.model), new)
+            read = await self.gatherer.together(kind, partial(checked, serving.model), new)
             sighting = await _written(serving.stream, serving.model, new, read)
             if sighting.answer and not explain:
                 return sighting.answer

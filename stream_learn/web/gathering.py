@@ -4,26 +4,48 @@ So a server that has been held up catches up at once, and one that is asked more
 """
 
 import asyncio
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
+_FEW = 2  # requests, which keep up without gathering
+_LONGEST_REST = 0.01  # seconds
+
+
 class Gatherer:
+    """While several requests are under way, it rests for as long as it has worked, so that they gather."""
+
     def __init__(self) -> None:
-        self._gathered: dict[Hashable, list[tuple[Any, asyncio.Future[Any]]]] = {}
+        self._gathered: dict[Hashable, tuple[Any, list[tuple[Any, asyncio.Future[Any]]]]] = {}
+        self._under_way, self._rested_at = 0, 0.0
+
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        """Around a request."""
+        self._under_way += 1
+        try:
+            yield
+        finally:
+            self._under_way -= 1
 
     async def together(self, kind: Hashable, work: Callable[[list[T]], Sequence[R]], item: T) -> R:
-        """The item's result. The first one's `work` gets all of its `kind` from this turn of the loop."""
+        """The item's result. The first one's `work` gets all of its `kind`."""
         loop = asyncio.get_running_loop()
-        if kind not in self._gathered:
-            self._gathered[kind] = []
-            loop.call_soon(lambda: _settle(work, self._gathered.pop(kind)))
+        if not self._gathered:
+            loop.call_at(self._rested_at if self._under_way > _FEW else 0, self._work, loop)
         future: asyncio.Future[R] = loop.create_future()
-        self._gathered[kind].append((item, future))
+        self._gathered.setdefault(kind, (work, []))[1].append((item, future))
         return await future
+
+    def _work(self, loop: asyncio.AbstractEventLoop) -> None:
+        began, gathered, self._gathered = loop.time(), self._gathered, {}
+        for work, items in gathered.values():
+            _settle(work, items)
+        self._rested_at = loop.time() + min(loop.time() - began, _LONGEST_REST)
 
 
 def _settle(work: Callable[[list[T]], Sequence[R]], gathered: list[tuple[T, asyncio.Future[R]]]) -> None:

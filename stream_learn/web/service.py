@@ -37,7 +37,7 @@ def application(follower: Follower, token: str | None) -> FastAPI:
 
     def add_post(path: str, answer: Callable[[Request], Awaitable[bytes]]) -> None:
         async def post(request: Request) -> Response:
-            with metrics.request(writes=path != "/predict"):
+            with metrics.request(writes=path != "/predict"), desk.gatherer.expecting():
                 gate.check(request)
                 return Response(await answer(request), media_type="application/json")
 

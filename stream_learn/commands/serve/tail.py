@@ -164,7 +164,7 @@ class Tail:
         for run, own in self._shares(batch, past):
             with past.turn:
                 prepared = run.engine.prepare(own)
-            _note(prepared, run.engine, past)
+                _note(prepared, run.engine, past)
         with self._moved:
             self._position = self._position | batch.end()
             self._hurry.clear()

@@ -12,7 +12,9 @@ from stream_learn.base.grammar import counted
 from stream_learn.data.batch import Batch
 from stream_learn.engine.engine import Counts, Engine
 from stream_learn.engine.recipe import Inputs, Recipe
+from stream_learn.features.joins.joins import Joins
 from stream_learn.learners import registry
+from stream_learn.pipeline import joining
 from stream_learn.pipeline.inputs import settle
 from stream_learn.pipeline.settings import GROUPS, Options, is_topic
 from stream_learn.pipeline.starting import agreement, alarms, carry
@@ -29,7 +31,17 @@ log = logging.getLogger(__name__)
 
 _SPELLING = ("id", "missing", "weight", "variance")  # the column flags that may differ on another source
 _ANSWERS = ("threshold", "alert_rate", "quantiles")
-_FEATURES = ("feature", "features_from", "columns", "ignore", "time", "label_time", "new_columns", *KINDS)
+_FEATURES = (
+    "join",
+    "feature",
+    "features_from",
+    "columns",
+    "ignore",
+    "time",
+    "label_time",
+    "new_columns",
+    *KINDS,
+)
 
 
 def warm(
@@ -63,8 +75,12 @@ def warm(
     )
     recipe = _inherited(parent.engine.recipe, options, spelling, same_source, timing)
     others = options.given.keys() - {*_FEATURES}
+    joins = _joins(parent, options, head)
     if changed := agreement.differences(snapshot.manifest, options, others):
-        recipe = structs.replace(recipe, inputs=_resettled(recipe, options, head()))
+        gone = sorted(parent.engine.intake.joins.columns - joins.columns)
+        recipe = structs.replace(
+            recipe, inputs=_resettled(recipe, options, joins.sampled(head()), joins, gone)
+        )
     if cursor.repeatable and not same_source:
         recipe.inputs.schema.changes = has_changes(head()) and parent.engine.task.has_labels
     recipe = structs.replace(recipe, inputs=with_timing(recipe.inputs, recipe.late))
@@ -77,6 +93,7 @@ def warm(
         state |= {"arrived": parent.engine.rows, "counts": Counts()}
         state["watch"] |= {"events": [], "counts": {}}
     engine.restore(state, arrays)
+    engine.intake.joins = joins
     if changed:
         engine.models.expect_features()
     if not same_source or cursor.start != parent.cursor.position:
@@ -90,6 +107,17 @@ def warm(
     log.info(f"Starting from {path}, after {engine.rows:,} rows. {engine.schema.describe()}")
     log.info(_what_differs(snapshot.manifest, parent, engine))
     return Run(engine, cursor, typed)
+
+
+def _joins(parent: Run, options: Options, head: Callable[[], Batch]) -> Joins:
+    """The parent's tables, unless `--join` or `--time` is given. Files are then read anew."""
+    joins, schema, given = parent.engine.intake.joins, parent.engine.schema, options.given
+    if not ("join" in given or (joins and "time" in given)):
+        return joins
+    texts = given.get("join", [f"{it.facts.key}={it.facts.source}" for it in joins.tables])
+    columns = structs.replace(schema.options, time=given.get("time", schema.options.time))
+    asked = replace(options, columns=columns, features=structs.replace(options.features, join=tuple(texts)))
+    return joining.begin(head(), asked, parent=(schema, joins))
 
 
 def _what_differs(manifest: Mapping[str, Any], parent: Run, engine: Engine) -> str:
@@ -125,8 +153,8 @@ def _inherited(
     return structs.replace(parent, inputs=inputs, **changed)
 
 
-def _resettled(recipe: Recipe, options: Options, head: Batch) -> Inputs:
-    """A flag that is given takes the place of the parent's, and one that is left out stays."""
+def _resettled(recipe: Recipe, options: Options, head: Batch, joins: Joins, gone: list[str]) -> Inputs:
+    """A flag that is given takes the place of the parent's. Columns that are joined no more are `gone`."""
     old, given = recipe.inputs, options.given
     own = old.schema.options
     if own.columns:  # as they were before the hidden ones were let in
@@ -141,8 +169,10 @@ def _resettled(recipe: Recipe, options: Options, head: Batch) -> Inputs:
     texts = options.features.feature if given.keys() & {"feature", "features_from"} else old.expressions
     features = structs.replace(options.features, feature=tuple(filter(None, texts)), max_keys=old.max_keys)
     asked = replace(options, columns=structs.replace(own, **changes), features=features, late=recipe.late)
-    new = settle(head, asked, parent=old.schema)
-    before, after = _in_use(old), _in_use(new)
+    before = _in_use(old)
+    old.schema.leave_out([name for name in gone if name not in head.columns])
+    new = settle(head, asked, parent=old.schema, joined=joins.columns)
+    after = _in_use(new)
     for verb, changed in (("Added", after - before), ("Dropped", before - after)):
         if changed:
             log.info(f"{verb}: {names.listed(sorted(name.removesuffix('=') for name in changed))}.")
