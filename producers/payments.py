@@ -81,14 +81,15 @@ def checkout(servers: list[str], after: int, rows: int) -> Iterator[dict[str, An
 
 
 def post(url: str, body: dict[str, Any]) -> Any:
-    """After a 503 it is safe to send the same again."""
+    """If a server is not there or not ready, it is safe to send the same again."""
     while True:
         try:
             with DIRECT.open(url, json.dumps(body).encode(), timeout=30) as response:
                 return json.load(response)
-        except HTTPError as error:
-            if error.code != 503:
+        except OSError as error:
+            if isinstance(error, HTTPError) and error.code != 503:
                 raise
+            print(f"{url}: {error}. Trying again.")
             sleep(1)
 
 

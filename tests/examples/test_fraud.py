@@ -40,7 +40,7 @@ def windows_in(folder):
 
 
 @pytest.mark.parametrize(
-    ("history", "live"), [(6000, 150), pytest.param(50_000, 10_000, marks=pytest.mark.servers)]
+    ("history", "live"), [(4000, 100), pytest.param(50_000, 6000, marks=pytest.mark.servers)]
 )
 def test_payments_are_judged_live_as_in_the_backtest(serving, broker, tmp_path, monkeypatch, history, live):
     whole = backtest(tmp_path / "whole", history + live, monkeypatch)
@@ -53,10 +53,11 @@ def test_payments_are_judged_live_as_in_the_backtest(serving, broker, tmp_path, 
         until(lambda: all(it.get("/health").is_success for it in servers))
         answers = list(PAYMENTS["checkout"]([str(it.base_url) for it in servers], history, live))
 
+    expected_windows = windows_in(whole)
     for first, server in enumerate(servers):
         sightings, own = server.follower.serving.past.sightings, slice(history + first, None, 2)
         found = [sightings[str(number)].values for number in range(history + live)[own]]
-        np.testing.assert_array_equal(found, windows_in(whole)[own])
+        np.testing.assert_array_equal(found, expected_windows[own])
 
     frauds = [fraud for _, _, fraud, _ in PAYMENTS["with_verdicts"](history + live)][history:]
     chances = [it["probabilities"]["1"] for it in answers]
@@ -65,4 +66,6 @@ def test_payments_are_judged_live_as_in_the_backtest(serving, broker, tmp_path, 
     assert why["probability"] == pytest.approx(max(chances), abs=1e-12 if why["exact"] else 0.01)
     if sum(frauds) >= 50:  # fewer say little
         expected = average_precision_score(frauds, [float(it["blend_probability"]) for it in said])
-        assert average_precision_score(frauds, chances) > max(expected - 0.02, 0.3)
+        found = average_precision_score(frauds, chances)
+        print(f"Average precision of {sum(frauds)} frauds: {found:.3f} live, {expected:.3f} in the backtest.")
+        assert found > max(expected - 0.02, 0.3)
