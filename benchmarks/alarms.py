@@ -108,15 +108,18 @@ def river_rate(frame):
 
 
 def speed():
-    """Ours reads a CSV file and writes its snapshot. River is given dicts."""
-    heading("Columns", "Rows a CPU second", "HalfSpaceTrees", "Ratio")
+    """Ours reads a file and writes its snapshot. River is given dicts, and takes turns with ours."""
+    heading("Columns", "HalfSpaceTrees, rows a CPU second", "Ours from Parquet, times that", "From CSV")
     for columns in (1, 8, 20):
-        frame = sensors(300_000, columns)
+        frame, rates = sensors(300_000, columns), []
         with tempfile.TemporaryDirectory() as folder:
-            source = write_csv(frame, Path(folder, "rows.csv"))
-            ours = len(frame) / min(cpu_seconds(source, task="anomaly", time="at") for _ in range(3))
-        theirs = river_rate(frame.drop(columns="at")[:10_000])
-        row(columns, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.0f}")
+            sources = Path(folder, "rows.parquet"), write_csv(frame, Path(folder, "rows.csv"))
+            frame.to_parquet(sources[0])
+            for _ in range(3):
+                ours = [len(frame) / cpu_seconds(it, task="anomaly", time="at") for it in sources]
+                rates.append([river_rate(frame.drop(columns="at")[:10_000]), *ours])
+        theirs, *ours = np.max(rates, axis=0)
+        row(columns, f"{theirs:,.0f}", *(f"{rate / theirs:.0f}" for rate in ours))
 
 
 def shifts():

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from stream_learn.alarms.anomaly import bounds, detector, scoring
-from stream_learn.alarms.anomaly.normals import VALUE
+from stream_learn.alarms.anomaly import normals as at
+from stream_learn.base.arrays import section
+from stream_learn.data.rows import Rows
 from tests.alarms.plant import DAY, in_pieces, learnt, plant, run_for, steps, times, whole_state
 
 AT = 21 * DAY + 216  # the coldest time of a Monday
@@ -95,7 +97,7 @@ def test_a_key_that_takes_another_s_place_starts_anew():
 
 
 def test_keys_beyond_the_memory_share_one_normal(monkeypatch):
-    monkeypatch.setattr(detector, "MOST_BYTES", 80_000)
+    monkeypatch.setattr(detector, "MOST_BYTES", 120_000)
     frame = fleet(6, 100)
     run = run_for(frame, task="anomaly", by="machine")
     [step] = steps(run, frame)
@@ -117,30 +119,44 @@ def test_batches_and_restarts_change_nothing(options):
     assert whole_state(in_pieces(frame, 37, task="anomaly", **options)) == whole_state(whole)
 
 
+def arrays_of(frame, **options):
+    return section(learnt(frame, task="anomaly", **options).snapshot().arrays, "detector")
+
+
 def test_the_bounds_are_those_that_five_of_the_latest_blocks_reach():
     cells = np.sin(np.arange(9000) / 7) + np.random.default_rng(0).normal(0, 0.1, 9000)
-    normals = learnt(pd.DataFrame({"a": cells}), task="anomaly").engine.detector.normals
-    view, kept = normals.views[0, 0, VALUE], normals.extremes[0, 0, VALUE]
-    end = len(cells) - normals.keys["block_rows"][0]
-    blocks = (cells - cells[0])[end - bounds.KEPT * scoring.BLOCK_ROWS : end].reshape(bounds.KEPT, -1)
-    assert sorted(kept[0]) == pytest.approx(sorted(blocks.max(axis=1)))
-    youth = 1 + bounds._YOUTH / view.blocks
-    assert view.centre + view.above / youth == pytest.approx(np.sort(blocks.max(axis=1))[-5])
-    assert view.centre - view.below / youth == pytest.approx(np.sort(blocks.min(axis=1))[4])
+    arrays = arrays_of(pd.DataFrame({"a": cells}))
+    view, end = arrays["views"][0, 0, at.VALUE, :, 0], len(cells) - arrays["keys"]["block_rows"][0]
+    blocks = (cells - cells[0])[end - at.KEPT * scoring.BLOCK_ROWS : end].reshape(at.KEPT, -1)
+    youth = 1 + bounds._YOUTH / view[at.BLOCKS]
+    assert view[at.CENTRE] + view[at.ABOVE] / youth == pytest.approx(np.sort(blocks.max(axis=1))[-5])
+    assert view[at.CENTRE] - view[at.BELOW] / youth == pytest.approx(np.sort(blocks.min(axis=1))[4])
 
 
-def test_a_relation_s_error_is_that_of_least_squares():
+@pytest.mark.parametrize("missing", [[], [2]])
+def test_a_relation_s_error_is_that_of_least_squares(missing):
     random = np.random.default_rng(0)
-    cells = random.normal(size=(33, 4)) @ random.normal(size=(4, 4))
-    found = learnt(pd.DataFrame(cells, columns=[*"abcd"]), task="anomaly").engine.detector
-    for column, error in enumerate(found._sight.relation_errors):
-        others = np.column_stack([np.ones(33), np.delete(cells, column, axis=1)])
-        weights = np.linalg.lstsq(others[:32], cells[:32, column])[0]
-        assert error == pytest.approx(cells[32, column] - others[32] @ weights, abs=0.01)
+    cells = random.normal(size=(33, 6)) + random.normal(size=(33, 1))
+    frame = pd.DataFrame(cells, columns=[*"abcdef"])
+    found = learnt(frame[:32], task="anomaly").engine.detector
+    row = Rows(
+        np.zeros(1),
+        np.zeros(1),
+        {name: frame[name][32:].to_numpy() for name in frame.columns.delete(missing)},
+    )
+    found.ask(row, stored := found.stored(fresh=False), in_turn=False)
+
+    def predicted(column, known):
+        others = np.column_stack([np.ones(33), cells[:, known]])
+        return others[32] @ np.linalg.lstsq(others[:32], cells[:32, column])[0]
+
+    for column in missing:
+        cells[32, column] = predicted(column, np.delete(range(6), missing))
+    errors = [cells[32, column] - predicted(column, np.delete(range(6), column)) for column in range(6)]
+    assert stored.sight.values[:, at.RELATION].ravel()[:6] == pytest.approx(errors, abs=1e-4)
 
 
 def test_an_hour_s_usual_value_is_its_mean_over_the_days():
     cells = np.random.default_rng(0).normal(size=(4, 24)) + np.arange(24)
-    frame = pd.DataFrame({"at": times(97, 24), "a": [*cells.ravel(), 0]})
-    profile = learnt(frame, task="anomaly", time="at").engine.detector.normals.profiles[0, 0]
-    assert profile["usual"][:24] + cells[0, 0] == pytest.approx(cells.mean(axis=0), abs=1e-5)
+    profile = arrays_of(pd.DataFrame({"at": times(97, 24), "a": [*cells.ravel(), 0]}), time="at")["profiles"]
+    assert profile[0, 0, :24, at.USUAL, 0] + cells[0, 0] == pytest.approx(cells.mean(axis=0))

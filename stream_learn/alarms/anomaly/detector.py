@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_learn.alarms.anomaly import relations, scoring
-from stream_learn.alarms.anomaly.bounds import FARTHEST
+from stream_learn.alarms.anomaly import scoring
 from stream_learn.alarms.anomaly.incidents import VERDICT
-from stream_learn.alarms.anomaly.normals import Layout, Normals, Sight
+from stream_learn.alarms.anomaly.normals import LANES, MOST_RELATED, Normals, Sight
+from stream_learn.alarms.anomaly.scoring import Workspace
 from stream_learn.alarms.week import hours_of
 from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, RecArray, capacity, copy_into, grown
+from stream_learn.base.lanes import Packed, packed
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.data.vocabulary import Vocabulary
 from stream_learn.schema import Schema
@@ -39,58 +40,76 @@ class Detector:
         self.fields: list[Field] = []
         self._levels: dict[str, Vocabulary] = {}
         self._keys, self._generations = Vocabulary(0), np.zeros(1, np.int64)
-        self.normals = Normals.blank(1, 0, 0, 0, 0)
-        self._lay_out()
+        self._normals = Normals.blank(1, 0, 0, 2)
+        self._add([])
 
     @property
     def is_full(self) -> bool:
         return len(self._keys) >= self._keys.cap
 
+    def knows(self, column: str, level: str) -> bool:
+        return column in self._levels and level in self._levels[column].names
+
     def learn(self, rows: Rows, hours: Floats) -> RecArray:
         """Score each row, and then learn it. Return the verdicts."""
-        verdicts = np.zeros(len(rows), VERDICT)
-        firsts = self._first_rows(rows)
+        verdicts, firsts = np.zeros(len(rows), VERDICT), self._first_rows(rows)
         for start, stop in pairwise(sorted({0, *firsts.values(), len(rows)})):
             if new := sorted(field for field, first in firsts.items() if first == start):
-                self.fields += new
-                self._lay_out()
-            part = rows if stop - start == len(rows) else rows[start:stop]
-            keys = self._places(rows.key_names and rows.key_names[start:stop], len(part), grows=True)
-            generations = None if rows.generations is None else rows.generations[start:stop]
-            cells = self._cells(part, grows=True)
-            self._make_room()
-            self._learn(keys, generations, hours[start:stop], cells, verdicts[start:stop])
+                self._add(new)
+            part = slice(start, stop)
+            key_names = None if rows.key_names is None else rows.key_names[part]
+            generations = None if rows.generations is None else rows.generations[part]
+            own = rows if stop - start == len(rows) else rows[part]
+            verdicts[part] = self._learn(own, key_names, generations, hours[part])
         return verdicts
 
     def _learn(
-        self, keys: Ints, generations: Ints | None, hours: Floats, cells: Floats, verdicts: RecArray
-    ) -> None:
-        """A key that takes another's place begins with a blank normal."""
+        self, rows: Rows, key_names: Levels | None, generations: Ints | None, hours: Floats
+    ) -> RecArray:
+        """Rows that bring no column after their first. A key that takes another's place starts blank."""
+        keys, (cells, levels) = self._places(key_names, len(rows), grows=True), self._cells(rows, grows=True)
+        self._make_room()
+        verdicts, space = np.zeros(len(rows), VERDICT), self._workspace(self._normals)
         renewals = set() if generations is None else self._renewals(keys, generations)
-        for start, stop in pairwise(sorted({0, *renewals, len(keys)})):
+        for start, stop in pairwise(sorted({0, *renewals, len(rows)})):
             if start in renewals:
-                for array in self.normals:
-                    array[keys[start]] = 0
+                blank = Normals.blank(1, len(self.fields), *self._normals.counts.shape[1:])
+                for array, own in zip(self._normals, blank, strict=True):
+                    array[keys[start]] = own[0]
             part = slice(start, stop)
-            verdicts[part] = self._run(
-                self.normals, scoring.LEARN, keys[part], hours[part], cells[part]
-            ).verdicts
+            given = keys[part], hours[part], cells[part], _in_lanes(cells[part]), levels[part]
+            scoring.score(space, scoring.LEARN, *given, verdicts[part], _in_lanes(cells[:0]))
+        return verdicts
 
     def _renewals(self, keys: Ints, generations: Ints) -> set[int]:
         later = np.flatnonzero((keys > 0) & (generations > self._generations[keys]))
         np.maximum.at(self._generations, keys[later], generations[later])
         return set(later[np.unique(generations[later], return_index=True)[1]].tolist())
 
-    def ask(self, rows: Rows, recent: RecArray, *, in_turn: bool) -> Judged:
-        """Score rows that come after what is `recent`. If they come `in_turn`, they move that on."""
-        keys = self._places(rows.key_names, len(rows), grows=False)
-        normals, mode = self.normals._replace(recent=recent), scoring.FOLLOW if in_turn else scoring.ASK
-        return self._run(normals, mode, keys, hours_of(rows, self._schema), self._cells(rows, grows=False))
+    def stored(self, *, fresh: bool) -> Workspace:
+        """For `ask`, with its own copy of what the last rows have left. Unless `fresh`, that is nothing."""
+        own = {name: getattr(self._normals, name) for name in ("recent", "incidents")}
+        copies = {name: it.copy() if fresh else np.zeros(it.shape, it.dtype) for name, it in own.items()}
+        return self._workspace(self._normals._replace(**copies))
 
-    def _run(self, normals: Normals, mode: int, keys: Ints, hours: Floats, cells: Floats) -> Judged:
-        judged = Judged(np.zeros(len(keys), VERDICT), np.zeros(cells.shape))
-        scoring.score(normals, self._layout, self._sight, mode, keys, hours, cells, *judged)
-        return judged
+    def ask(self, rows: Rows, stored: Workspace, *, in_turn: bool) -> Judged:
+        """Score rows without learning them. If they come `in_turn`, each follows the one before."""
+        keys, (cells, levels) = (
+            self._places(rows.key_names, len(rows), grows=False),
+            self._cells(rows, grows=False),
+        )
+        verdicts, strange = np.zeros(len(rows), VERDICT), np.zeros(cells.shape)
+        given = keys, hours_of(rows, self._schema), cells, _in_lanes(cells), levels
+        scoring.score(
+            stored, scoring.FOLLOW if in_turn else scoring.ASK, *given, verdicts, _in_lanes(strange)
+        )
+        return Judged(verdicts, strange[:, : len(self.fields)])
+
+    def _workspace(self, normals: Normals) -> Workspace:
+        categories = np.array([at for at, field in enumerate(self.fields) if field.is_category], np.int64)
+        related = sum(not field.is_category for field in self.fields[:MOST_RELATED])
+        sight = Sight.of(len(self.fields), categories)
+        return Workspace(normals, sight, normals.in_lanes(), sight.in_lanes(), categories, related)
 
     def _first_rows(self, rows: Rows) -> dict[Field, int]:
         """Of each new column, the first with a value. Times are no columns here, nor are their parts."""
@@ -110,53 +129,52 @@ class Detector:
             return np.zeros(count, np.int64)
         return self._keys.number(keys, np.full(count, grows)) + 1
 
-    def _cells(self, rows: Rows, *, grows: bool) -> Floats:
-        cells = np.full((len(self.fields), len(rows)), np.nan)
-        for own, (name, is_category) in zip(cells, self.fields, strict=True):
+    def _cells(self, rows: Rows, *, grows: bool) -> tuple[Floats, Ints]:
+        """As the kernel takes them."""
+        cells = np.full((-(-len(self.fields) // LANES) * LANES, len(rows)), np.nan)
+        for own, (name, is_category) in zip(cells, self.fields, strict=False):
             if not is_category:
                 own[:] = rows.numbers.get(name, np.nan)
-            elif (levels := rows.categories.get(name)) is not None:
-                numbers = self._levels[name].number(levels, np.full(len(rows), grows))
-                own[:] = np.where(levels.codes < 0, np.nan, numbers + 1 + _OTHER_LEVELS)
-        return np.ascontiguousarray(cells.T.clip(-FARTHEST, FARTHEST))
+        levels = np.zeros((len(rows), len(self._levels)), np.int64)
+        for own, (name, vocabulary) in zip(levels.T, self._levels.items(), strict=True):
+            if (column := rows.categories.get(name)) is not None:
+                numbers = vocabulary.number(column, np.full(len(rows), grows))
+                own[:] = np.where(column.codes < 0, 0, numbers + 1 + _OTHER_LEVELS)
+        return cells.T.copy(), levels
 
-    def _lay_out(self) -> None:
-        is_category = np.array([field.is_category for field in self.fields], np.bool_)
-        places = np.where(is_category, np.cumsum(is_category) - 1, -1)
-        self._layout = Layout(places, np.flatnonzero(~is_category)[: relations.MOST_COLUMNS].copy())
-        self._sight = Sight.of(self._layout)
-        for name, of_levels in self.fields:
-            if of_levels:
-                self._levels.setdefault(name, Vocabulary(MOST_LEVELS))
-        largest = Normals.blank(1, *self._shape()[1:-1], MOST_LEVELS)
+    def _add(self, fields: list[Field]) -> None:
+        self.fields += fields
+        for name, is_category in fields:
+            if is_category:
+                self._levels[name] = Vocabulary(MOST_LEVELS)
+        largest = Normals.blank(1, len(self.fields), len(self._levels), MOST_LEVELS)
         self._keys.cap = MOST_BYTES // sum(array.nbytes for array in largest)
 
-    def _shape(self) -> tuple[int, int, int, int, int]:
-        """That is in use."""
-        levels = 1 + _OTHER_LEVELS + max(map(len, self._levels.values()), default=0)
-        return len(self._keys) + 1, len(self.fields), len(self._layout.related), len(self._levels), levels
+    def _in_use(self) -> tuple[int, int]:
+        """Of the places for keys, and for levels."""
+        return len(self._keys) + 1, 1 + _OTHER_LEVELS + max(map(len, self._levels.values()), default=0)
 
     def _make_room(self) -> None:
-        keys, columns, related, categories, levels = self._shape()
-        had_keys, _, had_levels = self.normals.counts.shape
-        if keys > had_keys or levels > had_levels or columns > self.normals.columns.shape[1]:
-            blank = Normals.blank(capacity(keys), columns, related, categories, capacity(levels))
-            self.normals = Normals(**copy_into(blank._asdict(), self.normals._asdict()))
+        (keys, levels), (had_keys, _, had_levels) = self._in_use(), self._normals.counts.shape
+        if keys > had_keys or levels > had_levels or len(self.fields) > self._normals.incidents.shape[1]:
+            blank = Normals.blank(capacity(keys), len(self.fields), len(self._levels), capacity(levels))
+            self._normals = Normals(**copy_into(blank._asdict(), self._normals._asdict()))
         self._generations = grown(self._generations, keys)
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
-        keys, *_, levels = self._shape()
-        arrays = {name: array[:keys] for name, array in self.normals._asdict().items()}
+        keys, levels = self._in_use()
+        arrays = {name: array[:keys] for name, array in self._normals._asdict().items()}
         arrays |= {"counts": arrays["counts"][:, :, :levels], "generations": self._generations[:keys]}
         named = {name: vocabulary.names for name, vocabulary in self._levels.items()}
         return {"fields": self.fields, "levels": named, "keys": self._keys.names}, arrays
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
-        self.fields = [Field(*field) for field in names["fields"]]
-        self._levels = {name: Vocabulary(MOST_LEVELS, levels) for name, levels in names["levels"].items()}
         self._keys, self._generations = Vocabulary(0, names["keys"]), arrays["generations"]
-        self._lay_out()
-        blank = self.normals._asdict()
-        self.normals = Normals(
-            **{name: np.ascontiguousarray(arrays[name]).view(it.dtype) for name, it in blank.items()}
-        )
+        self._add([Field(*field) for field in names["fields"]])
+        self._levels = {name: Vocabulary(MOST_LEVELS, names["levels"][name]) for name in self._levels}
+        self._make_room()
+        copy_into(self._normals._asdict(), {name: arrays[name] for name in Normals._fields})
+
+
+def _in_lanes(cells: Floats) -> Packed:
+    return packed(cells.reshape(len(cells), cells.shape[1] // LANES, LANES))

@@ -5,10 +5,22 @@ is the alert. Scores up to 1 say how strange a row is. Only alerts score more, b
 earlier row.
 """
 
+import numpy as np
+
 from stream_learn.alarms.anomaly import bounds
-from stream_learn.alarms.anomaly.normals import DAILY_MEAN, RELATION, RELATION_MEAN, STUCK, VIEWS
+from stream_learn.alarms.anomaly.normals import (
+    DAILY_MEAN,
+    LANES,
+    LIFT,
+    RELATION,
+    RELATION_MEAN,
+    STUCK,
+    VIEWS,
+    Sight,
+)
 from stream_learn.base.arrays import Floats, Rec, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined
+from stream_learn.base.lanes import Packed
 
 QUIET_ROWS = 100  # after which an incident is over
 STRANGE = 1.7  # from which one begins. Lower notices more, and more noise
@@ -24,7 +36,6 @@ _BREADTH = (
     4.0  # of the views' mean in a score, beside their greatest. More favours a fault that shows in many
 )
 _HALF_SCORE = 3.0
-_STRANGEST = 1e6
 
 VERDICT = rec_dtype(
     score="f8",
@@ -35,80 +46,92 @@ VERDICT = rec_dtype(
 
 
 @inlined
-def judge(
-    views: RecArray, recent: RecArray, seen: Floats, strange: Floats, lifted: Floats, verdict: Rec
-) -> None:
-    """Write how `strange` each column is, the same as it is `lifted` for the score, and that score.
-
-    A broken relation gives each of its columns an error, so only the likeliest is blamed for it.
-    """
-    likeliest, best_claim, total, count = 0, 0.0, 0.0, 0
-    for j in range(len(strange)):
-        strange[j] = lifted[j] = 0.0
-        favour = _BLAMED_BEFORE if recent[j].open_for else 1.0
+def measure(views: Packed, sight: Sight) -> float:
+    """Work out how strange each view is, and each column by itself. Return the mean of all views."""
+    total = count = 0.0
+    for group in range(len(views)):
+        alone = lifted = totals = counts = sight.is_number[group] * 0.0
         for view in range(VIEWS):
-            found = min(bounds.strangeness(views[j, view], seen[j, view]), _STRANGEST)
-            total, count = total + found, count + (found > 0)
-            if view != RELATION and view != RELATION_MEAN:
-                strange[j], lifted[j] = max(strange[j], found), max(lifted[j], found * views[j, view].lift)
-            elif found * favour > best_claim:
-                likeliest, best_claim = j, found * favour
-    if best_claim:
-        for view in (RELATION, RELATION_MEAN):
-            own = views[likeliest, view]
-            found = min(bounds.strangeness(own, seen[likeliest, view]), _STRANGEST)
-            strange[likeliest] = max(strange[likeliest], found)
-            lifted[likeliest] = max(lifted[likeliest], found * own.lift)
-    blamed, most = -1, 0.0
-    for j in range(len(lifted)):
-        if lifted[j] > most:
-            blamed, most = j, lifted[j]
-    evidence = most + _BREADTH * total / max(count, 1)
-    verdict.score, verdict.blamed = evidence / (evidence + _HALF_SCORE), blamed
-
-
-@inlined
-def decide(
-    views: RecArray, recent: RecArray, seen: Floats, strange: Floats, verdict: Rec, moves_on: bool
-) -> None:
-    """Move the incidents on. A column whose incident begins soon after another's has no alert."""
-    is_quiet = True
-    for j in range(len(strange)):
-        is_quiet &= not (recent[j].open_for and recent[j].opened < QUIET_ROWS)
-    verdict.begins = False
-    verdict.goes_on = verdict.blamed >= 0 and recent[verdict.blamed].open_for >= QUIET_ROWS - _ECHO_ROWS
-    for j in range(len(strange)):
-        own = recent[j]
-        if strange[j] > _NEW:
-            novelty = min(_novelty(views[j], seen[j], own), strange[j])
-            begins = not own.open_for and (strange[j] > STRANGE or novelty > _NEW)
-            worsens = _worsens(own, novelty)
-            score = 1 + novelty / (1 + novelty)
-            if (worsens or (begins and is_quiet)) and score > verdict.score:
-                verdict.score, verdict.blamed, verdict.begins, verdict.goes_on = score, j, True, False
-            if moves_on and (begins or worsens):
-                own.open_for, own.opened, own.novelty = QUIET_ROWS, 0, novelty
-            if moves_on and own.opened < _ONSET_ROWS:
-                own.novelty = max(own.novelty, novelty)
-        if moves_on and own.open_for:
-            own.open_for = QUIET_ROWS if strange[j] > _STILL_STRANGE else own.open_for - 1
-            own.opened += 1
-            own.off_its_hours += (
-                bounds.strangeness(views[j, DAILY_MEAN], seen[j, DAILY_MEAN]) > _STILL_STRANGE
+            found = bounds.strangeness(
+                views[group, view], sight.values[group, view], sight.known[group, view]
             )
+            sight.strangeness[group, view] = found
+            totals, counts = totals + found, counts + (found > 0.0)
+            if view != RELATION and view != RELATION_MEAN:
+                alone, lifted = np.maximum(alone, found), np.maximum(lifted, found * views[group, view, LIFT])
+        sight.alone[group], sight.lifted[group] = alone, lifted
+        total, count = total + totals.sum(), count + counts.sum()
+    return total / max(count, 1.0)
 
 
 @inlined
-def _novelty(views: RecArray, seen: Floats, recent: Rec) -> float:
+def blame_relation(views: Floats, incidents: RecArray, sight: Sight) -> None:
+    """A broken relation gives each of its columns an error, so only the likeliest is blamed for it."""
+    likeliest, best_claim = 0, 0.0
+    for j, incident in enumerate(incidents):
+        found = sight.strangeness[j // LANES, :, j % LANES]
+        claim = max(found[RELATION], found[RELATION_MEAN]) * (_BLAMED_BEFORE if incident.open_for else 1.0)
+        if claim > best_claim:
+            likeliest, best_claim = j, claim
+    if not best_claim:
+        return
+    group, lane = likeliest // LANES, likeliest % LANES
+    for view in (RELATION, RELATION_MEAN):
+        found = sight.strangeness[group, view, lane]
+        sight.alone[group, lane] = max(sight.alone[group, lane], found)
+        sight.lifted[group, lane] = max(sight.lifted[group, lane], found * views[group, view, LIFT, lane])
+
+
+@inlined
+def score(incidents: RecArray, sight: Sight, mean: float, verdict: Rec) -> None:
+    blamed, most = -1, 0.0
+    for j in range(len(incidents)):
+        if sight.lifted[j // LANES, j % LANES] > most:
+            blamed, most = j, sight.lifted[j // LANES, j % LANES]
+    evidence = most + _BREADTH * mean
+    verdict.score, verdict.blamed, verdict.begins = evidence / (evidence + _HALF_SCORE), blamed, False
+    verdict.goes_on = blamed >= 0 and incidents[blamed].open_for >= QUIET_ROWS - _ECHO_ROWS
+
+
+@inlined
+def decide(views: Floats, incidents: RecArray, sight: Sight, verdict: Rec, moves_on: bool) -> bool:
+    """Raise any alert, and return whether an incident is open. Two that begin close together have one."""
+    is_quiet, any_open = True, False
+    for incident in incidents:
+        is_quiet &= not (incident.open_for and incident.opened < QUIET_ROWS)
+    for j, incident in enumerate(incidents):
+        group, lane = j // LANES, j % LANES
+        strange = sight.alone[group, lane]
+        if strange > _NEW:
+            novelty = min(_novelty(views, sight, group, lane, incident), strange)
+            begins = not incident.open_for and (strange > STRANGE or novelty > _NEW)
+            worsens = _worsens(incident, novelty)
+            own_score = 1 + novelty / (1 + novelty)
+            if (worsens or (begins and is_quiet)) and own_score > verdict.score:
+                verdict.score, verdict.blamed, verdict.begins, verdict.goes_on = own_score, j, True, False
+            if moves_on and (begins or worsens):
+                incident.open_for, incident.opened, incident.novelty = QUIET_ROWS, 0, novelty
+            if moves_on and incident.opened < _ONSET_ROWS:
+                incident.novelty = max(incident.novelty, novelty)
+        if moves_on and incident.open_for:
+            incident.open_for = QUIET_ROWS if strange > _STILL_STRANGE else incident.open_for - 1
+            incident.opened += 1
+            incident.off_its_hours += sight.strangeness[group, DAILY_MEAN, lane] > _STILL_STRANGE
+            any_open |= incident.open_for > 0
+    return any_open
+
+
+@inlined
+def _novelty(views: Floats, sight: Sight, group: int, lane: int, incident: Rec) -> float:
     """A sensor that stays stuck is getting no worse."""
     most = 0.0
     for view in range(VIEWS):
-        if view != STUCK or not recent.open_for:
-            most = max(most, bounds.novelty(views[view], seen[view]))
+        if sight.strangeness[group, view, lane] and not (view == STUCK and incident.open_for):
+            most = max(most, bounds.novelty(views[group, view, :, lane], sight.values[group, view, lane]))
     return most
 
 
 @inlined
-def _worsens(recent: Rec, novelty: float) -> bool:
-    has_shown = recent.open_for > 0 and recent.opened >= _ONSET_ROWS
-    return has_shown and novelty > _WORSE * max(recent.novelty, _LEAST_NOVELTY)
+def _worsens(incident: Rec, novelty: float) -> bool:
+    has_shown = incident.open_for > 0 and incident.opened >= _ONSET_ROWS
+    return has_shown and novelty > _WORSE * max(incident.novelty, _LEAST_NOVELTY)

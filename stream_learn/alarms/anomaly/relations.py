@@ -2,14 +2,21 @@
 
 With the inverse P of the columns' covariances, and a row's distances d from their means, the error of column
 j is (P d)ⱼ / Pⱼⱼ. So one matrix serves every column. It is worked out again at the end of each block.
+
+| `[group, index, lane]` of | Holds for a column, by the index |
+|---|---|
+| `sums` | Its total, and then its products with each column up to its own group |
+| `inverse` | Its mean, Pⱼⱼ, and then its row of P. All but the mean are 0 if it has not varied |
 """
 
 import numpy as np
 
+from stream_learn.alarms.anomaly.normals import LANES
 from stream_learn.base.arrays import Floats
 from stream_learn.base.kernel import inlined
+from stream_learn.base.lanes import Lanes, Packed
 
-MOST_COLUMNS = 64  # the time grows with their square
+MEAN, DIAGONAL, _ROW = range(3)
 
 _RIDGE = 1e-6  # of a column's variance, so that copies of a column can be inverted
 _FADING = 0.97  # of the sums, a block
@@ -17,72 +24,74 @@ _SWEEPS = 3
 
 
 @inlined
-def errors(inverse: Floats, means: Floats, numbers: Floats, filled: Floats, out: Floats) -> None:
-    """NaN where there is none. In `filled`, a missing number is replaced by what the others suggest."""
-    width, lacking = len(numbers), False
-    for j in range(width):
-        lacking |= np.isnan(numbers[j])
-        filled[j] = 0.0 if np.isnan(numbers[j]) else numbers[j] - means[j]
-    for _ in range(_SWEEPS * lacking):
-        for j in range(width):
-            if np.isnan(numbers[j]) and inverse[j, j]:
-                filled[j] -= _dot(inverse[j], filled) / inverse[j, j]
-    for j in range(width):
-        known = inverse[j, j] and not np.isnan(numbers[j])
-        out[j] = _dot(inverse[j], filled) / inverse[j, j] if known else np.nan
-    for j in range(width):
-        filled[j] += means[j]
+def error(inverse: Packed, distances: Floats) -> Lanes:
+    """Of one group, from the `distances[group, lane]` of all."""
+    total = inverse[MEAN] * 0.0
+    for group in range((len(inverse) - _ROW) // LANES):
+        part = inverse[_ROW + group * LANES] * distances[group, 0]
+        for lane in range(1, LANES):
+            part += inverse[_ROW + group * LANES + lane] * distances[group, lane]
+        total += part
+    return total / np.maximum(inverse[DIAGONAL], 1e-300)
 
 
 @inlined
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for k in range(len(second)):
-        total += first[k] * second[k]
-    return total
+def fill_in(inverse: Floats, distances: Floats, known: Floats) -> None:
+    """Give each missing number the distance that the others suggest, by Gauss-Seidel sweeps."""
+    for _ in range(_SWEEPS):
+        for group in range(len(inverse)):
+            for lane in range(LANES):
+                if known[group, lane] or not inverse[group, DIAGONAL, lane]:
+                    continue
+                total = 0.0
+                for k in range(len(inverse) * LANES):
+                    total += inverse[group, _ROW + k, lane] * distances[k // LANES, k % LANES]
+                distances[group, lane] -= total / inverse[group, DIAGONAL, lane]
 
 
 @inlined
-def add(sums: Floats, filled: Floats) -> None:
-    """`sums` is the lower triangle of XᵀX, for rows that begin with a 1."""
-    sums[0, 0] += 1
-    for j in range(len(filled)):
-        row, value = sums[j + 1], filled[j]
-        row[0] += value
+def add(sums: Packed, numbers: Packed, each: Floats) -> None:
+    """`each` is the same row as `numbers`, by `[group, lane]`."""
+    for group in range(len(sums)):
+        sums[group, 0] += numbers[group]
+        for other in range(group + 1):
+            for lane in range(LANES):
+                sums[group, 1 + other * LANES + lane] += numbers[group] * each[other, lane]
+
+
+@inlined
+def solve(sums: Floats, rows: float, inverse: Floats, lanes: Packed) -> float:
+    """By Gauss-Jordan elimination. `lanes` is the `inverse` too. Fade the sums, and return their rows."""
+    width = len(sums) * LANES
+    for j in range(width):
+        group, lane = j // LANES, j % LANES
+        inverse[group, MEAN, lane] = mean = sums[group, 0, lane] / rows
         for k in range(j + 1):
-            row[k + 1] += value * filled[k]
+            covariance = sums[group, 1 + k, lane] / rows - mean * inverse[k // LANES, MEAN, k % LANES]
+            inverse[group, _ROW + k, lane] = inverse[k // LANES, _ROW + j, k % LANES] = covariance
+        inverse[group, _ROW + j, lane] *= 1 + _RIDGE
+    for j in range(width):
+        group, lane = j // LANES, j % LANES
+        pivot = inverse[group, _ROW + j, lane]
+        varies = pivot > 1e-12 * sums[group, 1 + j, lane] / rows
+        _eliminate(inverse, lanes, j, 1 / pivot if varies else 0.0)
+    for j in range(width):
+        group, lane = j // LANES, j % LANES
+        inverse[group, DIAGONAL, lane] = inverse[group, _ROW + j, lane]
+        for k in range(width + 1):
+            sums[group, k, lane] *= _FADING
+    return rows * _FADING
 
 
 @inlined
-def solve(sums: Floats, inverse: Floats, means: Floats) -> None:
-    """By Gauss-Jordan elimination. A column that has not varied is left out."""
-    rows, width = sums[0, 0], len(means)
-    if rows < 2 * width:
-        return
-    for j in range(width):
-        means[j] = sums[j + 1, 0] / rows
-        for k in range(j + 1):
-            inverse[j, k] = inverse[k, j] = sums[j + 1, k + 1] / rows - means[j] * means[k]
-        inverse[j, j] *= 1 + _RIDGE
-    for j in range(width):
-        if inverse[j, j] > 1e-12 * sums[j + 1, j + 1] / rows:
-            _eliminate(inverse, j, width)
-        else:
-            for k in range(width):
-                inverse[j, k] = inverse[k, j] = 0.0
-    for j in range(width + 1):
-        for k in range(j + 1):
-            sums[j, k] *= _FADING
-
-
-@inlined
-def _eliminate(matrix: Floats, pivot: int, width: int) -> None:
-    scale = 1 / matrix[pivot, pivot]
-    matrix[pivot, pivot] = 1.0
-    for k in range(width):
-        matrix[pivot, k] *= scale
-    for j in range(width):
+def _eliminate(matrix: Floats, lanes: Packed, pivot: int, scale: float) -> None:
+    """A `scale` of 0 leaves the pivot's column out."""
+    own_group, own_lane = pivot // LANES, pivot % LANES
+    matrix[own_group, _ROW + pivot, own_lane] = 1.0
+    for group in range(len(lanes)):
+        lanes[group, _ROW + pivot] *= scale
+    for j in range(len(lanes) * LANES):
         if j != pivot:
-            factor, matrix[j, pivot] = matrix[j, pivot], 0.0
-            for k in range(width):
-                matrix[j, k] -= factor * matrix[pivot, k]
+            factor, matrix[own_group, _ROW + j, own_lane] = matrix[own_group, _ROW + j, own_lane], 0.0
+            for group in range(len(lanes)):
+                lanes[group, _ROW + j] -= lanes[group, _ROW + pivot] * factor

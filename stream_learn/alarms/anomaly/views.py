@@ -14,9 +14,11 @@
 import numpy as np
 
 from stream_learn.alarms.anomaly import bounds, daily, relations
+from stream_learn.alarms.anomaly import normals as at
 from stream_learn.alarms.anomaly.normals import (
     DAILY,
     DAILY_MEAN,
+    FARTHEST,
     LONG_MEAN,
     NOISE,
     RELATION,
@@ -25,107 +27,123 @@ from stream_learn.alarms.anomaly.normals import (
     STEP,
     STUCK,
     VALUE,
-    VIEWS,
-    Layout,
     Normals,
     Sight,
+    where,
 )
-from stream_learn.base.arrays import Floats, Rec, RecArray
+from stream_learn.base.arrays import Floats
 from stream_learn.base.kernel import inlined
+from stream_learn.base.lanes import Lanes, Packed
 
 _SHORT, _LONG = 4.0, 20.0
 MEMORIES = (1.0, _SHORT, _LONG, 1.0, _LONG, 1.0, _LONG, 1.0, _LONG, 0.0)  # of each view, in rows
-CLIP = 1.5  # the strangeness at which a value goes into a mean, so that a spike leaves little trace
 
-_PAUSE = 30.0  # usual gaps between rows, after which a row does not follow on
-
-
-@inlined
-def look(normals: Normals, layout: Layout, sight: Sight, key: int, row: Floats, hours: float) -> None:
-    """A cell of the row is a number, or the index of a level."""
-    pause = _PAUSE * normals.keys[key].gap
-    before, after, way = daily.place(0.0 if np.isnan(hours) else hours)
-    for j in range(len(row)):
-        seen, views = sight.views[j], normals.views[key, j]
-        column, recent = normals.columns[key, j], normals.recent[key, j]
-        for view in range(VIEWS):
-            seen[view] = np.nan
-        sight.daily_errors[j] = np.nan
-        if not column.seen:
-            continue
-        if np.isnan(row[j]):
-            seen[STUCK] = recent.views[STUCK] + 1
-            continue
-        if layout.categories[j] >= 0:
-            seen[VALUE], seen[STUCK] = _rarity(normals.counts[key, layout.categories[j]], int(row[j])), 0.0
-            continue
-        value, follows = row[j] - column.origin, _follows(recent, hours, pause)
-        seen[VALUE] = value
-        seen[SHORT_MEAN] = _mean(views, recent, follows, SHORT_MEAN, VALUE, value)
-        seen[LONG_MEAN] = _mean(views, recent, follows, LONG_MEAN, VALUE, value)
-        seen[STUCK] = recent.views[STUCK] + 1 if follows and row[j] == recent.last and column.varies else 0.0
-        if follows:
-            seen[STEP] = value - recent.views[SHORT_MEAN]
-        seen[NOISE] = _mean(views, recent, follows, NOISE, STEP, abs(seen[STEP]) if follows else 0.0)
-        if not np.isnan(hours):
-            usual, spread = daily.expected(normals.days[key, j], normals.profiles[key, j], before, after, way)
-            sight.daily_errors[j] = value - usual
-            seen[DAILY] = (value - usual) / (spread + tiny(column, value))
-            seen[DAILY_MEAN] = _mean(views, recent, follows, DAILY_MEAN, DAILY, seen[DAILY])
-    if len(layout.related) > 1:
-        _look_at_relations(normals, layout, sight, key, hours, pause)
+_PAUSE = 30.0  # missing cells, or usual gaps between rows, after which a row does not follow on
 
 
 @inlined
-def _look_at_relations(
-    normals: Normals, layout: Layout, sight: Sight, key: int, hours: float, pause: float
-) -> None:
-    for at, j in enumerate(layout.related):
-        sight.given[at] = sight.views[j, VALUE]
-    relations.errors(
-        normals.inverses[key], normals.means[key], sight.given, sight.filled, sight.relation_errors
-    )
-    for at, j in enumerate(layout.related):
-        recent, seen = normals.recent[key, j], sight.views[j]
-        seen[RELATION] = error = sight.relation_errors[at]
-        follows = _follows(recent, hours, pause)
-        seen[RELATION_MEAN] = _mean(normals.views[key, j], recent, follows, RELATION_MEAN, RELATION, error)
-
-
-@inlined
-def tiny(column: Rec, value: float) -> float:
-    """A difference that may be mere rounding."""
-    return 1e-12 * abs(column.origin) + 1e-6 * abs(value) + 1e-30
-
-
-@inlined
-def _follows(recent: Rec, hours: float, pause: float) -> bool:
-    return recent.warm and not (pause and abs(hours - recent.hours) > pause)
-
-
-@inlined
-def _rarity(counts: Floats, level: int) -> float:
+def rarity(counts: Floats, level: int) -> float:
     """The first count is that of all levels."""
     return np.sqrt((counts[0] + 1) / (counts[level] + 0.5))
 
 
 @inlined
-def _mean(views: RecArray, recent: Rec, follows: bool, view: int, of: int, value: float) -> float:
-    """A running mean `of` another view. It starts from its centre."""
-    if np.isnan(value):
-        return np.nan
-    mean = recent.views[view] if follows else views[view].centre
-    memory = MEMORIES[view] if views[view].blocks else min(views[view].rows + 1, MEMORIES[view])
-    return mean + (bounds.held_within(views[of], value, CLIP) - mean) / memory
+def meet(column: Packed, cells: Lanes, is_number: Lanes) -> None:
+    """Note which columns have had a value, and which a second one."""
+    given, values = _given(cells)
+    first = given * (1.0 - column[at.SEEN])
+    column[at.ORIGIN] += values * first * is_number
+    column[at.SEEN] += first
+    column[at.VARIES] = np.maximum(column[at.VARIES], given * (np.abs(values - column[at.ORIGIN]) > 0.0))
 
 
 @inlined
-def follow(recent: RecArray, sight: Sight, row: Floats, hours: float) -> None:
+def _given(cells: Lanes) -> tuple[Lanes, Lanes]:
+    """A mask of those that are not NaN, and all as finite numbers."""
+    return cells > -np.inf, np.minimum(np.fmax(cells, -FARTHEST), FARTHEST)
+
+
+@inlined
+def look(normals: Normals, sight: Sight, key: int, group: int, cells: Lanes, hours: float) -> None:
+    """The views that columns have by themselves. A cell is a number, or the `rarity` of a level."""
+    column, recent = normals.columns[key, group], normals.recent[key, group]
+    values, known = sight.values[group], sight.known[group]
+    given, cells = _given(cells)
+    known[VALUE] = given * column[at.SEEN]
+    values[VALUE] = value = (cells - column[at.ORIGIN]) * known[VALUE]
+    number = known[VALUE] * sight.is_number[group]
+    pause = _PAUSE * normals.keys[key].gap or np.inf
+    sight.follows[group] = follows = (recent[at.WARM] > 0.0) * (
+        1.0 - (np.abs(recent[at.TIME] - hours) > pause)
+    )
+
+    _mean(normals, sight, key, group, SHORT_MEAN, VALUE, value, number)
+    _mean(normals, sight, key, group, LONG_MEAN, VALUE, value, number)
+    values[STEP], known[STEP] = value - recent[SHORT_MEAN], number * follows
+    _mean(normals, sight, key, group, NOISE, STEP, np.abs(values[STEP]) * follows, number)
+
+    is_same = number * follows * column[at.VARIES] * (1.0 - (np.abs(value - recent[VALUE]) > 0.0))
+    values[STUCK] = (recent[STUCK] + 1.0) * (is_same + column[at.SEEN] - known[VALUE])
+    known[STUCK] = column[at.SEEN] * 1.0
+    known[DAILY] = known[DAILY_MEAN] = 0.0
+
+
+@inlined
+def look_at_hours(
+    normals: Normals, sight: Sight, key: int, group: int, before: int, after: int, way: float
+) -> None:
+    profile, value = normals.profiles[key, group], sight.values[group, VALUE]
+    usual, spread, is_sure = daily.expected(normals.days[key, group], profile[before], profile[after], way)
+    known = sight.known[group, SHORT_MEAN] * is_sure
+    spread += rounding(normals.columns[key, group, at.ORIGIN], value)
+    error = (value - usual) * known / spread
+    sight.values[group, DAILY], sight.known[group, DAILY] = error, known
+    _mean(normals, sight, key, group, DAILY_MEAN, DAILY, error, known)
+    clipped = bounds.clipped(normals.views[key, group, DAILY], error) * spread
+    sight.daily_errors[group] = where(known, clipped, value - usual)
+
+
+@inlined
+def look_at_relations(normals: Normals, sight: Sight, key: int, inverse: Floats, each: Sight) -> None:
+    """`inverse` and `each` are by single columns. The distances end as the numbers, with gaps filled."""
+    lanes, missing = normals.inverses[key], 0.0
+    for group in range(len(lanes)):
+        number = sight.known[group, SHORT_MEAN]
+        sight.distances[group] = (sight.values[group, VALUE] - lanes[group, relations.MEAN]) * number
+        missing += (sight.is_number[group] - number).sum()
+    if missing:
+        relations.fill_in(inverse, each.distances, each.known[:, SHORT_MEAN])
+    for group in range(len(lanes)):
+        known = sight.known[group, SHORT_MEAN] * (lanes[group, relations.DIAGONAL] > 0.0)
+        error = relations.error(lanes[group], each.distances)
+        sight.values[group, RELATION], sight.known[group, RELATION] = error, known
+        _mean(normals, sight, key, group, RELATION_MEAN, RELATION, error, known)
+    for group in range(len(lanes)):
+        sight.distances[group] += lanes[group, relations.MEAN]
+
+
+@inlined
+def rounding(origin: Lanes, value: Lanes) -> Lanes:
+    """A difference that may be no more than that."""
+    return np.abs(origin) * 1e-12 + np.abs(value) * 1e-6 + 1e-30
+
+
+@inlined
+def _mean(
+    normals: Normals, sight: Sight, key: int, group: int, view: int, of: int, value: Lanes, known: Lanes
+) -> None:
+    """A running mean `of` another view. It starts from its centre, and in its first block is a plain mean."""
+    own = normals.views[key, group, view]
+    mean = where(sight.follows[group], normals.recent[key, group, view], own[at.CENTRE])
+    share = np.maximum((1.0 - (own[at.BLOCKS] > 0.0)) / (own[at.ROWS] + 1.0), 1 / MEMORIES[view])
+    sight.values[group, view] = mean + (bounds.clipped(normals.views[key, group, of], value) - mean) * share
+    sight.known[group, view] = known * 1.0
+
+
+@inlined
+def follow(recent: Packed, values: Packed, known: Packed, hours: float) -> None:
     """The row becomes the last."""
-    for j in range(len(row)):
-        own = recent[j]
-        for view in range(VIEWS):
-            if not np.isnan(sight.views[j, view]):
-                own.views[view] = sight.views[j, view]
-        if not np.isnan(sight.views[j, VALUE]):
-            own.warm, own.last, own.hours = True, row[j], hours
+    for view in (VALUE, SHORT_MEAN, LONG_MEAN, NOISE, DAILY_MEAN, RELATION_MEAN, STUCK):
+        recent[view] = where(known[view], values[view], recent[view])
+    recent[at.WARM] = np.maximum(recent[at.WARM] - 1.0, known[VALUE] * _PAUSE)
+    recent[at.TIME] = hours

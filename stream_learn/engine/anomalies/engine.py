@@ -11,10 +11,13 @@ import pyarrow as pa
 
 from stream_learn.alarms.anomaly.answers import ALERT, BLAMED, SCORE, AnomalyAnswers
 from stream_learn.alarms.anomaly.detector import Detector
-from stream_learn.base.arrays import Arrays, Floats, RecArray, nested, section
+from stream_learn.alarms.anomaly.scoring import Workspace
+from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, section
 from stream_learn.base.compiling.together import compiling_together
+from stream_learn.base.hashing import evenly
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
+from stream_learn.encoding.encoded import ROW
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.recipe import Recipe
 from stream_learn.engine.scoring.board import Drift
@@ -25,6 +28,7 @@ NAME = "score"
 
 _INCIDENT = 1.0  # the score from which a row begins one
 _LATEST = 100  # alerts that are kept
+_ALL_DESCRIBED, _FEWEST_DESCRIBED = 2000, 1 / 32  # rows, and later their share
 _SHARPNESS = 4  # the power of their strangeness by which columns share a score
 
 
@@ -40,19 +44,22 @@ class AnomalyEngine(Engine):
         verdicts = self.detector.learn(rows, hours)
         thresholds = self.thresholds.of(_candidates(verdicts)[None])
         values = _values(verdicts, thresholds[0] if len(thresholds) else _INCIDENT)
-        said = Predicted(
-            prepared.seqs, self._describe(rows), values[None], np.zeros((count, 0, 0)), thresholds
-        )
+        self._describe(rows, prepared.seqs)
+        learnt = np.zeros(count, ROW)
+        learnt["given"] = 1.0
+        said = Predicted(prepared.seqs, learnt, values[None], np.zeros((count, 0, 0)), thresholds)
         alerts = self._alerts_in(rows, said)
         self._blamed = self._blamed + Counter(alert["column"] for alert in alerts)
         self._latest = [*self._latest, *alerts][-_LATEST:]
         return said, said, []
 
-    def _describe(self, rows: Rows) -> RecArray:
-        every = np.ones(len(rows))
-        encoded = self.encoder.lay_out(replace(rows, weight=every), np.zeros(len(rows)), grows=every > 0)
-        self.encoder.scale(encoded)
-        return encoded.rows
+    def _describe(self, rows: Rows, seqs: Ints) -> None:
+        """A sample is enough for the columns' statistics."""
+        at = np.flatnonzero(evenly(seqs) < np.maximum(_ALL_DESCRIBED / (seqs + 1), _FEWEST_DESCRIBED))
+        sample = replace(rows[at], weight=np.ones(len(at)))
+        if rows.key_names is not None and rows.generations is not None:
+            sample = replace(sample, key_names=rows.key_names[at], generations=rows.generations[at])
+        self.encoder.scale(self.encoder.lay_out(sample, np.zeros(len(at)), grows=sample.weight > 0))
 
     def _alerts_in(self, rows: Rows, said: Predicted) -> list[Alert]:
         at = np.flatnonzero(said.predictions[0, :, ALERT])
@@ -89,15 +96,14 @@ class AnomalyEngine(Engine):
     def _columns(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.detector.fields)
 
-    def recent(self, *, fresh: bool) -> RecArray:
-        """A copy of what the last rows have left. Unless it is `fresh`, they have left nothing."""
-        own = self.detector.normals.recent
-        return own.copy() if fresh else np.zeros(own.shape, own.dtype)
+    def recent(self, *, fresh: bool) -> Workspace:
+        """What `answer` takes the rows to come after."""
+        return self.detector.stored(fresh=fresh)
 
     def predict(self, rows: Rows, *, fresh: bool = False, bare: bool = False) -> dict[str, Prediction]:
         return {NAME: self.answer(rows, self.recent(fresh=fresh), self.threshold(NAME, fresh=fresh))}
 
-    def answer(self, rows: Rows, recent: RecArray, threshold: float, *, in_turn: bool = False) -> Prediction:
+    def answer(self, rows: Rows, recent: Workspace, threshold: float, *, in_turn: bool = False) -> Prediction:
         """With each column's share of the score as its effect."""
         verdicts, strange = self.detector.ask(self.features.keyed(rows), recent, in_turn=in_turn)
         shares = strange**_SHARPNESS
@@ -114,7 +120,7 @@ class AnomalyEngine(Engine):
         with compiling_together():
             no_rows = Rows(np.zeros(0), np.zeros(0))
             self.predict(no_rows)
-            self._describe(no_rows)
+            self._describe(no_rows, np.zeros(0, np.int64))
             self.watch.warm_up()
 
     def warnings(self, step: Step) -> Iterator[str]:
@@ -129,8 +135,15 @@ class AnomalyEngine(Engine):
         return None
 
     @property
+    def rows(self) -> int:
+        return self.timeline.arrived
+
+    @property
     def clipped(self) -> int:
         return 0
+
+    def knows(self, column: str, level: str) -> bool:
+        return self.detector.knows(column, level) or super().knows(column, level)
 
     def digest(self) -> str:
         hashed = hashlib.sha256(super().digest().encode())
