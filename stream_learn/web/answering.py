@@ -170,7 +170,7 @@ async def _written(stream: Stream, model: StoredModel, new: NewRow, rows: Rows) 
     assert rows.ids is not None
     coming = stream.tail.sighting(rows.ids[0].as_py())
     if coming.done():
-        stream.check_retry(rows, coming.result())
+        stream.check_retry(new, coming.result())
     else:
         try:
             async with _in_time():

@@ -10,7 +10,7 @@ from stream_learn.runs.store import Store
 from tests.broker import create_topic, send_raw
 from tests.daemon.running import drain
 from tests.streams.topics import delete_before
-from tests.support import mixed, read_csv, write_csv
+from tests.support import mixed, read_csv, sampled, write_csv
 from tests.web.payments import COUNT, SETTINGS, payments, send, windows
 
 
@@ -35,7 +35,7 @@ def test_the_answer_is_that_of_the_predictions_file(topic, tmp_path, late, capsy
     assert COUNT in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("classes", [0, 3])
+@pytest.mark.parametrize("classes", sampled([0, 3], 2))
 def test_every_row_of_a_file_can_be_explained_by_each_model(tmp_path, classes):
     said, options = tmp_path / "said.csv", {} if classes else {"quantiles": "0.3"}
     source = write_csv(tmp_path / "rows.csv", mixed(200, classes))

@@ -6,6 +6,7 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import confluent_kafka
 import httpx
 import pandas as pd
 import pytest
@@ -22,7 +23,7 @@ from tests.comparison.comparing import learnt, plane, predictions
 from tests.daemon.merchants import CHANGES, change
 from tests.daemon.running import drain
 from tests.streams.topics import delete_before, make_again
-from tests.support import until, write_csv
+from tests.support import sampled, until, write_csv
 from tests.web.payments import COUNT, RATE, SETTINGS, features, payments, post, ready, send, windows
 from tests.web.test_service import figures
 
@@ -94,9 +95,37 @@ def test_a_server_that_falls_behind_is_not_ready_until_it_has_caught_up(serving,
     ready(client)
 
 
+@pytest.mark.servers
+def test_rows_behind_an_open_transaction_are_not_answered_past(serving, broker, topic, run, monkeypatch):
+    monkeypatch.setattr(tail, "FAR_BEHIND", 0.5)
+    client, (aborted, hidden, asked) = ready(serving(run)), payments(3, 200)
+    producer = confluent_kafka.Producer({"bootstrap.servers": broker, "transactional.id": topic})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(topic.rpartition("/")[2], json.dumps(aborted | {"x": asked["x"]}))
+    producer.flush()
+    send(topic, [hidden])
+    until(lambda: "open transaction" in client.get("/health").text)
+    producer.abort_transaction()
+    assert features(ready(client), asked) == windows(asked, [*HISTORY, hidden])
+
+
+def test_a_row_is_written_with_its_kafka_key(serving, topic, tmp_path):
+    send(topic, HISTORY, key=[row["x"]["card"].encode() for row in HISTORY])
+    drain(topic, tmp_path, by="@key", feature="lag(amount, 1)", model="lms", task="regression")
+    client = ready(serving(tmp_path, write=True))
+    first = {"id": "a", "x": {"@key": "k", "amount": 7}, "y": 1}
+    assert post(client, "/rows", first) == post(client, "/rows", first)
+    second = post(client, "/rows?explain=true", {"id": "b", "x": {"@key": "k", "amount": 8}})
+    assert second["features"] == {"lag(amount, 1)": 7}
+    assert drain(topic, tmp_path)["rows"] == 201
+
+
+@pytest.mark.parametrize("kafka", sampled(["confluent", "kafka-python"], 2))
 def test_rows_through_two_servers_see_every_earlier_request_and_a_retry_counts_once(
-    serving, broker, topic, tmp_path, client
+    serving, broker, topic, tmp_path, kafka, monkeypatch
 ):
+    monkeypatch.setenv("STREAM_LEARN_KAFKA_CLIENT", kafka)
     labels, run = create_topic(fresh_url(broker), 2), tmp_path / "run"
     send(create_topic(topic, 3), HISTORY)
     drain(topic, run, labels=labels, **SETTINGS | {"feature": [*SETTINGS["feature"], RATE]})
@@ -164,11 +193,13 @@ def test_nothing_is_written_that_the_run_could_not_use_or_without_the_token(serv
         ("/rows", {"id": 1, "x": {}, "y": "much"}, 422, "not a number"),
         ("/rows", {"id": 1, "x": {}, "label": 1}, 422, "`label`"),
         ("/rows", {"id": 1, "x": {f"n{i}": "o" * 90_000 for i in range(15)}}, 413, "bytes a row"),
+        ("/rows", {"id": 1, "x": {"Amount": 5}}, 422, "Spell Amount"),
         ("/labels", {"id": 1}, 422, "`y`"),
         ("/labels", {"id": 1, "y": "much"}, 422, "not a number"),
     ]:
         assert words in post(client, path, body, status)["detail"]
-    post(client, "/rows", {"id": 1, "x": {"amount": 5}})
+    odd = {"id": 1, "x": {"amount": 5, "day": "2024-03-01"} | {f"new{i}": i for i in range(20)}}
+    assert post(client, "/rows", odd) == post(client, "/rows", odd)
     assert (len(read_raw(topic)), read_raw(labels)) == (201, [])
     assert client.get("/openapi.json").json()["paths"].keys() >= {"/rows", "/labels"}
     assert "--write" in post(serving(tmp_path / "run"), "/rows", {"id": 1, "x": {}}, 404)["detail"]

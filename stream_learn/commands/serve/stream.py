@@ -18,6 +18,7 @@ from stream_learn.commands.serve.tail import Tail
 from stream_learn.data import values
 from stream_learn.data.batch import LABEL_PARTITIONS, SERVED, Batch
 from stream_learn.data.cells import array_of
+from stream_learn.data.frames import judged
 from stream_learn.data.records import Record, batch_of
 from stream_learn.data.rows import Rows
 from stream_learn.engine.past import Sighting
@@ -26,7 +27,8 @@ from stream_learn.runs.find import Found
 from stream_learn.runs.format import Snapshot
 from stream_learn.runs.places import Place
 from stream_learn.schema import Schema
-from stream_learn.schema.names import KAFKA_KEY
+from stream_learn.schema.names import KAFKA_KEY, listed
+from stream_learn.schema.respelling import respelt
 
 Id: TypeAlias = str | int
 Label: TypeAlias = int | float | str | bool
@@ -96,10 +98,16 @@ class Stream:
             if labels := run.engine.recipe.late.labels:
                 self._labels = TopicWriter(labels, kafka)
 
-    def check_retry(self, rows: Rows, sighting: Sighting) -> None:
-        """A row that comes again must be the same."""
+    def check_retry(self, new: NewRow, sighting: Sighting) -> None:
+        """A row that comes again must be the same, as the run tells that."""
+        assert self.tail.past
         engine = next(iter(self.tail.runs.values())).engine
-        if engine.repeats.fingerprints(engine.intake.as_sent(rows))[0] != sighting.fingerprint:
+        message, key = self._message(new)
+        batch = batch_of([judged(message)])
+        batch = replace(batch, envelope=batch.envelope | {"key": array_of([key])})
+        with self.tail.past.turn:
+            read = engine.intake.as_sent(engine.schema.trial().read(batch))
+        if engine.repeats.fingerprints(read)[0] != sighting.fingerprint:
             raise Conflict(
                 f"Another row has this id, at {sighting.partition}:{sighting.offset}. "
                 "A retry must have the same fields, and a new row a new id."
@@ -108,18 +116,25 @@ class Stream:
     def write_row(self, model: StoredModel, rows: Rows, new: NewRow) -> Future[None]:
         """A `--by` key's rows keep to one partition, and any other row's retries do."""
         assert self._rows and self.tail.past
-        key: str | None = _named(new.id)
-        x, partition = new.x, None
+        (message, key), partition = self._message(new), None
         if rows.keys is not None:
-            key = rows.keys.text()[0].as_py() or key
+            if self._by != KAFKA_KEY:
+                key = rows.keys.text()[0].as_py() or key
             if self._grouped and (owner := self.tail.past.owners(rows.keys)[0]) >= 0:
                 partition = list(self.tail.runs)[owner]  # another producer may hash keys in its own way
-        if self._by == KAFKA_KEY and isinstance(x, dict):
-            key = values.spell(x.get(KAFKA_KEY))
-            x = {name: value for name, value in x.items() if name != KAFKA_KEY}
-        label = {} if new.y is None else {"y": new.y}
-        message = {"id": new.id, "x": x} | label | {SERVED: str(Receipt.of(model))}
-        return self._rows.send(msgspec.json.encode(message), key, partition)
+        return self._rows.send(
+            msgspec.json.encode(message | {SERVED: str(Receipt.of(model))}), key, partition
+        )
+
+    def _message(self, new: NewRow) -> tuple[dict[str, Any], str | None]:
+        """With its key: the field `@key` where the run goes by that, or else the id."""
+        message = {"id": new.id, "x": new.x} | ({} if new.y is None else {"y": new.y})
+        if self._by != KAFKA_KEY:
+            return message, _named(new.id)
+        if not isinstance(new.x, dict):
+            return message, None
+        x = {name: value for name, value in new.x.items() if name != KAFKA_KEY}
+        return message | {"x": x}, values.spell(new.x.get(KAFKA_KEY))
 
     def write_label(self, model: StoredModel, new: NewLabel) -> Future[None]:
         if not self._labels:
@@ -153,6 +168,8 @@ def checked(model: StoredModel, new: Sequence[NewRow]) -> list[Rows]:
     if any(it.y is not None for it in new):
         batch = replace(batch, envelope=batch.envelope | {"y": array_of([it.y for it in new])})
     rows = model.read(batch, strict=True)
+    if unlike := batch.columns.keys() - respelt(model.schema, batch).columns.keys():
+        raise InputError(f"Spell {listed(sorted(unlike))} just as the run does, or it would be a new column.")
     if [_named(it.id) for it in new] != (rows.ids and rows.ids.to_pylist()):
         raise InputError(f"The row's `id` differs from its field {model.schema.options.id!r}.")
     if "y" in batch.envelope or model.schema.target in batch.columns:

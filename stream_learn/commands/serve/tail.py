@@ -4,7 +4,6 @@ The records go through `Engine.prepare`, as in the run itself, and nothing is le
 hold the same past, so a server takes only its models, and this goes on.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -26,15 +25,11 @@ from stream_learn.pipeline.settings import is_topic
 from stream_learn.runs.run import Run
 from stream_learn.streams.source import Source
 
-log = logging.getLogger(__name__)
-
 FAR_BEHIND = 5.0  # seconds, from which a server is not ready
 _BATCH_ROWS = 2048  # for which a request may have to wait
 _FEW_ROWS = 500  # whose cost is mostly that of any batch
 _PAUSE = 1.0  # seconds before another try
-_GATHERING = (
-    0.03  # seconds for which records gather, unless a write waits. Lower takes more time from requests
-)
+_GATHERING = 0.03  # seconds for which records gather, unless a write waits. Lower leaves requests less time
 _LOOK = 0.25  # seconds between looks at the tables, while no row comes
 
 
@@ -170,7 +165,7 @@ class Tail:
             self._hurry.clear()
             self._moved.notify_all()
             for id, futures in list(self._awaited.items()):
-                sighting = past.sightings.get(id)
+                sighting = self.past.sightings.get(id) if self.past else None
                 if sighting or all(it.cancelled() for it in futures):
                     del self._awaited[id]
                     for future in futures:

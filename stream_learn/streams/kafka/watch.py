@@ -51,7 +51,10 @@ class TopicWatch:
         return self.latest if time.monotonic() <= self._expires else None
 
     def behind(self, position: Position) -> float:
-        """The age of the first survey that a position has not reached, or of the last, if that is overdue."""
+        """The age of the first survey that a position has not reached, or of the last, if that is overdue.
+
+        An open transaction hides whatever follows it, so its age counts too.
+        """
         now, since = time.monotonic(), None
         for begun, ends in reversed(self._history.copy()):
             if all(position.get(number, (0, 0))[0] >= end for number, end in ends.items()):
@@ -59,7 +62,7 @@ class TopicWatch:
             since = begun
         if since is None and self.latest and now > self._expires:
             since = self.latest.begun
-        return now - (since or now)
+        return now - min([since or now, *self.open_since.values()])
 
     def hurry(self) -> None:
         self._due.set()
