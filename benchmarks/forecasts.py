@@ -111,8 +111,8 @@ def ours(frame, origins, columns):
 def lagged(series, columns, targets, steps, day):
     """LightGBM's features for these places in one gapless series, each so many steps after its origin."""
     y, origins = series.y.ffill(), targets - steps
-    features = {"step": steps, "time": targets % day, "weekday": series.index.weekday[targets]}
-    features["day"] = series.index.dayofyear[targets]
+    features = {"step": steps, "time": targets % day, "weekday": series.index.day_of_week[targets]}
+    features["day"] = series.index.day_of_year[targets]
     for lag in (0, 1, 2, day, 7 * day):
         features[f"origin {lag}"] = y.to_numpy()[origins - lag]
     for days in (1, 2, 3, 7, 14):

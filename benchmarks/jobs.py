@@ -1,6 +1,6 @@
-"""The three recipes, measured.
+"""Two recipes, measured.
 
-STREAM_LEARN_DATA=FOLDER python -m benchmarks.jobs [forecasting] [clicks] [fleet]
+STREAM_LEARN_DATA=FOLDER python -m benchmarks.jobs [clicks] [fleet]
 """
 
 import tempfile
@@ -13,23 +13,11 @@ import pandas as pd
 import vowpalwabbit
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.common import column_flags, generated, heading, predictions, row, run_chosen, streams
+from benchmarks.common import generated, heading, predictions, row, run_chosen
 from stream_learn import LMS, learn
 
 CLICKS = "synthetic:clicks?rows=2000000&ids=1000000&rate=0.005&seed=1"
 FLEET, NOISE = "synthetic:fleet?rows=300000&devices=1000&noise=0.25&seed=1", 0.25
-
-
-def forecasting():
-    heading("Stream", "Horizon", "Lags of the target", "`lms`", "`blend`", "Last known label")
-    for name in ("bike_hour", "beijing_pm25"):
-        stream = streams()[name]
-        for delay, lags in ((1, []), (1, ["1..3", "24", "168"]), (24, ["24..26", "48", "168"])):
-            features = [f'lag(col["{stream["target"]}"], {lag})' for lag in lags]
-            options = column_flags(stream) | {"feature": features, "delay": delay if delay > 1 else None}
-            scores = predictions(stream["path"], **options)[0]["scores"]
-            found = (f"{scores[model]['rmse']:.1f}" for model in ("lms", "blend", "baseline_last"))
-            row(name, f"{delay} h", ", ".join(lags) or "none", *found)
 
 
 def clicks():
@@ -106,4 +94,4 @@ def fleet():
 
 
 if __name__ == "__main__":
-    run_chosen(forecasting, clicks, fleet)
+    run_chosen(clicks, fleet)

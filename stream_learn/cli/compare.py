@@ -40,14 +40,19 @@ def command(
 
 
 def _show(result: dict[str, Any]) -> None:
+    from stream_learn.display.steps import by_step
     from stream_learn.display.tables import compared_weights
 
     exact = "reached" if result["replay_exact"] else "did not reach"
     say(result["verdict"]["text"], *result["notes"], "")
-    rows = f"Fitted on {counted(result['train_rows'], 'row')}, scored on {result['test_rows']:,}."
+    learnt = "Learnt from" if "horizon" in result else "Fitted on"
+    rows = f"{learnt} {counted(result['train_rows'], 'row')}, scored on {result['test_rows']:,}."
     say(f"{rows} The replay {exact} the snapshot's digest.")
     say("", score_table(result["scores"]), "")
-    if result["task"] == "regression":
+    if "horizon" in result:
+        steps = by_step(result)
+        say(table(steps.header, steps.rows), "")
+    elif result["task"] == "regression":
         weights = compared_weights(result, _WEIGHTS)[0]
         say(weights.title, table(weights.header, weights.rows), "")
     say(f"Report: {result['report']}")

@@ -76,6 +76,7 @@ def _facts(found: dict[str, Any]) -> dict[str, Any]:
     return {
         "source": found["source"],
         "task": found["task"] if found["target"] is None else f"{found['task']} of {found['target']!r}",
+        "horizon": found.get("horizon", {}).get("text"),
         "classes": ", ".join(
             name + " (positive)" * (name == found.get("positive")) for name in found.get("classes", ())
         ),

@@ -53,9 +53,13 @@ def command(
 
 def results(summary: dict[str, Any], most: int) -> Iterator[str]:
     from stream_learn.display import tables
+    from stream_learn.display.steps import by_step
 
     if summary["scores"]:
         yield score_table(summary["scores"])
+    if "by_step" in summary:
+        steps = by_step(summary)
+        yield table(steps.header, steps.rows)
     yield from challenger_table(summary)
     for found in tables.alerts(summary.get("alerts", {}), most):
         yield table(found.header, found.rows)

@@ -4,10 +4,11 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from stream_learn.base.arrays import Floats, Ints
 from stream_learn.base.errors import InputError
@@ -29,6 +30,16 @@ _ROWS = 8192  # that are worked out at once
 
 class NoSuchSeries(InputError):
     """The run has had no label with this key."""
+
+
+class Outlook(NamedTuple):
+    """One series: its latest labels, with NaN in their gaps, and then its forecast."""
+
+    times: NDArray[Any]  # of both, by the local clock
+    labels: Floats
+    forecast: Floats
+    lower: Floats
+    upper: Floats
 
 
 def forecast(
@@ -124,6 +135,19 @@ class Forecaster:
         at_once = max(_ROWS // self.horizon.steps, 1)
         for start in range(0, max(len(series), 1), at_once):
             yield self._table(series[start : start + at_once])
+
+    def outlook(self, key: str | None) -> Outlook:
+        horizon, keys = self.horizon, Levels.of([key]) if self._by else None
+        with self._past.turn:
+            features = self._past.intakes[0 if keys is None else self._past.owners(keys)[0]].features
+            assert features.forecasts
+            labels, last = features.forecasts.recent(
+                0 if keys is None else features.keys.find(keys).indexes[0]
+            )
+            said = self._table([key])
+        times = horizon.local(np.array([last])) + horizon.step * np.arange(1 - len(labels), horizon.steps + 1)
+        ahead = (said[name].to_numpy(zero_copy_only=False) for name in ("prediction", "lower", "upper"))
+        return Outlook((times * 1000).astype("datetime64[ms]") if horizon.dated else times, labels, *ahead)
 
     def _table(self, series: Sequence[str | None]) -> dict[str, pa.Array]:
         steps = self.horizon.steps

@@ -48,7 +48,7 @@ def measure(key: str) -> str:
     >>> measure("log_loss"), measure("roc_auc")
     ('log loss', 'ROC AUC')
     """
-    return (key.upper() if key in ("rmse", "mae", "roc_auc") else key).replace("_", " ")
+    return (key.upper() if key in ("rmse", "mae", "mase", "roc_auc") else key).replace("_", " ")
 
 
 def harmless(text: str) -> str:

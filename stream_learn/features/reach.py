@@ -19,14 +19,17 @@ BEYOND = "@beyond"  # in `Rows.past`: 1 for such a row
 
 _KEY = rec_dtype(
     rows="i8",
+    number="i8",  # of its last row among those of all keys,
+    stride="f8",  # and how many of those usually come for one of its own
     time="f8",  # of its last row,
     gap="f8",  # and since the one before
-    labelled="?",  # whether any row has been
+    labelled="i8",  # whether any row has been
     label_time="f8",
     unlabelled="i8",  # rows since the last label,
     unlabelled_time="f8",  # and the time of the first of those
 )
 _PACE = rec_dtype(
+    rows="i8",
     gaps="f8",
     even="f8",  # the share of recent gaps that were about as long as the one before
     step="f8",  # the last such
@@ -67,14 +70,15 @@ class Reach:
 @inlined
 def _is_beyond(key: Rec, pace: Rec, nearest: Floats, delay: Floats, time: float) -> bool:
     """By the rows without labels that a lag would read. Evenly spaced rows also go by the time alone."""
+    delayed = np.round(delay[0] / key.stride)  # of its own rows
     if key.unlabelled:
         waited = time - key.unlabelled_time
-        is_held_back = key.unlabelled < delay[0] or waited < delay[1]
+        is_held_back = key.unlabelled < delayed or waited < delay[1]
         if not is_held_back and (key.unlabelled >= nearest[0] or waited >= nearest[1]):
             return True
     if pace.gaps < _FEWEST_GAPS or pace.even < _EVEN:
         return False
-    reach = max(min(nearest[0] * pace.step, nearest[1]), delay[0] * pace.step, delay[1], pace.step)
+    reach = max(min(nearest[0] * pace.step, nearest[1]), delayed * pace.step, delay[1], pace.step)
     if pace.even < _UNBROKEN:  # weekends and holidays have no rows
         reach = reach * 7 / 5 + 3 * pace.step
     return bool(time - key.label_time > reach + pace.step / 2)
@@ -88,7 +92,11 @@ def _note(key: Rec, pace: Rec, time: float, labelled: bool) -> None:
         pace.gaps += 1
         pace.even += (is_even - pace.even) / min(pace.gaps, _MEMORY)
         pace.step = gap if is_even else pace.step
+    stride = pace.rows - key.number
+    key.stride = key.stride + (stride - key.stride) / min(key.rows, _FEWEST_GAPS) if key.rows else 1.0
+    key.number = pace.rows
     key.rows += 1
+    pace.rows += 1
     key.time, key.gap = time, gap
     if labelled:
         key.labelled, key.label_time, key.unlabelled = True, time, 0
@@ -118,6 +126,6 @@ def _check(
         key = keys[index]
         if takes_over[i]:
             key.rows, key.labelled = 0, False
-        found[i] = key.labelled and _is_beyond(key, paces[0], nearest, delay, times[i])
+        found[i] = key.labelled > 0 and _is_beyond(key, paces[0], nearest, delay, times[i])
         if advance:
             _note(key, paces[0], times[i], labelled[i])

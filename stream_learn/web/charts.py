@@ -27,20 +27,20 @@ P = ParamSpec("P")
 Points: TypeAlias = Sequence[Sequence[float]] | Floats
 Legend: TypeAlias = dict[str, Any]  # what was drawn, by name
 
-_GREY, _INK, _DRIFT = "#7a828c", "#1d232a", "#c0392b"
-_COLOURS = ["#1f6fb2", "#e08214", "#1b9e77", "#8456b0", "#d1477f", "#8c6d31", "#17a2b8", "#5c7a1e"]
+GREY, INK, _DRIFT = "#7a828c", "#1d232a", "#c0392b"
+COLOURS = ["#1f6fb2", "#e08214", "#1b9e77", "#8456b0", "#d1477f", "#8c6d31", "#17a2b8", "#5c7a1e"]
 _STYLE: Any = {
     "svg.fonttype": "none",
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": _GREY,
-    "axes.prop_cycle": cycler(color=_COLOURS),
+    "axes.edgecolor": GREY,
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.formatter.useoffset": False,
     "lines.linewidth": 1.6,
 }
 _DASHES = {"-": "solid", "--": "dashed", ":": "dotted"}
-_SMALL, _WIDE = (4.4, 3.3), (9.6, 3.4)  # inches. Text stays legible at a phone's width, and at a page's
+SMALL, WIDE = (4.4, 3.3), (9.6, 3.4)  # inches. Text stays legible at a phone's width, and at a page's
 _drawing = threading.Lock()  # matplotlib's style is global
 
 
@@ -49,7 +49,7 @@ class Chart(NamedTuple):
     legend: dict[str, Markup]  # each name's swatch
 
 
-def _chart(
+def charted(
     *sizes: tuple[float, float],
 ) -> Callable[[Callable[Concatenate[Axes, P], Legend]], Callable[P, Chart]]:
     """Give a function axes to draw on, and have it return the chart."""
@@ -79,9 +79,8 @@ def _svg(figure: Figure, size: tuple[float, float]) -> Markup:
 
 def _swatch(drawn: Any) -> Markup:
     if not isinstance(drawn, Line2D):
-        return Markup(
-            f'<i style="border-top: .8em solid {to_hex(drawn.get_facecolor(), keep_alpha=True)}"></i>'
-        )
+        colour = to_hex(tuple(np.ravel(drawn.get_facecolor())), keep_alpha=True)
+        return Markup(f'<i style="border-top: .8em solid {colour}"></i>')
     colour = to_hex(drawn.get_color())
     dashes = _DASHES.get(str(drawn.get_linestyle()))
     if dashes:
@@ -91,9 +90,9 @@ def _swatch(drawn: Any) -> Markup:
     )
 
 
-def _pens() -> Iterator[dict[str, Any]]:
+def pens() -> Iterator[dict[str, Any]]:
     """No two alike. Further colours lie a golden angle apart, and are dashed to stand out from these."""
-    yield from ({"color": colour} for colour in _COLOURS)
+    yield from ({"color": colour} for colour in COLOURS)
     for i in itertools.count():
         yield {"color": colorsys.hls_to_rgb(0.382 * i % 1, 0.3 + 0.1 * (i % 3), 0.8), "ls": "--"}
 
@@ -108,7 +107,7 @@ def _count_rows(axes: Axes, label: str) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-@_chart(_SMALL, _WIDE)
+@charted(SMALL, WIDE)
 def learning_curves(
     axes: Axes,
     curves: Mapping[str, Points],
@@ -118,22 +117,22 @@ def learning_curves(
     split: int = 0,
 ) -> Legend:
     lines = Legend()
-    pens = _pens()
+    unused = pens()
     dashes = iter([":", "--"])
     for name, points in curves.items():
         if name.startswith("baseline_"):
-            pen: dict[str, Any] = {"color": _GREY, "ls": next(dashes), "lw": 1}
+            pen: dict[str, Any] = {"color": GREY, "ls": next(dashes), "lw": 1}
         else:  # the blend is thin, since it usually lies on the best learner's line
-            pen = {"color": _INK, "lw": 0.7} if name == "blend" else next(pens)
+            pen = {"color": INK, "lw": 0.7} if name == "blend" else next(unused)
         [lines[name]] = axes.plot(*_columns(points), **pen)
     end = max((points[-1][0] for points in curves.values()), default=1)
     if levels:
         for name, level in levels.items():
-            pen = next(pens)
+            pen = next(unused)
             [lines[f"{name} (batch)"]] = axes.plot(
                 [split, end], [level, level], lw=3, solid_capstyle="butt", **pen
             )
-        lines["held out"] = axes.axvspan(split, end, color=_GREY, alpha=0.15, lw=0)
+        lines["held out"] = axes.axvspan(split, end, color=GREY, alpha=0.15, lw=0)
     if drift:
         top = axes.get_xaxis_transform()
         [lines["drift"]] = axes.plot(drift, [0.98] * len(drift), "v", color=_DRIFT, transform=top, ms=5)
@@ -147,20 +146,20 @@ def learning_curves(
     return {name + " (above the chart)" * (name in above): line for name, line in lines.items()}
 
 
-@_chart((3.4, 2))
+@charted((3.4, 2))
 def weight_path(axes: Axes, points: Points, closed_form: float | None) -> Legend:
     axes.plot(*_columns(points))
     if closed_form is not None:
-        axes.axhline(closed_form, color=_COLOURS[1], ls="--")
+        axes.axhline(closed_form, color=COLOURS[1], ls="--")
     _count_rows(axes, "")
     return {}
 
 
-@_chart((3.4, 2.4))
+@charted((3.4, 2.4))
 def column_curve(axes: Axes, curve: Mapping[str, Any]) -> Legend:
     """A number's is a line, and levels are dots. Long names are cut, and a dollar begins no formula."""
     at, of_levels = curve["at"], isinstance(curve["at"][0], str)
-    axes.axhline(0, color=_GREY, lw=0.7)
+    axes.axhline(0, color=GREY, lw=0.7)
     if of_levels:
         every = 1 + len(at) // 17
         names = [level[:12] for level in at[::every]]
@@ -168,26 +167,26 @@ def column_curve(axes: Axes, curve: Mapping[str, Any]) -> Legend:
         at = range(len(at))
     lines = Legend()
     for (name, effects), pen in zip(
-        curve.get("per_class", {"": curve.get("effects")}).items(), _pens(), strict=False
+        curve.get("per_class", {"": curve.get("effects")}).items(), pens(), strict=False
     ):
         dots: dict[str, Any] = {"ls": "none", "marker": "o", "ms": 4} if of_levels else {}
         [lines[name]] = axes.plot(at, effects, **(pen | dots))
     return lines if "per_class" in curve else {}
 
 
-@_chart(_SMALL)
+@charted(SMALL)
 def predicted_against_actual(axes: Axes, points: Points) -> Legend:
     actual, predicted = _columns(points)
     axes.plot(actual, predicted, "o", ms=3, alpha=0.45, mew=0)
     if len(actual):
         ends = [actual.min(), actual.max()]
-        axes.plot(ends, ends, color=_GREY, lw=1)
+        axes.plot(ends, ends, color=GREY, lw=1)
     axes.locator_params("x", nbins=5)
     axes.set(xlabel="actual", ylabel="predicted")
     return {}
 
 
-@_chart(_SMALL)
+@charted(SMALL)
 def band(axes: Axes, rows: Points) -> Legend:
     """A bar for each row, since the rows need be neither consecutive nor alike."""
     row, actual, predicted, lower, upper = np.array(rows, np.float64).T
@@ -197,32 +196,32 @@ def band(axes: Axes, rows: Points) -> Legend:
     axes.use_sticky_edges = False
     return {
         "90% interval": axes.bar(row, upper - lower, 0.8 * step, lower, alpha=0.3, lw=0)[0],
-        "predicted": axes.plot(row, predicted, "o", ms=2, color=_COLOURS[0])[0],
-        "actual": axes.plot(row[~missed], actual[~missed], "o", ms=2.5, color=_INK)[0],
+        "predicted": axes.plot(row, predicted, "o", ms=2, color=COLOURS[0])[0],
+        "actual": axes.plot(row[~missed], actual[~missed], "o", ms=2.5, color=INK)[0],
         "actual, outside": axes.plot(row[missed], actual[missed], "v", ms=4, color=_DRIFT)[0],
     }
 
 
-@_chart(_SMALL)
+@charted(SMALL)
 def coverage(axes: Axes, points: Points) -> Legend:
     rows, shares = _columns(points)
     axes.set(ylabel="% within the interval", ylim=(min(70, 95 * shares.min()) - 1, 101))
     _count_rows(axes, "held-out row")
     return {
         "covered": axes.step([0, *rows], 100 * np.append(shares[0], shares))[0],
-        "promised": axes.axhline(100 * INTERVAL_COVERAGE, color=_GREY, ls="--", lw=1),
+        "promised": axes.axhline(100 * INTERVAL_COVERAGE, color=GREY, ls="--", lw=1),
     }
 
 
-@_chart(_SMALL)
+@charted(SMALL)
 def precision_recall(axes: Axes, curves: Mapping[str, Points]) -> Legend:
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
     return {name: axes.plot(*_columns(points))[0] for name, points in curves.items()}
 
 
-@_chart(_SMALL)
+@charted(SMALL)
 def calibration(axes: Axes, curves: Mapping[str, Points]) -> Legend:
     lines = {name: axes.plot(*_columns(points), "o-", ms=4)[0] for name, points in curves.items()}
     top = min(1.0, max(axes.get_xlim()[1], axes.get_ylim()[1]))
     axes.set(xlabel="predicted probability", ylabel="share that was positive")
-    return lines | {"ideal": axes.plot([0, top], [0, top], color=_GREY, lw=1)[0]}
+    return lines | {"ideal": axes.plot([0, top], [0, top], color=GREY, lw=1)[0]}

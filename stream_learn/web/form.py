@@ -15,6 +15,7 @@ from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.past import Past
 from stream_learn.pipeline.summary import levels_of
 from stream_learn.schema.column import ColumnType
+from stream_learn.web import outlooks
 from stream_learn.web.pages import render, text
 
 _OFFERED = 1000  # levels of one column
@@ -36,6 +37,8 @@ class Field(NamedTuple):
 def fields(predictor: StoredModel) -> list[Field]:
     schema = predictor.schema
     levels, examples = _learnt(predictor)
+    if predictor.past.features.forecasts:  # a usual price need not be any one series' own
+        examples = outlooks.example(predictor)
     named = {*schema.kinds(), *schema.keyed, *filter(None, (schema.options.by, schema.options.time))}
     named = {*named, *predictor.joins.keys} - predictor.joins.columns
     found = []
@@ -114,6 +117,7 @@ def reply(predictor: StoredModel, x: Mapping[str, str], past: Past | None = None
     for name, key in answer.get("missing_keys", {}).items():
         doubts[name] = f"The joined table has no “{key}”, so its columns are missing."
     shown: dict[str, Any] = {"predictor": predictor, "answer": answer, "reasons": None, "unexplained": None}
+    shown["outlook"] = outlooks.of_row(predictor, x, past)
     shown["chances"] = tables.chances(answer.get("probabilities", {}), _LISTED)
     try:
         [explained] = predictor.answers(batch, strict=True, explain=True, past=past)
@@ -138,7 +142,7 @@ def _subject(predictor: StoredModel, answer: Mapping[str, Any]) -> str:
 
 def _worded(shown: dict[str, Any], faults: Mapping[str, str], doubts: Mapping[str, str]) -> dict[str, Any]:
     return {
-        "answer": render("answer.html", **{"refusal": None} | shown),
+        "answer": render("answer.html", **{"refusal": None, "outlook": None} | shown),
         "faults": {name: str(text(words)) for name, words in faults.items()},
         "doubts": {name: str(text(words)) for name, words in doubts.items()},
     }

@@ -15,7 +15,7 @@ from stream_learn.engine.ensemble import Ensemble
 from stream_learn.pipeline.curves import Stretches, curves
 from stream_learn.pipeline.summary import summarise
 from stream_learn.runs.store import COMPARISON, Store
-from stream_learn.web import charts, form
+from stream_learn.web import charts, form, outlooks
 from stream_learn.web.following import Follower
 from stream_learn.web.pages import render
 from stream_learn.web.pulse import Pulse
@@ -81,6 +81,8 @@ def _of_snapshot(predictor: StoredModel) -> dict[str, Any]:
         "challengers": summary.get("challengers", {}),
         "positive": summary.get("positive") if len(predictor.classes) == 2 else None,
         "importance": summary["importance"],
+        "summary": summary,
+        "forecasts": outlooks.figures(predictor, summary) if "horizon" in summary else None,
         "drift": summary["drift"],
         "alerts": summary.get("alerts"),
         "weights": tables.weights(summary["weights"], Ensemble(engines).spreads(), _WEIGHTS, title),

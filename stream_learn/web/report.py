@@ -12,9 +12,11 @@ import msgspec
 from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.commands.compare import compare as comparison
 from stream_learn.commands.compare.window import TooFewRows
+from stream_learn.commands.predict.stored import load
 from stream_learn.pipeline.settings import CompareOptions, KafkaOptions, filled, key_of
 from stream_learn.runs.places import Place, place
 from stream_learn.runs.store import COMPARISON, REPORT, Store
+from stream_learn.web import outlooks
 from stream_learn.web.pages import render
 
 log = logging.getLogger(__name__)
@@ -32,7 +34,11 @@ def compare(run: str | os.PathLike[str] | Place, **options: Any) -> dict[str, An
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
     }
     figures = result.pop("figures")
-    page = render(REPORT, result=result, figures=figures, name=folder.resolve().name)
+    template = REPORT
+    if "horizon" in result:
+        model = load(folder, allow_pickle=_settings(options)[0].allow_pickle)
+        template, figures = "forecast_report.html", outlooks.figures(model, result)
+    page = render(template, result=result, figures=figures, name=folder.resolve().name)
     Store(folder).write(REPORT, page.encode())
     Store(folder).write(COMPARISON, msgspec.json.encode(result))
     return result

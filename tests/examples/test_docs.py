@@ -12,6 +12,7 @@ import typer
 
 from stream_learn.cli import app
 from tests.broker import create_topic, send_raw
+from tests.forecasting.made_up import shops
 from tests.support import cli, free_port, message, until, write_csv
 
 ROOT = Path(__file__).parents[2]
@@ -34,6 +35,10 @@ def provide(text, folder, cluster, runs):
     for name in ("demand", "history", "tomorrow"):
         write_csv(folder / f"{name}.csv", DEMAND)
     write_csv(folder / "root.csv", [{"x": x, "y": 2 * (x + 3) ** 0.5 + x % 2 / 100} for x in range(20)])
+    if "sales.csv" in text:
+        sales = shops(114).rename(columns={"at": "day", "k": "shop", "y": "sold"})
+        sales[:600].to_csv(folder / "sales.csv", index=False)
+        sales[600:].drop(columns="sold").to_csv(folder / "prices.csv", index=False)
     if "runs/demand" in text:
         topic = create_topic(f"kafka://{cluster}demand", partitions=3)
         send_raw(

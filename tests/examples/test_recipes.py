@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from stream_learn import learn
+from stream_learn import forecast, learn
 from stream_learn.pipeline.summary import inspect
 from stream_learn.runs.find import runs_at
 from tests.broker import fresh_url
@@ -27,9 +27,8 @@ def consume(name, url, folder, **more):
 def test_forecasting(topic, tmp_path):
     program("producers/demand.py")(topic, rate=1e9, rows=5000)
     scores = consume("forecast", topic, tmp_path)["scores"]
-    assert (
-        7 < scores["blend"]["rmse"] < 0.3 * scores["baseline_last"]["rmse"]
-    )  # six hours of swing alone are 7
+    assert scores["blend"]["mase"] < 0.7 * scores["baseline_seasonal"]["mase"]
+    assert [it["city"] for it in forecast(tmp_path)] == ["Bern"] * 24 + ["Tokyo"] * 24 + ["Zug"] * 24
 
 
 def test_rare_events(broker, topic, tmp_path):

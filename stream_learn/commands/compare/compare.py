@@ -1,7 +1,7 @@
 """The comparison, from a run's folder to its result as data."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,7 +13,7 @@ from stream_learn.base.spec import Spec
 from stream_learn.commands.compare import figures, holdout, notes, verdict, weights
 from stream_learn.commands.compare.holdout import FROZEN, Holdout
 from stream_learn.commands.compare.replay import Replay, replay
-from stream_learn.commands.compare.window import TooFewRows, window_of
+from stream_learn.commands.compare.window import ComparedRows, TooFewRows, window_of
 from stream_learn.commands.fit import BatchModel, begin_job
 from stream_learn.encoding.encoded import ROW
 from stream_learn.engine.ensemble import Ensemble
@@ -56,6 +56,12 @@ def compare(folder: Place, options: CompareOptions, kafka: Mapping[str, str]) ->
     if not ends:
         raise TooFewRows(f"{folder} has not learnt any rows of its own yet.")
     inputs = ends[0].engine.recipe.inputs
+    if inputs.horizon:
+        from stream_learn.commands.compare import forecasts
+
+        with ExitStack() as stack:
+            windows = _windows(ends, [stack.enter_context(_source_of(end, kafka)) for end in ends], options)
+            return strict(forecasts.compared(list(windows), options) | {"run": str(folder)})
     if not ends[0].engine.task.has_labels:
         raise InputError(
             "compare needs labels, and a run with --task anomaly has none. inspect lists its alerts."
@@ -98,20 +104,27 @@ def _source_of(end: Run, kafka: Mapping[str, str]) -> Source:
     )
 
 
+def _windows(
+    ends: Sequence[Run], sources: Sequence[Source], options: CompareOptions
+) -> Iterator[tuple[ComparedRows, Source]]:
+    """Each partition's share of the window."""
+    total = sum(end.cursor.records for end in ends)
+    log.info(f"Replaying {ends[0].cursor.source}.")
+    for end, source in zip(ends, sources, strict=True):
+        rows = max(options.window * end.cursor.records // total, 1)
+        yield window_of(end, rows, source.locate("earliest")), source
+
+
 def _replays(
     ends: Sequence[Run], sources: Sequence[Source], options: CompareOptions
 ) -> list[tuple[Replay, Source]]:
-    """A replay of each partition that has rows enough, with its share of the window."""
-    played, total = [], sum(end.cursor.records for end in ends)
-    log.info(f"Replaying {ends[0].cursor.source}.")
-    for end, source in zip(ends, sources, strict=True):
-        window = window_of(
-            end, max(options.window * end.cursor.records // total, 1), source.locate("earliest")
-        )
+    """A replay of each partition that has rows enough."""
+    played = []
+    for window, source in _windows(ends, sources, options):
         try:
             played.append((replay(window, source, options.holdout), source))
         except TooFewRows:
-            if end is ends[-1] and not played:
+            if window.end is ends[-1] and not played:
                 raise
     return played
 

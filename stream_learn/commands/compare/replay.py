@@ -88,7 +88,7 @@ class Replay:
                     yield bool(held_out), rows
 
 
-class _Player:
+class Player:
     """Advances a run through a source, to one `progress` after another."""
 
     def __init__(self, run: Run, source: Source, end: Run) -> None:
@@ -113,7 +113,7 @@ def replay(window: ComparedRows, source: Source, holdout: float) -> Replay:
     last = window.end.engine.decided if window.complete else _last_of(window, source)
     first = window.first if window.complete else max(window.first, last - window.rows)
     split = last - round((last - first) * holdout)
-    player = _Player(run, source, window.end)
+    player = Player(run, source, window.end)
     for _ in player.play(first):
         pass
     opening, train, test, slopes = run.copy(), list[Predicted](), list[Predicted](), {}
@@ -176,6 +176,6 @@ def _slopes(engine: Engine) -> dict[str, dict[str, float]]:
 def _last_of(window: ComparedRows, source: Source) -> int:
     """How far a replay will get when part of the log is gone. Only a trial can tell."""
     trial = window.start.copy()
-    for _ in _Player(trial, source, window.end).play(2**62):
+    for _ in Player(trial, source, window.end).play(2**62):
         pass
     return trial.engine.decided

@@ -9,7 +9,6 @@ from stream_learn.engine.forecasting.scores import StepBoard
 from stream_learn.engine.step import Prepared
 from stream_learn.features.forecasts import state
 from stream_learn.features.forecasts.forecasts import Forecasts, column
-from stream_learn.features.forecasts.horizon import Horizon
 from stream_learn.schema import Schema, names
 from stream_learn.schema.labels import Refusals
 from stream_learn.timeline.clock import IGNORED
@@ -44,10 +43,10 @@ def on_rows(forecasts: Forecasts, rows: int) -> Iterator[str]:
         )
 
 
-def on_scores(board: StepBoard, models: Sequence[str], horizon: Horizon) -> Iterator[str]:
-    if horizon.columns and WITHOUT_COLUMNS in models:
+def on_scores(board: StepBoard, models: Sequence[str]) -> Iterator[str]:
+    if WITHOUT_COLUMNS in models:
         yield (
-            f"{models[-1]} is scored as if {names.listed(horizon.columns)} were known ahead. "
+            f"{models[-1]} is scored as if {names.listed(board.horizon.columns)} were known ahead. "
             f"Unless forecast is given them, expect the scores of {WITHOUT_COLUMNS}."
         )
     if warning := shortfall(board, models[-1]):

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from stream_learn.base.arrays import Bools, Floats
-from stream_learn.data.rows import Rows
+from stream_learn.data.rows import Levels, Rows
 from stream_learn.features.forecasts.forecasts import Forecasts, column
 
 _LARGEST_ERROR = 20.0  # spreads
+_MOST_KEYS = 500  # series that get effects of their own. With more, all share theirs, in far less memory
 _LARGEST_SIZE = 4.0  # means
 
 
@@ -64,8 +65,12 @@ class Columns:
             own.numbers[column("surprise", name)] = surprise
             own.numbers[column("scaled surprise", name)] = surprise * size  # for an effect in per cent
             if isinstance(usual, float):
-                value = own.numbers.get(name, np.nan)
-                own.numbers[name] = np.where(np.isnan(value), usual + facts[column("expected", name)], value)
+                value, expected = own.numbers.get(name, np.nan), usual + facts[column("expected", name)]
+                own.numbers[name] = np.where(np.isnan(value), expected, value)
+                own.numbers[column("expected", name)] = expected  # for an effect that is curved
+        if keys := own.key_names:
+            few = facts[column("series")] <= _MOST_KEYS
+            own = replace(own, key_names=Levels(np.where(few, keys.codes, -1), keys.names))
         return replace(own, weight=np.ones(len(rows)))
 
     def _own(self, rows: Rows) -> Rows:

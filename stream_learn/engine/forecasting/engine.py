@@ -37,7 +37,7 @@ class ForecastEngine(Engine):
         self.forecasts, self.horizon = self.features.forecasts, self.features.forecasts.horizon
         self.names = [WITHOUT_COLUMNS, *self.models.names] if learners else [BLEND]
         series = [*self.names, *self.task.baselines]
-        self.board = StepBoard(series, self.task, self.horizon.steps, recipe.quantiles)
+        self.board = StepBoard(series, self.task, self.horizon, recipe.quantiles)
         self._bands = StepBands(self.horizon, [WITHOUT_COLUMNS], recipe.quantiles)
         self._effects = Effects(self.models, self.forecasts, recipe.quantiles) if learners else None
         self._labelled = self._unplaced = 0
@@ -94,7 +94,7 @@ class ForecastEngine(Engine):
         yield from advice.on_rows(self.forecasts, self.rows)
 
     def verdicts(self) -> Iterator[str]:
-        yield from advice.on_scores(self.board, self.names, self.horizon)
+        yield from advice.on_scores(self.board, self.names)
 
     def shortfall(self, name: str, *, fresh: bool = False) -> str | None:
         return advice.shortfall(self.board, name)

@@ -11,6 +11,7 @@ from stream_learn.data.prediction import BOUNDS, with_bounds
 from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.engine.step import Predicted
 from stream_learn.engine.tasks import Task
+from stream_learn.features.forecasts.horizon import Horizon
 
 SUMS = rec_dtype(
     rows="f8",
@@ -26,13 +27,15 @@ SUMS = rec_dtype(
 class StepBoard(Scoreboard):
     """It tests for no drift: the errors rise in every round, and with every large series."""
 
-    def __init__(self, series: Sequence[str], task: Task, steps: int, quantiles: Sequence[float]) -> None:
+    def __init__(
+        self, series: Sequence[str], task: Task, horizon: Horizon, quantiles: Sequence[float]
+    ) -> None:
         super().__init__(series, task, 0.5, quantiles)
-        self.alarms = {}
-        self.steps = np.zeros((len(series), steps), SUMS)
+        self.horizon, self.alarms = horizon, {}
+        self.steps = np.zeros((len(series), horizon.steps), SUMS)
 
     def blank(self) -> "StepBoard":
-        return StepBoard(self.series, self.task, self.steps.shape[1], self.quantiles)
+        return StepBoard(self.series, self.task, self.horizon, self.quantiles)
 
     def add_steps(self, said: Predicted, steps: Floats, changes: Floats) -> None:
         """`changes` are the scales of the MASE, as of each forecast's origin."""
@@ -50,14 +53,14 @@ class StepBoard(Scoreboard):
         each = zip(self.series, self.steps, strict=True)
         return {name: {"mase": _figures(sums)["mase"]} | overall[name] for name, sums in each}
 
-    def by_step(self) -> list[dict[str, Any]]:
-        return [
-            {"step": step + 1, "scores": self.between(step, step + 1)} for step in range(self.steps.shape[1])
-        ]
-
-    def between(self, start: int, stop: int) -> dict[str, dict[str, float | None]]:
-        """Each series' figures over the steps after `start`, up to `stop`."""
-        return {name: _figures(sums[start:stop]) for name, sums in zip(self.series, self.steps, strict=True)}
+    def details(self) -> dict[str, Any]:
+        horizon, by_step = self.horizon, []
+        for step, sums in enumerate(self.steps.T, 1):
+            scores = {name: _figures(own) for name, own in zip(self.series, sums, strict=True)}
+            by_step.append({"step": step, "scores": scores})
+        settled: dict[str, Any] = {"steps": horizon.steps, "step": horizon.step, "seasons": horizon.seasons}
+        settled |= {"columns": list(horizon.columns), "text": horizon.describe()}
+        return {"horizon": settled, "by_step": by_step}
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         names, arrays = super().dump()

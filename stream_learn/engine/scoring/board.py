@@ -78,6 +78,14 @@ class Scoreboard:
         self.events = [*self.events, *events][-MAX_EVENTS:] if events else self.events
         return events
 
+    def blank(self) -> "Scoreboard":
+        """One for the same series that has scored nothing."""
+        return Scoreboard(self.series, self.task, self.threshold, self.quantiles)
+
+    def details(self) -> dict[str, Any]:
+        """What a summary holds of it beside the scores."""
+        return {}
+
     def absorb(self, other: "Scoreboard", places: Sequence[int], flipped: bool) -> None:
         """Add a board whose classes are at `places` here. If `flipped`, its positive is our negative."""
         self._widen(max(places, default=0) + 1)

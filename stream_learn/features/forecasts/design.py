@@ -33,7 +33,7 @@ TERM = rec_dtype(
     is_slope="?",
 )
 
-QUICK, SLOW, LONGER = 0.3, 0.06, 0.2  # by cycle. Higher follows a changing shape sooner, and noise too
+QUICK, SLOW, LONGER = 0.3, 0.04, 0.2  # by cycle. Higher follows a changing shape sooner, and noise too
 GROWTH = 2.8  # of the steps from one group to the next. Lower fits each step better, in more time and memory
 _MOST_GROUPS = 6
 _LEAST_LATENESS = 8  # steps
@@ -147,6 +147,12 @@ def _longer_season(tables: _Tables, swing: int, profile: int, first: int, season
     tables.term(_Tap(swings, 0, whole), _Tap(profile, 0, first), 0.2, whole)
     tables.term(_Tap(swing, 0, whole), _Tap(swings, 0, whole), 0.0, whole)
     tables.term(_Tap(swings, -whole), _Tap(profile, -first), 0.0, whole)
+    tables.term(_Tap(tables.smoothed(swing, SLOW, whole), 0, whole), _Tap(profile, 0, first), 0.0, 2 * whole)
+    unusual = tables.difference(swing, swings, whole)  # of late, at each time of the first season
+    lately = tables.smoothed(unusual, 0.5, first)
+    tables.term(_Tap(lately, 0, first), age=whole + first)
+    tables.term(_Tap(unusual, 0, first), _Tap(lately, 0, first), age=whole + first)
+
     levels, age = tables.smoothed(LEVEL, LONGER, season), season + first
     tables.term(_Tap(levels, 0, season), _Tap(levels, -season), 0.3, age)
     tables.term(_Tap(levels, first // 2, season), _Tap(levels, 0, season), 0.0, age)

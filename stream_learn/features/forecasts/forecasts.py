@@ -57,7 +57,9 @@ class Forecasts:
 
     def _run(self, rows: Rows, keys: KeyIndexes, labels: Floats, order: Ints) -> dict[str, Floats]:
         room = int(keys.indexes.max(initial=-1)) + 1
-        self._bank = Bank._make(grown(array, room) for array in self._bank)
+        if room > len(self._bank.heads):
+            for name in Bank._fields:  # one at a time, so that only one is ever held twice
+                self._bank = self._bank._replace(**{name: grown(getattr(self._bank, name), room)})
         values = np.column_stack([labels, *(self._channel(rows, name) for name in self.horizon.columns)])
         times = np.ascontiguousarray(rows.times())
         new = rounds.NewRows(

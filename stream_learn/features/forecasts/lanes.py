@@ -23,6 +23,7 @@ from stream_learn.features.forecasts.state import (
 SHARED_PENALTY, STEADY_PENALTY, SUPPLE_PENALTY = 60.0, 150.0, 6.0
 SHARPNESS = 0.4  # higher gives the best lane all of the mix sooner, also if it was only lucky
 _NAIVE_SHARE = 0.1  # of another lane's, while nothing is known
+_STEEPEST = 1.5  # power of the step, as under a slope that wanders
 _FEW_CHANGES = 8  # before which their mean is no scale to score by
 
 
@@ -72,12 +73,18 @@ def _between(design: Design, step: int) -> tuple[int, int, float]:
 
 
 @inlined
-def _spread(errors: RecArray, group: int) -> float:
-    """It never narrows with the steps."""
-    spread = 0.0
+def _spread(design: Design, errors: RecArray, group: int, step: int) -> float:
+    """From a group's to the next, and on beyond them, it grows as a power of the step. It never narrows."""
+    group, near = max(min(group, len(errors) - 2), 0), 0.0
     for nearer in errors[: group + 1]:
-        spread = max(spread, nearer.spread)
-    return spread
+        near = max(near, nearer.spread)
+    if len(errors) == 1:
+        return near
+    far = max(near, errors[group + 1].spread)
+    if near == 0:
+        return float(far)
+    power = np.log(far / near) / np.log(_middle(design, group + 1) / _middle(design, group))
+    return float(near * (step / _middle(design, group)) ** min(power, _STEEPEST))
 
 
 @kernel
@@ -98,7 +105,7 @@ def say(design: Design, bank: Bank, scratch: Scratch, series: int, step: int, sa
         for lane in range(NAIVE):
             mixed += scratch.shares[lane] * (said[lane] - said[NAIVE])
         said[MIXED + channel] = mixed
-    said[SPREAD] = (1 - share) * _spread(errors, near) + share * _spread(errors, far)
+    said[SPREAD] = _spread(design, errors, near, step)
 
 
 @inlined

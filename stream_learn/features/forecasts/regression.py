@@ -15,7 +15,7 @@ ERRORS = rec_dtype(
     count="f8",
     spread="f8",  # the mean absolute error
     size="f8",  # the mean square of a term
-    has_season="?",  # whether they are of forecasts that had a whole season to go by
+    has_season="i8",  # whether they are of forecasts that had a whole season to go by
 )
 
 _OUTLIER = 5.0  # spreads, beyond which an error counts for no more. Lower forecasts more of a median

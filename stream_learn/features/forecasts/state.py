@@ -15,6 +15,7 @@ LANES = 4
 # What is said of one step: each lane's forecast, the spread, and the mix for the label and each column.
 SPREAD, MIXED = LANES, LANES + 1
 
+# No field is shorter than another, since the padding would get into the digest.
 HEAD = rec_dtype(
     generation="i8",  # of its key: see `keys.py`
     steps="i8",  # that it has had, gaps too
@@ -25,11 +26,11 @@ HEAD = rec_dtype(
     mean="f8",  # of its recent labels
     least="f8",
     most="f8",
-    negative="?",  # whether any label has been
+    negative="i8",  # whether any label has been
     change="f8",  # the mean absolute change in a season, which is the scale of the MASE
     changes="f8",
     judged="f8",  # the rows in its lanes' losses
-    doubted="?",  # whether a row is kept aside, since it lies far ahead
+    doubted="i8",  # whether a row is kept aside, since it lies far ahead
     doubted_tick="i8",
     doubted_y="f8",
 )

@@ -23,7 +23,7 @@ from stream_learn.features.expression import parse_many
 from stream_learn.features.forecasts.horizon import Horizon
 from stream_learn.pipeline.settings import Options, flag_of
 from stream_learn.pipeline.starting import seasons
-from stream_learn.schema import Schema, infer
+from stream_learn.schema import Schema, infer, names
 from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,8 @@ MOST_STEPS = 20_000
 _MOST_COLUMNS = 8  # whose past is kept. Others are used without it
 _ENOUGH_GAPS, _ENOUGH_TIMES, _MOST_ROWS = 5000, 12, 500_000  # that are looked at
 _FEWEST_GAPS = 5  # for which a topic is waited for
-_MOST_ODD = 0.2  # of the gaps, that may lead backwards or nowhere
+_MOST_ODD = 0.2  # of the gaps, that may lead backwards, nowhere, or between two steps
+_FEWEST_SINGLE = 0.05  # of them, that must be of one step
 _LATE = "A forecast is judged as its rows come, each with its label"
 _REFUSED = {
     "delay": "The horizon takes its place",
@@ -59,6 +60,19 @@ def check_flags(options: Options) -> None:
                 f"--feature {text} cannot go with --horizon, which chooses its own lags and windows. "
                 "A feature may use only what is known ahead."
             )
+
+
+def check_kept(horizon: Horizon, old: Schema, new: Schema) -> None:
+    """Of a run that goes on `--from` one that forecasts."""
+    before, after = old.kinds(), new.kinds()
+    lost = [name for name in horizon.columns if name in before and after.get(name) != before[name]]
+    if new.options.time != old.options.time:
+        lost.append(str(old.options.time))
+    if lost:
+        raise InputError(
+            f"--from cannot drop or change {names.listed(lost)}, which the forecasts of --horizon go by. "
+            "Start a new run."
+        )
 
 
 class _Sample:
@@ -147,7 +161,7 @@ def _horizon(sample: _Sample, head: Batch, asked: str, address: str) -> Horizon:
     if not (clock.dated or clock.is_numeric):
         raise InputError(f"--horizon needs dates, and {name!r} holds only times of day.")
     gaps = np.concatenate([np.diff(times) for times, _ in series])
-    _check_order(gaps, schema, address)
+    _check_order(gaps, sample, address)
     step = seasons.step_of(gaps[gaps > 0], dated=clock.dated)
     horizon = Horizon(
         steps=_steps(asked, step),
@@ -164,17 +178,10 @@ def _horizon(sample: _Sample, head: Batch, asked: str, address: str) -> Horizon:
     horizon = structs.replace(
         horizon, anchor=float(local[0]) if horizon.months else seasons.anchor_of(local, step)
     )
-    ticks = [horizon.ticks(times) for times, _ in series]
-    if np.mean(np.concatenate([np.diff(it) for it in ticks]) == 0) > _MOST_ODD:
-        raise InputError(
-            f"The times in {name!r} are not evenly spaced, as --horizon needs. "
-            "Sum or average the rows by minute, hour or day first."
-        )
+    _check_spacing(gaps[gaps > 0] / step, name)
     found = seasons.of_calendar(step) if clock.dated else ()
     if not found and step < 300 * DAY:
-        found = seasons.of_values(
-            [_on_grid(it, labels) for it, (_, labels) in zip(ticks, series, strict=True)]
-        )
+        found = seasons.of_values([_on_grid(horizon.ticks(times), labels) for times, labels in series])
     days = (local // DAY).astype("datetime64[D]")
     return structs.replace(
         horizon,
@@ -187,18 +194,29 @@ def _horizon(sample: _Sample, head: Batch, asked: str, address: str) -> Horizon:
     )
 
 
-def _check_order(gaps: Floats, schema: Schema, address: str) -> None:
-    time, by = schema.options.time, schema.options.by
+def _check_order(gaps: Floats, sample: _Sample, address: str) -> None:
+    time, by = sample.schema.options.time, sample.schema.options.by
+    distinct = sum(len({time for time, _ in rows}) for rows in sample.series.values())
     series = f"each {by!r}" if by else "the series"
     several = "" if by else " If it holds several series, name their column with --by."
     if not len(gaps):
         raise InputError(f"--horizon tells the step from two rows of one series, and {address} has none yet.")
     if np.mean(gaps < 0) > 2 * _MOST_ODD:
         raise InputError(f"{address} is not in the order of {time!r}. Sort {series} oldest first.{several}")
-    if np.mean(gaps == 0) > _MOST_ODD or not (gaps > 0).any():
+    if sample.rows - distinct > _MOST_ODD * len(gaps) or not (gaps > 0).any():
         raise InputError(
             f"--horizon needs one row for each time of {series}, and many in {address} share their {time!r}."
             f"{several} If they are single events, sum or average them first."
+        )
+
+
+def _check_spacing(steps: Floats, time: str) -> None:
+    """Of the gaps, in steps. Those of events at random times are as often between whole ones as near them."""
+    whole = np.maximum(steps.round(), 1)
+    if np.mean(abs(steps - whole) > 0.3) > _MOST_ODD or np.mean(whole == 1) < _FEWEST_SINGLE:
+        raise InputError(
+            f"The times in {time!r} are not evenly spaced, as --horizon needs. "
+            "Sum or average the rows by minute, hour or day first, and keep the zeros."
         )
 
 
@@ -215,8 +233,8 @@ def _steps(asked: str, step: float) -> int:
 def _columns(sample: _Sample, head: Batch) -> dict[str, float | str | None]:
     """Those whose past is kept. One that has been blank so far may be a holiday's name."""
     schema = sample.schema
-    names = [name for name in sorted(schema.feature_cells(head)) if name != schema.options.time]
-    varied_first = sorted(names, key=lambda name: len(set(sample.cells[name])) == 1)
+    others = [name for name in sorted(schema.feature_cells(head)) if name != schema.options.time]
+    varied_first = sorted(others, key=lambda name: len(set(sample.cells[name])) == 1)
     return {name: sample.usual(name) for name in sorted(varied_first[:_MOST_COLUMNS])}
 
 
