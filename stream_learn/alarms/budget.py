@@ -18,6 +18,8 @@ _BURST = 3  # unless they have had so many times their alerts
 _REPAID = 0.5  # of the debt, within the recent rows
 _MOST_DEBT = 3  # times their alerts, so that a long lull brings no flood
 
+_UNSURE = 1.0  # the threshold while there are too few scores: only certainty reaches it, or a new incident
+
 _LEDGER = rec_dtype(
     threshold="f8",
     debt="f8",  # alerts that were due, less those that were given
@@ -37,11 +39,11 @@ class Budget:
         self._burst = math.ceil(_BURST * rate * self._period)
         self._scores, self._count = np.zeros(2 * self._kept), 0
         self._ledger = np.zeros(1, _LEDGER)
-        self._ledger["threshold"] = np.inf
+        self._ledger["threshold"] = _UNSURE
 
     @property
     def threshold(self) -> float:
-        """For the very next row. It is infinite at first."""
+        """For the very next row."""
         return float(self._ledger["threshold"][0])
 
     @property
@@ -49,8 +51,8 @@ class Budget:
         return int(self._ledger["all_alerts"][0])
 
     def thresholds(self, scores: Floats) -> Floats:
-        """Take in these rows' scores. A row is flagged from its threshold on, and never for 0 or NaN."""
-        scores, found = np.nan_to_num(scores), np.empty(len(scores))
+        """Take in these rows' scores. A row is flagged from its threshold on. NaN is no candidate."""
+        found = np.empty(len(scores))
         threshold, debt, rows, alerts, all_rows, all_alerts = self._ledger.item()
         start = 0
         while start < len(scores):
@@ -65,7 +67,7 @@ class Budget:
             if rows == self._period or alerts == self._burst:
                 most = _MOST_DEBT * self._rate * self._recent
                 debt = min(max(debt + self._rate * rows - alerts, -most), most)
-                threshold = _flagging(self._latest(self._recent), self._rate + _REPAID * debt / self._recent)
+                threshold = self._flagging(self._recent, _REPAID * debt / self._recent)
                 rows = alerts = 0
         self._ledger[0] = threshold, debt, rows, alerts, all_rows + len(scores), all_alerts
         return found
@@ -76,14 +78,23 @@ class Budget:
         The first half of all rows is left out. A model that was still learning scored those otherwise.
         """
         rows = self._recent
-        threshold = _flagging(self._latest(rows), self._rate)
+        threshold = self._flagging(rows)
         while 2 * rows <= min(self._ledger["all_rows"][0] / 2, self._kept):
-            longer = _flagging(self._latest(2 * rows), self._rate)
+            longer = self._flagging(2 * rows)
             flagged, due = np.count_nonzero(self._latest(rows) >= longer), self._rate * rows
             if abs(flagged - due) > 2 * math.sqrt(due):
                 break
             rows, threshold = 2 * rows, longer
         return threshold
+
+    def _flagging(self, rows: int, more: float = 0.0) -> float:
+        """The threshold that flags the rate, and so much `more`, of the latest rows' candidates."""
+        scores = self._latest(rows)
+        scores = scores[~np.isnan(scores)]
+        if len(scores) * self._rate < 0.5:
+            return _UNSURE
+        rank = min(max(round((self._rate + more) * (len(scores) + 1)), 1), len(scores))
+        return math.nextafter(np.partition(scores, -rank)[-rank], math.inf)
 
     def _keep(self, scores: Floats) -> None:
         if self._count + len(scores) > len(self._scores):
@@ -104,16 +115,4 @@ class Budget:
             self._ledger[:] = arrays["ledger"].view(_LEDGER)
         else:
             self._ledger["all_rows"] = self._count
-            self._ledger["threshold"] = _flagging(self._latest(self._recent), self._rate)
-
-
-def _flagging(scores: Floats, share: float) -> float:
-    """The least threshold that flags no more than this share, in the long run.
-
-    >>> round(_flagging(np.arange(1.0, 100.0), 0.1))
-    90
-    """
-    if not len(scores):
-        return math.inf
-    rank = min(max(round(share * (len(scores) + 1)), 1), len(scores))
-    return math.nextafter(np.partition(scores, -rank)[-rank], math.inf)
+            self._ledger["threshold"] = self._flagging(self._recent)

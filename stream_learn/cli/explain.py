@@ -33,6 +33,8 @@ def command(
         log.warning(f"This may not be exactly the answer that the row got. {note}")
     if as_json:
         return say_json(found)
+    if "alert" in found:
+        found["alert"] = "yes" if found["alert"] else "no"
     facts = [[key.replace("_", " "), found[key]] for key in _FACTS if found.get(key) is not None]
     facts += [[f"{column} not in its table", key] for column, key in found.get("missing_keys", {}).items()]
     say(table(["row", row], facts), "", table(["feature", "value"], found["features"].items()))

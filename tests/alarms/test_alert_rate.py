@@ -42,6 +42,14 @@ def test_the_lasting_threshold_is_of_the_rows_since_a_change(since):
     assert budget.lasting_threshold() == pytest.approx(0.99, abs=0.004)  # 2.5 deviations, for 4,000 rows
 
 
+def test_rows_that_are_no_candidates_do_not_lower_the_threshold():
+    budget = Budget(0.01)
+    budget.thresholds(np.where(ROW < 99_000, np.nan, np.random.default_rng(0).random(ROWS)))
+    assert budget.lasting_threshold() == pytest.approx(0.99, abs=0.008)
+    budget.thresholds(np.full(ROWS, np.nan))
+    assert budget.lasting_threshold() == 1
+
+
 def test_anomalies_are_flagged_at_that_rate_and_the_outliers_among_them(tmp_path):
     frame, outliers = plant(40_000), np.arange(3000, 30_000, 701)
     frame.loc[outliers, "pressure"] += 7

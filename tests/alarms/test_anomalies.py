@@ -50,6 +50,14 @@ def test_each_fault_is_one_alert_that_blames_its_column(name):
     assert blamed in ({"speed", "current"} if column == "current" else {column})
 
 
+def test_a_stuck_column_that_breaks_a_relation_is_blamed_in_the_end():
+    for column, value in (("current", 20.0), ("speed", 100.0)):
+        frame = plant(AT + 600)
+        frame.loc[AT:, column] = value
+        *earlier, (_, blamed) = alerts(frame)
+        assert (blamed, len(earlier) <= 1) == (column, True)
+
+
 def test_a_steady_plant_with_gaps_weekends_and_pauses_has_few_alerts():
     frame = plant(60_000, a_day=1440)
     frame["pressure"] -= 20 * (frame.index // 1440 % 7 >= 5)

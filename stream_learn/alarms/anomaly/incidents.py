@@ -28,7 +28,7 @@ STRANGE = 1.7  # from which one begins. Lower notices more, and more noise
 _NEW = 1.35  # likewise, for what is as far beyond every earlier row
 _STILL_STRANGE = 1.5  # from which it goes on
 _ONSET_ROWS = 50  # in which an incident shows how bad it is
-_WORSE = 1.3  # times that, and it is another alert
+_WORSE = 1.7  # times that, and it is another alert
 _LEAST_NOVELTY = 0.5  # to which that applies
 _ECHO_ROWS = 3  # after a strange one, that tell nothing new
 _BLAMED_BEFORE = 1.5  # favours a column whose incident is open, so that the blame stays with it
@@ -70,7 +70,9 @@ def blame_relation(views: Floats, incidents: RecArray, sight: Sight) -> None:
     likeliest, best_claim = 0, 0.0
     for j, incident in enumerate(incidents):
         found = sight.strangeness[j // LANES, :, j % LANES]
-        claim = max(found[RELATION], found[RELATION_MEAN]) * (_BLAMED_BEFORE if incident.open_for else 1.0)
+        claim = max(found[RELATION], found[RELATION_MEAN])
+        if incident.open_for:
+            claim *= _BLAMED_BEFORE if incident.by_relation else _BLAMED_BEFORE**2
         if claim > best_claim:
             likeliest, best_claim = j, claim
     if not best_claim:
@@ -95,10 +97,14 @@ def score(incidents: RecArray, sight: Sight, mean: float, verdict: Rec) -> None:
 
 @inlined
 def decide(views: Floats, incidents: RecArray, sight: Sight, verdict: Rec, moves_on: bool) -> bool:
-    """Raise any alert, and return whether an incident is open. Two that begin close together have one."""
-    is_quiet, any_open = True, False
+    """Raise any alert, and return whether an incident is open.
+
+    Two that begin close together have one alert, unless the second tells which column broke a relation.
+    """
+    is_quiet, is_unexplained, any_open = True, True, False
     for incident in incidents:
-        is_quiet &= not (incident.open_for and incident.opened < QUIET_ROWS)
+        if incident.open_for and incident.opened < QUIET_ROWS:
+            is_quiet, is_unexplained = False, is_unexplained and incident.by_relation != 0
     for j, incident in enumerate(incidents):
         group, lane = j // LANES, j % LANES
         strange = sight.alone[group, lane]
@@ -107,10 +113,13 @@ def decide(views: Floats, incidents: RecArray, sight: Sight, verdict: Rec, moves
             begins = not incident.open_for and (strange > STRANGE or novelty > _NEW)
             worsens = _worsens(incident, novelty)
             own_score = 1 + novelty / (1 + novelty)
-            if (worsens or (begins and is_quiet)) and own_score > verdict.score:
+            by_relation = _is_by_relation(sight, group, lane)
+            is_news = is_quiet or (is_unexplained and not by_relation)
+            if (worsens or (begins and is_news)) and own_score > verdict.score:
                 verdict.score, verdict.blamed, verdict.begins, verdict.goes_on = own_score, j, True, False
             if moves_on and (begins or worsens):
                 incident.open_for, incident.opened, incident.novelty = QUIET_ROWS, 0, novelty
+                incident.by_relation = by_relation
             if moves_on and incident.opened < _ONSET_ROWS:
                 incident.novelty = max(incident.novelty, novelty)
         if moves_on and incident.open_for:
@@ -129,6 +138,14 @@ def _novelty(views: Floats, sight: Sight, group: int, lane: int, incident: Rec) 
         if sight.strangeness[group, view, lane] and not (view == STUCK and incident.open_for):
             most = max(most, bounds.novelty(views[group, view, :, lane], sight.values[group, view, lane]))
     return most
+
+
+@inlined
+def _is_by_relation(sight: Sight, group: int, lane: int) -> bool:
+    for view in range(VIEWS):
+        if view != RELATION and view != RELATION_MEAN and sight.strangeness[group, view, lane] > _NEW:
+            return False
+    return True
 
 
 @inlined

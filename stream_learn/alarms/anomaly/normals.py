@@ -58,6 +58,7 @@ INCIDENT = rec_dtype(
     open_for="i8",  # rows that it has left, unless its column is strange again
     opened="i8",  # rows ago
     novelty="f8",
+    by_relation="i8",  # whether that alone began it, so that another column may be at fault
     off_its_hours="i8",  # of its rows, those that were wrong for their time of day
 )
 

@@ -23,6 +23,7 @@ from stream_learn.engine.recipe import Recipe
 from stream_learn.engine.scoring.board import Drift
 from stream_learn.engine.step import Predicted, Prepared, Step
 from stream_learn.engine.thresholds import Alert, Alerts, Thresholds
+from stream_learn.schema.names import listed
 
 NAME = "score"
 
@@ -114,7 +115,8 @@ class AnomalyEngine(Engine):
         return Prediction(_values(verdicts, threshold), self._columns, effects=effects)
 
     def _answer_to(self, made_up: Rows) -> Floats:
-        return super()._answer_to(made_up)[:, :1]
+        """Such rows are strange in any case, since their columns are independent."""
+        return np.full((len(made_up), 1), np.nan)
 
     def warm_up(self) -> None:
         with compiling_together():
@@ -125,6 +127,8 @@ class AnomalyEngine(Engine):
 
     def warnings(self, step: Step) -> Iterator[str]:
         yield from super().warnings(step)
+        if texts := self.schema.bags():
+            yield f"Anomalies are not looked for in texts, so {listed(texts)} is left out."
         if self.detector.is_full:
             yield "There is no room for more keys, so further ones share one normal. Use --group."
 
@@ -169,8 +173,8 @@ class AnomalyEngine(Engine):
 
 
 def _candidates(verdicts: RecArray) -> Floats:
-    """The scores, but 0 for rows that only go on with an incident."""
-    return np.where(verdicts["goes_on"], 0.0, verdicts["score"])
+    """The scores, but NaN for rows that only go on with an incident, or have no normal yet."""
+    return np.where(verdicts["goes_on"] | (verdicts["blamed"] < 0), np.nan, verdicts["score"])
 
 
 def _values(verdicts: RecArray, thresholds: Floats | float) -> Floats:
