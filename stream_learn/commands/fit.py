@@ -58,6 +58,10 @@ class BatchModel:
     def knows(self, column: str, level: str) -> bool:
         return column not in self.fitted.levels or level in self.fitted.levels[column]
 
+    def always_had(self) -> list[str]:
+        columns, filled = self.intake.inputs.schema.columns, set(self.fitted.filled)
+        return [name for name in columns if filled & {name, *(f"{name}.{it}" for it in columns[name].parts)}]
+
     def short_way(self) -> None:
         """It has none."""
 

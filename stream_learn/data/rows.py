@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from stream_learn.base.arrays import Floats, Ints
+from stream_learn.base.arrays import Bools, Floats, Ints
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Reject
 
@@ -73,6 +73,7 @@ class Rows:
     bags: dict[str, Bags] = field(default_factory=dict)
     groups: dict[str, Levels] = field(default_factory=dict)  # the keys of windows
     key_names: Levels | None = None  # under which the keys' own weights are: see `features/keys.py`
+    key_indexes: Ints | None = None  # or -1
     generations: Ints | None = None
     past: "dict[str, Floats | Levels]" = field(default_factory=dict)  # each lag's and window's own values
     offered: Floats | None = None  # the weights as they were sent, also of rows that have no label yet
@@ -107,6 +108,12 @@ class Rows:
     def usable(self) -> Ints:
         """The indices of the rows that were not rejected."""
         return np.delete(np.arange(len(self)), list(self.rejects))
+
+    def lack(self, name: str) -> Bools:
+        """Which rows have no value of this number or category."""
+        if name in self.numbers:
+            return np.isnan(self.numbers[name])
+        return self.categories[name].codes < 0 if name in self.categories else np.ones(len(self), np.bool_)
 
     def times(self) -> Floats:
         """NaN throughout, if there is no `--time`."""

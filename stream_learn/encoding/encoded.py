@@ -7,6 +7,9 @@ from stream_learn.base.arrays import RecArray, rec_dtype
 INTERCEPT = 0
 """The slot of the constant 1, which is the first entry of every row."""
 
+ALWAYS = 0.999
+"""Of the rows. If fewer have had a column, a model has learnt what a row without it is like."""
+
 ENTRY = rec_dtype(
     slot="u4",  # unsigned, so that indexing by it needs no check for negatives
     to_shared="u2",  # for a key's own copy of an entry, how far back the shared one is; else 0
@@ -28,10 +31,13 @@ ROW = rec_dtype(
     leap="f8",  # the part of that by which they have just leapt
     scale="f8",
     radius="f8",
+    day="f8",  # its `--time` in days since 1970, if that is a date and a feature; or else 0
     generation="i8",  # of its key: see `keys.py`
-    classes="i4",  # how many were known before this row; in regression, 1 once any label is
+    key="u4",  # that key's index plus 1, or 0
+    classes="i2",  # how many were known before this row; in regression, 1 once any label is
     nonnegative="?",  # no label before this one was below 0, so no prediction may be
     clipped="?",
+    new_unit="?",  # its key's unit has moved, so the key's own slots start again after it
     renews="?",  # one of its entries is renewed, or is the first in a key's own slot
     restarts="?",  # the labels have changed, so the learners start again after this row
 )

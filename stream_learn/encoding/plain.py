@@ -5,7 +5,7 @@ its values go straight into a prepared row, and then through the same kernels as
 """
 
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from math import isfinite
 from operator import itemgetter
@@ -40,8 +40,9 @@ class _Layout(NamedTuple):
 class PlainRows:
     """All that it gives share one row, so each is good until the next."""
 
-    def __init__(self, encoder: Encoder) -> None:
-        self._encoder, self._rows = encoder, np.zeros(1, ROW)
+    def __init__(self, encoder: Encoder, needed: Collection[str] = ()) -> None:
+        """A row that lacks one of the `needed` columns is not plain."""
+        self._encoder, self._needed, self._rows = encoder, set(needed), np.zeros(1, ROW)
         self._label: Any = np.ndarray(2, np.float64, self._rows, offset=_LABEL_OFFSET).data  # `y` and `given`
         self.clipped = self._rows["clipped"]  # once it has been scaled
         self._stop: Any = self._rows["stop"].data
@@ -86,7 +87,7 @@ class PlainRows:
             for kind in ("number", "category")
         )
         slots = [self._encoder.slots.find(str(key)) for key in numeric]
-        if len(numeric) + len(categories) < len(keys) or None in slots:
+        if len(numeric) + len(categories) < len(keys) or None in slots or self._needed - set(map(str, keys)):
             return None
         fields: list[Any] = [_LEVEL, 1.0, *(it for slot in slots for it in (slot, 0.0))]
         among_numbers, places = slice(3, len(fields), 2), range(len(fields), 2 * len(keys) + 2, 2)

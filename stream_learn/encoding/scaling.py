@@ -234,7 +234,10 @@ def _take_label(labels: Rec, total: Rec, row: Rec) -> None:
     distance = row.y - labels.average
     leap = 0.0
     far = abs(distance) > labels.bound > 0
-    if labels.room > 1 and abs(distance) <= labels.bound:  # nearly always
+    if row.restarts:  # the labels are in other units from now on
+        _start(labels, row.y)
+        far = False
+    elif labels.room > 1 and abs(distance) <= labels.bound:  # nearly always
         _add(labels, row.y, distance)
     else:
         leap = row.y - total.last if far and _follows_on(labels, row.y) else 0.0
@@ -290,20 +293,20 @@ def scale_rows(
     classify: bool,
     rows: RecArray,
     entries: RecArray,
-) -> bool:
+) -> int:
     """Standardise each row by what came before it, then take it in if it has a label.
 
-    The labels' scale is kept in the intercept's slot. Return whether any row `restarts`.
+    The labels' scale is kept in the intercept's slot. It stops after a row that `restarts`, and returns how
+    many rows that makes. Otherwise it returns 0.
     """
     labels = scales[0]
     total = totals[0]
-    any_restarts = False
-    for row in rows:
+    for number, row in enumerate(rows):
         x = entries[row.start : row.stop]
         learning = row.given > 0
         row.counted = learning
         row.weight = 0.0
-        row.clipped = row.renews = row.restarts = False
+        row.clipped = row.renews = False
         opens = False
         for i in range(len(x)):
             entry = x[i]
@@ -314,6 +317,8 @@ def scale_rows(
                 opens |= uses[entry.slot] == 1
                 if row.generation and scales[entry.slot].generation < row.generation:
                     _take_over(entry, scales[entry.slot], row)
+                if row.new_unit:
+                    entry.value, entry.renewed, opens = 0.0, True, True
             elif entry.level:
                 entry.value = 1.0
             else:
@@ -352,5 +357,6 @@ def scale_rows(
         row.weight *= classify or (row.classes > 0 and not row.restarts)
         total.clipped += row.clipped or row.restarts or (row.renews and not row.generation)
         row.renews |= opens
-        any_restarts |= row.restarts
-    return any_restarts
+        if row.restarts:
+            return number + 1
+    return 0

@@ -73,7 +73,8 @@ class Slots:
         encoded = Encoded(np.zeros(len(rows), ROW), np.empty(len(rows) * width + len(cells.words), ENTRY))
         encoded.rows["y"] = labels
         encoded.rows["given"] = rows.weight
-        if rows.generations is not None:
+        if rows.key_indexes is not None:
+            encoded.rows["key"] = rows.key_indexes + 1
             encoded.rows["generation"] = rows.generations
         per_key = int(np.count_nonzero(cells.keys >= 0)) * width // 2
         most = min(self.cap - len(self.names), len(cells.hashes) + per_key)

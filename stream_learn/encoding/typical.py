@@ -51,9 +51,11 @@ class Typical(Struct, frozen=True):
     levels: dict[str, list[str | None]]  # with the `--by` keys
 
     @classmethod
-    def drawn(cls, numbers: Mapping[str, Spread], levels: Mapping[str, Mapping[str, float]]) -> "Typical":
+    def drawn(
+        cls, numbers: Mapping[str, Spread], levels: Mapping[str, Mapping[str, float]], size: int = 0
+    ) -> "Typical":
         """`levels` gives each one's share of the rows."""
-        size = min(max(CELLS // max(len(numbers) + len(levels), 1), FEWEST_ROWS), MOST_ROWS)
+        size = size or min(max(CELLS // max(len(numbers) + len(levels), 1), FEWEST_ROWS), MOST_ROWS)
         typical = cls(size, {}, {})
         shuffler = _Shuffler(size)
         for name, spread in sorted(numbers.items()):

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from stream_learn.data.rows import Rows
 from stream_learn.encoding.encoder import Encoder
+from stream_learn.engine.hidden_ids import HiddenIds
 from stream_learn.engine.intake import Intake
 from stream_learn.engine.step import Step
 from stream_learn.engine.tasks import Task
@@ -31,6 +33,15 @@ def after(step: Step, intake: Intake, encoder: Encoder, singled: bool) -> Iterat
     yield from filter(None, [schema.other_unit(step.prepared.rows.time)])
     yield from _about_classes(intake.task, encoder, schema, singled)
     yield from _about_features(step, features, encoder)
+
+
+def on_ids(watch: HiddenIds, rows: Rows, schema: Schema) -> Iterator[str]:
+    amounts = (name for name in schema.columns if not schema.is_named(name))
+    for name in watch.among(rows, amounts):
+        yield (
+            f"{name!r} is read as amounts, but its rows agree by value and not by size. If it holds ids, "
+            f"start a run with --categorical {name}. If not, --numeric {name} ends this question."
+        )
 
 
 def _about_classes(task: Task, encoder: Encoder, schema: Schema, singled: bool) -> Iterator[str]:

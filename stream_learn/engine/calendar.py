@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from stream_learn.data.rows import Levels, Rows
+from stream_learn.encoding.encoded import ALWAYS
 from stream_learn.encoding.encoder import Encoder
 from stream_learn.schema.normalise import PART_NAMES
 
-_ALWAYS = 0.999  # of the rows. With fewer, the model has learnt what a row without a time is like
 _ENOUGH = 200  # rows, for a level to stand in for another
 
 
@@ -49,4 +49,4 @@ def _met(encoder: Encoder, column: str, levels: list[str]) -> _Met | None:
     if not uses or (None in slots.values() and len(encoder.slots.names) == encoder.slots.cap):
         return None
     newest_first = sorted(uses, key=lambda level: (min(uses[level], _ENOUGH), slots[level]), reverse=True)
-    return _Met(newest_first, sum(uses.values()) >= _ALWAYS * encoder.uses[0])
+    return _Met(newest_first, sum(uses.values()) >= ALWAYS * encoder.uses[0])

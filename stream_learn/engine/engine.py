@@ -26,6 +26,7 @@ from stream_learn.encoding.encoder import MAX_CLASSES, Encoder
 from stream_learn.engine import advice, effects
 from stream_learn.engine.answers import column_of, numbers
 from stream_learn.engine.digest import digest
+from stream_learn.engine.hidden_ids import HiddenIds
 from stream_learn.engine.insight import Insight
 from stream_learn.engine.intake import Intake
 from stream_learn.engine.lineup import Lineup
@@ -76,7 +77,7 @@ class Engine:
         self.watch, self.counts = Watch(self.schema), Counts()
         self._hours = np.full(1, np.nan)  # of the latest row, by which late labels are dated
         self.repeats = Repeats(by_id_alone=self.schema.changes, with_labels=not self.timeline.labels_apart)
-        self._held, self._baselines = Held(), Baselines()
+        self._held, self._baselines, self._hidden_ids = Held(), Baselines(), HiddenIds()
 
     def step(self, batch: Batch) -> Step:
         """Predict each row as it arrives, and learn and score each as it leaves the timeline."""
@@ -225,6 +226,7 @@ class Engine:
     def warnings(self, step: Step) -> Iterator[str]:
         """What seems to be going wrong, after this step."""
         yield from advice.after(step, self.intake, self.encoder, self.singles_out)
+        yield from advice.on_ids(self._hidden_ids, step.prepared.rows, self.schema)
         yield from self.timeline.warnings()
         if step.prepared.repeated:
             yield "Some rows came again, with the same id. Each counts once."

@@ -1,7 +1,7 @@
 """The predictions of a run that is not learning. A group's partitions answer as one model."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from stream_learn.data.rows import Rows
 from stream_learn.encoding.typical import Typical
 from stream_learn.engine.calendar import Calendar
 from stream_learn.engine.engine import Engine
+from stream_learn.engine.stand_ins import StandIns
 
 
 class Ensemble:
@@ -30,19 +31,39 @@ class Ensemble:
 
     def predict(self, rows: Rows, *, fresh: bool = False, bare: bool = False) -> dict[str, Prediction]:
         """Each model's predictions for rows that already have their derived features."""
-        each = [
-            engine.predict(calendar.as_known(rows) if calendar else rows, fresh=fresh, bare=bare)
-            for engine, calendar in zip(self.engines, self._calendars, strict=True)
-        ]
+        each = [self._answers_of(at, rows, fresh=fresh, bare=bare) for at in range(len(self.engines))]
         if len(each) == 1:
             return each[0]
         shares = self._shares(rows)
         return {name: self._mean([it[name] for it in each], shares) for name in self.names}
 
+    def _answers_of(self, at: int, rows: Rows, *, fresh: bool, bare: bool) -> dict[str, Prediction]:
+        """A fresh answer is the one that the run itself would give, and an estimator goes on learning."""
+        ask = partial(self.engines[at].predict, fresh=fresh, bare=bare)
+        if not self.engines[at].storable:
+            return ask(rows)
+        rows = self._calendars[at].as_known(rows)
+        return (
+            ask(rows)
+            if fresh or self.engines[at].features.forecasts
+            else self._stand_ins[at].predict(rows, ask)
+        )
+
     @cached_property
-    def _calendars(self) -> list[Calendar | None]:
-        """An estimator has none, since it goes on learning."""
-        return [Calendar(engine.encoder) if engine.storable else None for engine in self.engines]
+    def _calendars(self) -> list[Calendar]:
+        return [Calendar(engine.encoder) for engine in self.engines]
+
+    @cached_property
+    def _stand_ins(self) -> list[StandIns]:
+        return [StandIns(engine) for engine in self.engines]
+
+    @cached_property
+    def always_had(self) -> list[str]:
+        """The columns that every learnt row has filled, or all but one in a thousand."""
+        if not self._largest.storable:
+            return []
+        first, *others = (it.always_had for it in self._stand_ins)
+        return sorted(set(first).intersection(*others))
 
     def spreads(self) -> dict[str, float]:
         """Each numeric feature's deviation. Times its weight, that is how far it usually moves a score."""

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from stream_learn.base.arrays import Floats
+from stream_learn.data.rows import Levels
+from stream_learn.encoding.encoded import INTERCEPT
 from stream_learn.encoding.slots import column_code
 from stream_learn.encoding.typical import Spread, Typical
 from stream_learn.engine.model import Model
 from stream_learn.engine.models import Models
 from stream_learn.features.features import Features
+from stream_learn.features.keys import Keys
 from stream_learn.learners.registry import BLEND
 
 
@@ -25,28 +28,33 @@ class Insight:
         """A dropped feature keeps its slot, but is in no row."""
         return name not in self._dropped and name[: name.find("=") + 1] not in self._dropped
 
-    def weights(self, key: str | None = None) -> dict[str, dict[str, Any]]:
-        """Those of each linear model. `key` is a `--by` key, as slots name it."""
+    def weights(self, key: str | None = None, keys: Keys | None = None) -> dict[str, dict[str, Any]]:
+        """Those of each linear model. `key` is one of these `--by` keys."""
+        in_slots, index = None, -1
+        if keys is not None and key is not None:
+            in_slots, index = keys.name_in_slots(key), int(keys.find(Levels.of([key])).indexes[0])
         found = {
-            name: _weights(model, self._models, key, self._counts)
+            name: _weights(model, self._models, in_slots, index, self._counts)
             for name, model in self._models.by_name.items()
         }
         return {name: weights for name, weights in found.items() if weights}
 
     def importance(self) -> dict[str, dict[str, float]]:
-        """For each model that tells it, each column's share of all effects, the largest first."""
+        """For each model that tells it, each column's share of its score's variance, the largest first."""
         names, columns, deviations = dict[float, str](), [0.0], [0.0]
+        if self._encoder.dated:
+            names[0.0] = self._encoder.dated
         for slot, (name, scale) in enumerate(self.features().items(), 1):
             code = -slot if scale else self._code_of_level(name)
-            if self._counts(name):
+            if code and self._counts(name):
                 names[float(code)] = name if scale else name.partition("=")[0]
             columns.append(code)
             deviations.append(scale[1] if scale else 1.0)
         found = {}
         for name, model in self._models.by_name.items():
             total: dict[str, float] = defaultdict(float)
-            lanes = model.learner.effects(model.state, model.dims, np.array(columns), np.array(deviations))
-            for share, effects in zip(model.mix.shares(), lanes, strict=False):
+            lanes = model.learner.variances(model.state, model.dims, np.array(columns), np.array(deviations))
+            for share, effects in zip(model.mix.shares(fresh=self._models.follows()), lanes, strict=False):
                 whole = sum(effects.values())
                 if not whole:
                     continue
@@ -67,6 +75,9 @@ class Insight:
             for column, at, effects in model.learner.curves(model.state, model.dims):
                 if not self._counts(f"{column}=" if isinstance(at[0], str) else column):
                     continue
+                if column == self._encoder.slots.names[INTERCEPT]:
+                    column, at = f"{self._encoder.dated}, in days", (np.array(at) - at[0]).tolist()
+                effects = effects * self._encoder.unit()[1]
                 if effects.shape[1] > 1:
                     per_class = dict(zip(task.classes, effects.T.tolist(), strict=True))
                     found[name][column] = {"at": at, "per_class": per_class}
@@ -84,9 +95,15 @@ class Insight:
     def leads(self) -> dict[str, dict[str, Any]]:
         """Which lane leads each learner, and which model the blend."""
         models = self._models.by_name
-        mixes = {name: (it.learner.describe_lanes(it.dims), it.mix.shares()) for name, it in models.items()}
+        mixes = {
+            name: (it.learner.describe_lanes(it.dims), it.mix.shares(fresh=self._models.follows()))
+            for name, it in models.items()
+        }
         if self._models.blend:
-            mixes[BLEND] = [*self._models.lineup.mixed, "the baselines"], self._models.blend.shares()
+            mixes[BLEND] = (
+                [*self._models.lineup.mixed, "the baselines"],
+                self._models.blend.shares(fresh=self._models.follows()),
+            )
         return {
             name: {"leader": members[shares.argmax()], "share": float(shares.max())}
             for name, (members, shares) in mixes.items()
@@ -115,7 +132,7 @@ class Insight:
     def _shares(self) -> list[float]:
         return (self._encoder.uses / max(self._encoder.uses[0], 1)).tolist()
 
-    def typical(self, features: Features) -> Typical:
+    def typical(self, features: Features, size: int = 0) -> Typical:
         """Rows like those that were learnt. Levels that share hashed slots count as missing."""
         slots, scales = self._encoder.slots, self._encoder.scales[: len(self._encoder.slots.names)]
         numbers, levels, shares = {}, self.levels(features), self._shares()
@@ -126,7 +143,7 @@ class Insight:
         for key in features.keys.names:
             if slot := slots.find(f"{slots.by}={features.keys.name_in_slots(key)}"):
                 levels.setdefault(str(slots.by), {})[key] = shares[slot]
-        return Typical.drawn(numbers, levels)
+        return Typical.drawn(numbers, levels, size)
 
     def occupancy(self) -> dict[str, int]:
         """How many features have a slot of their own, and how full the slots are that hashed ones share."""
@@ -143,7 +160,7 @@ class Insight:
 
 
 def _weights(
-    model: Model, models: Models, key: str | None, counts: Callable[[str], bool]
+    model: Model, models: Models, key: str | None, key_index: int, counts: Callable[[str], bool]
 ) -> dict[str, Any] | None:
     """`intercept` and `coefficients`: of the positive class for two, and under `per_class` for more.
 
@@ -153,7 +170,8 @@ def _weights(
     lanes = model.learner.weights(model.state)
     if lanes is None:
         return None
-    weights = np.nan_to_num(lanes[: len(encoder.slots.names)], posinf=0, neginf=0) @ model.mix.shares()
+    shares = model.mix.shares(fresh=models.follows())
+    weights = np.nan_to_num(lanes[: len(encoder.slots.names)], posinf=0, neginf=0) @ shares
     slots = {name: slot for slot, name in enumerate(encoder.slots.names[: len(weights)]) if slot}
     by = encoder.slots.by
     names = [name for name in slots if counts(name) and (by is None or not name.startswith(f"{by}="))]
@@ -173,6 +191,9 @@ def _weights(
         scales = encoder.scales[shared]
         total[1:] *= np.where(scales["count"] > 0, scales["inverse"], 1.0)[1:, None]
         total[0] += scales["average"][0] - scales["average"][1:] @ total[1:]
+    centre, spread = encoder.unit(key_index)
+    total *= spread
+    total[0] += centre
 
     def named(unit: Floats) -> dict[str, Any]:
         return {"intercept": float(unit[0]), "coefficients": dict(zip(names, unit[1:].tolist(), strict=True))}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, RecArray, nested, section
+from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, section
 from stream_learn.base.lanes import aligned, packed, room_for
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.learners.parts.learner import Dimensions, Kernel, Learner
@@ -14,6 +14,8 @@ from stream_learn.mixing.mix import Mix, Recall
 from stream_learn.mixing.mixer import ARRAYS
 
 log = logging.getLogger(__name__)
+
+_LOW, _HIGH = range(2)  # a float's halves. A stale copy's tables keep the high one: six digits, at any size
 
 
 class Model:
@@ -35,6 +37,7 @@ class Model:
         self.state = self.learner.fetch(own) if stored else self.learner.init(self.dims)
         self.mix = Mix(self.name, self.lanes, bool(self.dims.classes), self.learner.raw, stored)
         copy = section(stored or {}, "copy")
+        copy |= {name: _from_high(copy[name]) for name in copy.keys() & self.learner.tables}
         self._bind(self.learner.fetch(own | copy) if copy else {})
 
     def grow(self, dims: Dimensions) -> None:
@@ -42,6 +45,7 @@ class Model:
             log.warning(f"{self.name} uses only the first {most} features. Use lms for more.")
         self.state, self.dims = self.learner.grow(self.state, dims), dims
         self._bind(self._copy and self.learner.grow(self._copy, dims))
+        self._round_copy()
 
     def expect_features(self, used: int) -> None:
         self.state = self.learner.silenced(self.state, used)
@@ -55,13 +59,16 @@ class Model:
                 self._copy[name][...] = self.state[name]
         else:
             self._bind_copy(self.learner.fetch(self.learner.store(self.state)))
+        self._round_copy()
+
+    def _round_copy(self) -> None:
+        for name in self._copy.keys() & self.learner.tables:
+            _halves(self._copy[name])[..., _LOW] = 0
 
     def run(self, encoded: Encoded, out: Floats, recall: Recall | None, part: slice) -> None:
-        """Predict, then learn, each row of a part of the batch."""
-        began, rows = time.perf_counter(), encoded.rows[part]
-        self.mix.run(
-            rows, self._forecasts(self.forecast, rows, encoded.entries, out), out[part], recall, part
-        )
+        """Predict, then learn, each row. They are this part of a batch."""
+        began = time.perf_counter()
+        self.mix.run(encoded.rows, self._forecasts(self.forecast, *encoded, out), out, recall, part)
         self.seconds += time.perf_counter() - began
 
     def judge(self, rows: RecArray, blind: Encoded, out: Floats) -> None:
@@ -85,6 +92,7 @@ class Model:
     def dump(self) -> Arrays:
         copy = self._copy and self.learner.store(self._copy)
         copy = {name: array for name, array in copy.items() if name not in self.learner.training_only}
+        copy |= {name: high_halves(copy[name]) for name in copy.keys() & self.learner.tables}
         return self.learner.store(self.state) | self.mix.dump() | nested(copy=copy)
 
     def _forecasts(self, kernel: Kernel, rows: RecArray, entries: RecArray, like: Floats) -> Floats:
@@ -106,6 +114,20 @@ class Model:
         }
         if copy:
             self._stale_forecast = self.learner.bind(self._copy, self.dims)
+
+
+def _halves(table: Floats) -> Ints:
+    return table.view(np.uint32).reshape(*table.shape, 2)
+
+
+def high_halves(table: Floats) -> Ints:
+    return _halves(table)[..., _HIGH]
+
+
+def _from_high(high: Ints) -> Floats:
+    table = np.zeros(high.shape)
+    _halves(table)[..., _HIGH] = high
+    return table
 
 
 def _own(array: RecArray) -> RecArray:

@@ -1,18 +1,18 @@
 """Runs the models that share an encoder, and mixes their answers."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Bools, Floats, RecArray, capacity, nested, section
+from stream_learn.base.arrays import Arrays, Bools, Floats, RecArray, capacity, nested, picked, section
 from stream_learn.base.cores import do_all
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
-from stream_learn.encoding.encoded import Encoded
+from stream_learn.encoding.encoded import ENTRY, Encoded
 from stream_learn.encoding.encoder import Encoder
+from stream_learn.encoding.frozen import FROZEN, as_then, freeze
 from stream_learn.engine import lineup
 from stream_learn.engine.lineup import Lineup
 from stream_learn.engine.model import Model
@@ -23,7 +23,7 @@ from stream_learn.learners.registry import BLEND
 from stream_learn.mixing.bands import FEW_ERRORS, Bands
 from stream_learn.mixing.baseline import Baseline
 from stream_learn.mixing.mix import Mix, Recall, blinded, side_by_side
-from stream_learn.mixing.staleness import Staleness, Stretch
+from stream_learn.mixing.staleness import Staleness
 
 _SHARED_ROWS = 256  # from which other threads are worth waking
 _FRESH, _STORED = "fresh_bands", "stored_bands"
@@ -58,81 +58,114 @@ class Models:
         self._any_raw = any(learner.raw for learner in learners.values())
         self.restore(Lineup([]), {})
 
-    def scale(self, encoded: Encoded) -> Scaled:
-        """Another thread may do this for the next rows during `teach`."""
-        return Scaled.by(self.encoder, encoded, raw_too=self._any_raw)
+    def scale(self, encoded: Encoded) -> Iterator[Scaled]:
+        """The batch in stretches that end where a copy is due. Each is scaled only when it is asked for.
 
-    def teach(self, scaled: Scaled, out: Floats, recall: Recall | None = None) -> Floats:
+        Unless the models are `storable`, another thread may do this for the next rows during `teach`.
+        """
+        conversion = self.encoder.units.convert(encoded) if self.encoder.units else None
+        start = 0
+        while True:
+            rest = encoded.rows[start:]
+            most = slice(start, start + (self._staleness.until_copy(rest) if self._storable else len(rest)))
+            scaled = Scaled.by(self.encoder, encoded, most, conversion, raw_too=self._any_raw)
+            yield scaled
+            start = scaled.part.stop
+            if start == len(encoded.rows):
+                return
+
+    def teach(self, stretches: Iterable[Scaled], out: Floats, recall: Recall | None = None) -> Floats:
         """Predict each row into `out`, then learn it if it has a weight. Return `[row, name, quantile]`."""
         self.make_room()
-        rows, quantiles = scaled.encoded.rows, []
-        for start, stop in pairwise([0, *scaled.restarts, len(rows)]):
-            if start:
-                self.restart(recall)
-            for stretch in self._stretches(rows, start, stop):
-                self._teach_stretch(scaled, stretch, out, recall)
+        said, parts = out[: len(self.names)], []
+        for scaled in stretches:
+            self._teach_stretch(scaled, out[:, scaled.part], recall)
             if self._bands:
-                centres = out[: len(self.names), :, 0]
-                quantiles.append(self._bands[_FRESH].run(scaled.encoded, centres, recall, slice(start, stop)))
+                parts.append(self._bands[_FRESH].run(scaled.batch, said[:, :, 0], recall, scaled.part))
+            if scaled.restarts:
+                self.restart(recall)
+            elif self._staleness.copy_is_due:
+                self._copy()
+        rows = scaled.batch.rows
         for model, predictions in zip(self.by_name.values(), out, strict=False):
             check_not_diverged(model, rows, predictions)
-        if not quantiles:
-            return np.zeros((len(rows), 0, 0))
-        return np.concatenate(quantiles) if len(quantiles) > 1 else quantiles[0]
+        quantiles = np.concatenate(parts) if parts else np.zeros((len(rows), 0, 0))
+        if scaled.conversion:
+            scaled.conversion.restore(rows)
+            scaled.conversion.undo(said.swapaxes(0, 1))
+            scaled.conversion.undo(quantiles)
+        return quantiles
 
-    def _stretches(self, rows: RecArray, start: int, stop: int) -> Iterator[Stretch]:
-        if self._storable:
-            return self._staleness.stretches(rows, start, stop)
-        return iter([Stretch(slice(start, stop), False, np.zeros(0, np.int64))])
-
-    def _teach_stretch(self, scaled: Scaled, stretch: Stretch, out: Floats, recall: Recall | None) -> None:
+    def _teach_stretch(self, scaled: Scaled, out: Floats, recall: Recall | None) -> None:
         """The members and their stale copies share no array that both use, so threads change no bit."""
-        part = stretch.rows
-        if stretch.copy_first:
-            for model in self.members:
-                model.freeze()
-            if self.blend:
-                self.blend.freeze()
+        rows, part = scaled.encoded.rows, scaled.part
         slowest_first = sorted(zip(self.members, out, strict=False), key=lambda it: it[0].haste)
         jobs: list[Callable[[], None]] = [
             partial(model.run, scaled.taken_by(model), own, recall, part) for model, own in slowest_first
         ]
-        if len(stretch.judged):
-            jobs.append(partial(self._judge, scaled, stretch))
-        do_all(jobs, shared=part.stop - part.start >= _SHARED_ROWS)
+        if len(self._frozen):
+            jobs.append(partial(self._judge, scaled))
+        do_all(jobs, shared=len(rows) >= _SHARED_ROWS)
+        if self._storable:
+            self._staleness.count(rows)
         if self.blend:
-            forecasts = side_by_side(out[: len(self.members), part][self.blended])
-            self.blend.run(scaled.encoded.rows[part], forecasts, out[len(self.by_name), part], recall, part)
+            forecasts = side_by_side(out[: len(self.members)][self.blended])
+            self.blend.run(rows, forecasts, out[len(self.by_name)], recall, part)
 
-    def _judge(self, scaled: Scaled, stretch: Stretch) -> None:
-        """Teach the stored mixes and bands by what the stale copies say."""
-        rows = scaled.encoded.rows[stretch.judged]
-        blind, out = blinded(rows), np.empty((len(self.names), len(rows), self.task.outputs))
-        for model, predictions in zip(self.members, out, strict=True):
-            own, entries = scaled.taken_by(model)
-            own_blind = blinded(own[stretch.judged]) if model.learner.raw else blind
-            model.judge(rows, Encoded(own_blind, entries), predictions)
+    def _copy(self) -> None:
+        self._staleness.copied()
+        self._frozen = freeze(self.encoder.scales)
+        for model in self.members:
+            model.freeze()
         if self.blend:
-            self.blend.judge(rows, blind, side_by_side(out[self.blended]), out[-1])
+            self.blend.freeze()
+
+    def _judge(self, scaled: Scaled) -> None:
+        """Teach the stored mixes and bands by what the stale copies say."""
+        chosen, counts = self._staleness.to_judge(scaled.encoded.rows)
+        if not len(chosen):
+            return
+        rows, entries = as_then(
+            self._frozen, Encoded(picked(scaled.encoded.rows, chosen), scaled.batch.entries)
+        )
+        rows["weight"] *= counts
+        blind, out = (
+            Encoded(blinded(rows), entries),
+            np.empty((len(self.names), len(rows), self.task.outputs)),
+        )
+        for model, predictions in zip(self.members, out, strict=True):
+            own, own_entries = scaled.taken_by(model)
+            model.judge(
+                rows, Encoded(blinded(own[chosen]), own_entries) if model.learner.raw else blind, predictions
+            )
+        if self.blend:
+            self.blend.judge(rows, blind.rows, side_by_side(out[self.blended]), out[-1])
+        trusted = self._staleness.score(rows, out)
         if self._bands:
-            self._bands[_STORED].run(Encoded(rows, scaled.encoded.entries), out[:, :, 0])
-        self._staleness.score(rows, out)
+            self._bands[_STORED].run(Encoded(picked(rows, trusted), entries), out[:, trusted, 0])
+
+    def follows(self, *, fresh: bool = False) -> bool:
+        """Whether the fresh mix answers, as it also does for a stored one that is in doubt."""
+        return fresh or not self._storable or self._staleness.in_doubt
 
     def predict(self, rows: Rows, *, fresh: bool, bare: bool = False) -> dict[str, Prediction]:
         """Each model's answer for rows whose labels go unseen. A `bare` one has no quantiles or floor."""
         blind = replace(rows, weight=np.zeros(len(rows)))
         no_labels, never = np.full(len(rows), np.nan), np.zeros(len(rows), np.bool_)
-        scaled = self.scale(self.encoder.lay_out(blind, no_labels, grows=never))
+        [scaled] = self.scale(self.encoder.lay_out(blind, no_labels, grows=never))
         self.make_room()
         encoded, out = scaled.encoded, np.empty((len(self.names), len(rows), self.task.outputs))
         encoded.rows["nonnegative"] &= not bare
+        follows = self.follows(fresh=fresh)
         for model, predictions in zip(self.members, out, strict=True):
-            model.answer(scaled.taken_by(model), predictions, fresh=fresh)
+            model.answer(scaled.taken_by(model), predictions, fresh=follows)
         if self.blend:
-            self.blend.answer(encoded.rows, side_by_side(out[self.blended]), out[-1], fresh=fresh)
+            self.blend.answer(encoded.rows, side_by_side(out[self.blended]), out[-1], fresh=follows)
         clipped = encoded.rows["clipped"] & (not all(learner.raw for learner in self.learners.values()))
         bands = None if bare else self.bands(fresh=fresh)
         each = self._around(bands, scaled, out[:, :, 0], clipped) if bands else [{}] * len(out)
+        if scaled.conversion:
+            scaled.conversion.undo(out.swapaxes(0, 1), floored=not bare)
         return {
             name: Prediction(values, self.task.named_outputs(), quantiles, clipped)
             for name, values, quantiles in zip(self.names, out, each, strict=True)
@@ -153,10 +186,13 @@ class Models:
             if exact is not None:
                 said[:, at] = exact
         said[clipped] = np.nan
+        if scaled.conversion:
+            scaled.conversion.undo(said)
         return [dict(zip(bands.levels, own.T, strict=True)) for own in said.swapaxes(0, 1)]
 
     def warm_up(self, no_rows: RecArray) -> None:
-        """Call the one kernel that `teach` does not, for no rows."""
+        """Call the kernels that `teach` does not, for no rows."""
+        as_then(freeze(self.encoder.scales), Encoded(no_rows, np.zeros(0, ENTRY)))
         self._staleness.score(no_rows, np.empty((len(self.names), 0, self.task.outputs)))
 
     def worse_than_constant(self) -> list[str]:
@@ -197,20 +233,24 @@ class Models:
         size = len(self.members[self.blended])
         self.blend = Mix(BLEND, size, classes, False, stored_blend) if self.lineup.has_blend else None
         self._staleness = Staleness(len(self.names), classes)
+        self._frozen = np.zeros(0, FROZEN)  # the scales when the stale copies were taken, if any were
         self._bands: dict[str, Bands] = {}
         if self._storable and self.task.has_bands:
             for kind in (_FRESH, _STORED):
                 self._bands[kind] = Bands(
-                    len(self.names), self._quantiles, self._dims.slots, stale=kind == _STORED
+                    len(self.names),
+                    self._quantiles,
+                    self._dims.slots,
+                    stale=kind == _STORED,
+                    widened=kind == _STORED,
                 )
 
     def dump(self) -> Arrays:
         self.make_room()
         parts = {f"learner{i}": model.dump() for i, model in enumerate(self.members)}
         parts |= {kind: bands.dump() for kind, bands in self._bands.items()}
-        return nested(
-            **parts, blend=self.blend.dump() if self.blend else {}, staleness=self._staleness.dump()
-        )
+        staleness = self._staleness.dump() | {"frozen": self._frozen}
+        return nested(**parts, blend=self.blend.dump() if self.blend else {}, staleness=staleness)
 
     def restore(self, before: Lineup, stored: Arrays) -> None:
         """After the encoder and the task, take up the `dump` of those models. Others start cold."""
@@ -226,6 +266,9 @@ class Models:
                 bands.restore(found, places)
         if schedule := section(stored, "staleness"):
             self._staleness.restore(schedule, same_models=before.names == self.names)
+            self._frozen = schedule["frozen"].view(FROZEN)
             for model in self.members:
                 if not own.get(model.name):
                     model.freeze()
+            if self.blend and before.mixed != self.lineup.mixed:
+                self.blend.freeze()

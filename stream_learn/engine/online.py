@@ -23,6 +23,9 @@ class OnlineModel(NamedTuple):
     def knows(self, column: str, level: str) -> bool:
         return any(engine.knows(column, level) for engine in self.ensemble.engines)
 
+    def always_had(self) -> list[str]:
+        return self.ensemble.always_had
+
     def short_way(self) -> ShortWay | None:
         first, *others = self.ensemble.engines
-        return None if others else short_way(first.models, self.name, fresh=self.fresh)
+        return None if others else short_way(first.models, self.name, self.always_had(), fresh=self.fresh)

@@ -1,7 +1,7 @@
 """The short way for one plain row: from a dict to the kernels, with every array and kernel made ready."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,12 +35,13 @@ class ShortWay(NamedTuple):
         return None if not self.run(x, math.nan, 0.0) or self.prediction.clipped[0] else self.prediction
 
 
-def short_way(models: Models, name: str, *, fresh: bool) -> ShortWay | None:
-    """To the answers that `Models.predict` and `Models.teach` give, if these models have one."""
+def short_way(models: Models, name: str, columns: Collection[str], *, fresh: bool) -> ShortWay | None:
+    """To the answers that `Models.predict` and `Models.teach` give to rows with these `columns`."""
     bands, at, outputs = models.bands(fresh=fresh), models.names.index(name), models.task.outputs
     if any(model.learner.raw for model in models.members) or (bands and bands.learnt[at] < FEW_ERRORS):
         return None
-    plain_rows = PlainRows(models.encoder)
+    follows = models.follows(fresh=fresh)
+    plain_rows = PlainRows(models.encoder, columns)
     lay_out, scale = plain_rows.lay_out, bound(scale_rows, *models.encoder.scaling)
     out = np.zeros((len(models.names), 1, outputs))
     numbers = out[at, 0].data
@@ -53,11 +54,11 @@ def short_way(models: Models, name: str, *, fresh: bool) -> ShortWay | None:
         members.clear()
         for model, own in zip(models.members[needed], out[needed], strict=True):
             forecasts = packed(np.zeros((1, outputs, model.lanes)))
-            members.append((model.forecast, forecasts, model.mix.answering(fresh=fresh).mix, own))
+            members.append((model.forecast, forecasts, model.mix.answering(fresh=follows).mix, own))
 
     bind_members()
     if models.blend and blending:
-        mix_blend = models.blend.answering(fresh=fresh).mix
+        mix_blend = models.blend.answering(fresh=follows).mix
         answers, beside = np.moveaxis(out[models.blended], 0, -1), side_by_side(out[models.blended])
         packed_beside, blended = packed(beside), out[at]
 
@@ -83,6 +84,7 @@ def short_way(models: Models, name: str, *, fresh: bool) -> ShortWay | None:
         for step in afterwards:
             step(rows, entries)
         if restarts:
+            rows["restarts"] = False
             models.restart()
             bind_members()
         return numbers

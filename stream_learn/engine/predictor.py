@@ -34,6 +34,9 @@ class Answering(Protocol):
     def knows(self, column: str, level: str) -> bool:
         """Whether a learnt row may have had this level, or this `--by` key."""
 
+    def always_had(self) -> Sequence[str]:
+        """The columns that the learnt rows have all filled."""
+
     def short_way(self) -> ShortWay | None: ...
 
 
@@ -119,6 +122,15 @@ class Predictor:
         found = [name for name, keys in needed.items() if keys is None or (keys.codes < 0).all()]
         if self.features.timed and rows.time is not None and np.isnan(rows.time).all():
             found.append(str(self.schema.options.time))
+        return found
+
+    def missing_fields(self, rows: Rows) -> list[tuple[int, str]]:
+        """Each row and column where a value is missing that the model has always had."""
+        found = []
+        for name in self.model.always_had():
+            parts = self.schema.columns[name].parts
+            lacks = rows.lack(name if name in rows.numbers or not parts else f"{name}.{parts[0]}")
+            found += [(row, name) for row in np.flatnonzero(lacks).tolist()]
         return found
 
     def unknown_levels(self, rows: Rows) -> list[tuple[int, str, str]]:

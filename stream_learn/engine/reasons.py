@@ -28,6 +28,7 @@ _CELLS_AT_ONCE = 1 << 18
 class Reasons:
     def __init__(self, schema: Schema, features: Features, typical: Typical) -> None:
         self._features, self._typical, self._by = features, typical, schema.options.by
+        self._time = schema.options.time or ""
         credited = features.credited(schema) | ({self._by: self._by} if self._by else {})
         places = {column: at for at, column in enumerate(dict.fromkeys(credited.values()))}
         self.columns, self._owners = list(places), {name: places[it] for name, it in credited.items()}
@@ -80,6 +81,8 @@ class Reasons:
         own, size, typical = len(rows), self._typical.size, self._typical
         categories = rows.categories | ({self._by: rows.keys} if self._by and rows.keys else {})
         both = Rows(np.full(own + size, np.nan), np.zeros(own + size))
+        if rows.time is not None:  # a typical row is at the end of a trend
+            both = replace(both, time=np.pad(rows.time, (0, size), constant_values=np.nan))
         for name in rows.numbers.keys() | (typical.numbers.keys() & self._owners.keys()):
             theirs = np.array(typical.numbers.get(name, [None] * size), np.float64)
             both.numbers[name] = np.concatenate([rows.numbers.get(name, np.full(own, np.nan)), theirs])
@@ -106,5 +109,7 @@ class Reasons:
             keys=categories.pop(self._by, None) if self._by else None,
             bags={name: column[of(name)] for name, column in both.bags.items()},
         )
+        if both.time is not None:
+            mixed = replace(mixed, time=both.time[of(self._time)])
         self._features.restate(mixed)
         return mixed

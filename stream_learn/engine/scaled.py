@@ -8,6 +8,7 @@ from stream_learn.base.arrays import Floats, RecArray
 from stream_learn.base.errors import StreamLearnError
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.encoder import Encoder
+from stream_learn.encoding.units import Conversion
 from stream_learn.engine.model import Model
 from stream_learn.mixing.tracking import HUGE
 
@@ -15,24 +16,43 @@ _DIVERGED = 1e12  # times the labels' own size
 
 
 class Scaled(NamedTuple):
-    encoded: Encoded
-    unscaled: Encoded | None
-    restarts: list[int]  # the rows before which the learners start again
+    """A stretch of a batch, within which the learners do not start again."""
+
+    batch: Encoded
+    part: slice
+    unscaled: Encoded | None  # the part alone
+    conversion: Conversion | None  # of the whole batch
 
     @classmethod
-    def by(cls, encoder: Encoder, encoded: Encoded, *, raw_too: bool) -> "Scaled":
-        """Standardise the rows in place."""
-        given = encoded.entries.copy() if raw_too else None
-        restarts = np.flatnonzero(encoded.rows["restarts"]) + 1 if encoder.scale(encoded) else ()
-        return cls(encoded, None if given is None else _unscaled(encoded.rows, given), list(restarts))
+    def by(
+        cls, encoder: Encoder, batch: Encoded, most: slice, conversion: Conversion | None, *, raw_too: bool
+    ) -> "Scaled":
+        """Standardise these rows in place, or those of them up to the first that `restarts`."""
+        rows = batch.rows[most]
+        first = rows["start"][0] if len(rows) else 0
+        given = batch.entries[first : rows["stop"].max(initial=0)].copy() if raw_too else None
+        count = encoder.scale(Encoded(rows, batch.entries)) or len(rows)
+        unscaled = None if given is None else _unscaled(rows[:count], given, first)
+        return cls(batch, slice(most.start, most.start + count), unscaled, conversion)
+
+    @property
+    def encoded(self) -> Encoded:
+        return Encoded(self.batch.rows[self.part], self.batch.entries)
+
+    @property
+    def restarts(self) -> bool:
+        """Whether the learners start again after it."""
+        return bool(self.batch.rows["restarts"][self.part][-1:].any())
 
     def taken_by(self, model: Model) -> Encoded:
         return self.unscaled if self.unscaled and model.learner.raw else self.encoded
 
 
-def _unscaled(scaled_rows: RecArray, entries: RecArray) -> Encoded:
-    """The rows as a textbook rule takes them."""
+def _unscaled(scaled_rows: RecArray, entries: RecArray, first: int) -> Encoded:
+    """The rows as a textbook rule takes them. The entries are those from the `first` on."""
     rows = scaled_rows.copy()
+    rows["start"] -= first
+    rows["stop"] -= first
     rows["weight"] = rows["counted"] = rows["given"]
     rows["target"] = rows["y"]
     rows["centre"], rows["scale"], rows["renews"] = 0.0, 1.0, False

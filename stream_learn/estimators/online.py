@@ -140,26 +140,26 @@ class Online(base.Estimator):
         for index in range(len(self._classes), len(engine.classes)):
             first = np.asarray(y, object).reshape(-1)[np.argmax((labels == index) & (rows.weight > 0))]
             self._classes.append(first.item() if isinstance(first, np.generic) else first)
-        for scaled in self._scaled(rows, labels):
-            engine.models.teach(scaled, np.empty((1, len(scaled.encoded.rows), engine.task.outputs)))
-            reshaped |= bool(scaled.restarts)
+        for stretches in self._scaled(rows, labels):
+            engine.models.teach(stretches, np.empty((1, stretches[-1].part.stop, engine.task.outputs)))
+            reshaped |= any(it.restarts for it in stretches)
         if reshaped or engine.encoder.scales is not scales:
             for name in _BOUND_TO_ARRAYS:
                 vars(self).pop(name, None)
 
-    def _scaled(self, rows: Rows, labels: Floats) -> Iterator[Scaled]:
+    def _scaled(self, rows: Rows, labels: Floats) -> Iterator[list[Scaled]]:
         """The rows in chunks, each encoded on another thread while those before are learnt."""
 
-        def scale(start: int) -> Scaled:
+        def scale(start: int) -> list[Scaled]:
             part = rows[start : start + _CHUNK]
             encoded = self._engine.encoder.lay_out(part, labels[start : start + _CHUNK], part.weight > 0)
-            return self._engine.models.scale(encoded)
+            return list(self._engine.models.scale(encoded))
 
         if len(rows) <= _CHUNK:
             yield scale(0)
             return
         with ThreadPoolExecutor(1) as thread:
-            coming: deque[Future[Scaled]] = deque()
+            coming: deque[Future[list[Scaled]]] = deque()
             for start in range(0, len(rows), _CHUNK):
                 coming.append(thread.submit(scale, start))
                 if len(coming) > _AHEAD:

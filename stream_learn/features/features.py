@@ -204,7 +204,7 @@ class Features:
         used, codes = np.unique(keys.indexes, return_inverse=True)
         names = [self.keys.first_keys[index] if index >= 0 else "" for index in used.tolist()]
         key_names = Levels(np.where(keys.indexes < 0, -1, codes), pa.array(names, pa.string()))
-        return replace(rows, key_names=key_names, generations=keys.generations)
+        return replace(rows, key_names=key_names, key_indexes=keys.indexes, generations=keys.generations)
 
     @property
     def names(self) -> list[str]:

@@ -68,6 +68,7 @@ class _Linear(NamedTuple):
 class Fm(Learner, frozen=True, kw_only=True):
     """`seed` draws the first weights."""
 
+    has_textbook_rule = False
     training_only = ("gains", "noise", "energy")
 
     seed: Annotated[int, Meta(ge=0)] = 0

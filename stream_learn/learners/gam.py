@@ -83,6 +83,7 @@ class GamFit(NamedTuple):
 
 
 class Gam(Learner, frozen=True, kw_only=True):
+    has_textbook_rule = False
     training_only = ("gains", "clock", "schedule", "class_rows", *Sums._fields)
 
     def describe_lanes(self, dims: Dimensions) -> list[str]:
@@ -137,10 +138,10 @@ class Gam(Learner, frozen=True, kw_only=True):
     def weights(self, state: Arrays) -> None:
         return None
 
-    def effects(
+    def variances(
         self, state: Arrays, dims: Dimensions, columns: Floats, deviations: Floats
     ) -> list[dict[float, float]]:
-        return [reading.effects(state, lane, columns) for lane in range(len(LANES))]
+        return [reading.variances(state, lane, columns) for lane in range(len(LANES))]
 
     def curves(self, state: Arrays, dims: Dimensions) -> list[ColumnCurve]:
         return reading.curves(state, dims.names)
@@ -194,6 +195,7 @@ def _choose_basis(
     sums.seen["rows"] *= KEPT
     schedule.surprise *= KEPT
     has_function = basis.places["column"] > 0
+    had_function[INTERCEPT] = has_function[INTERCEPT] = False  # the trend's is no function of that slot
     weights, gains = state["weights"][:, : schedule.units], state["gains"][:, : schedule.units]
     kinds, new = basis.columns["kind"][basis.places["column"] - 1], has_function & ~had_function
     weights[new & (kinds != CATEGORY)] = 0.0
@@ -302,7 +304,7 @@ def _advance(
         renew(fit.weights, fit.gains, x, row, rule)
         if row.renews:
             _void(basis, sums, schedule, x)
-        count = functions.expand(basis, x)
+        count = functions.expand(basis, x, row.day)
         _forecast(basis, fit, count, x, row, classify)
         for k in range(max(row.classes, 2) if classify else 1):
             out[i, k] = fit.forecasts[k] * 1.0
@@ -317,6 +319,8 @@ def _advance(
         errors = fit.errors[: taught(row) if classify else 1]
         curvature = _teach(fit, rule, x, row, len(errors), classify)
         summing.observe(sums, x, schedule.age)
+        if row.day:
+            summing.observe_date(sums.trend[0], row.day, 1.0 * (row.y == 0) if classify else row.target)
         summing.add(sums, basis, count, fit.scores, errors, curvature)
         if schedule.unmoved < SCREENED:
             summing.screen(sums, basis, errors, curvature)

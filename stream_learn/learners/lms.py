@@ -31,7 +31,7 @@ class Lms(Margin, frozen=True, kw_only=True):
     lanes = (
         Lane(start=1.0, numbers=0.0, levels=0.0, intercept=0.0, own=0.003),  # nothing changes; keys are alike
         Lane(start=0.1, numbers=1e-6, levels=1e-5, intercept=1e-5),  # everything does, slowly or quickly
-        Lane(start=0.1, numbers=1e-3, levels=1e-2, intercept=1e-3),
+        Lane(start=0.1, numbers=1e-3, levels=1e-2, intercept=0.0),  # so a trend is put down to its column
         Lane(start=1.0, numbers=0.1, levels=1.0, intercept=0.1),
         Lane(start=0.03, numbers=1e-6, levels=1e-5, intercept=1e-2),  # slopes hold, the label's level wanders
         Lane(start=0.03, numbers=1e-5, levels=1e-3, intercept=1.0),
@@ -39,10 +39,16 @@ class Lms(Margin, frozen=True, kw_only=True):
         Lane(start=1.0, numbers=1e-2, levels=100.0, intercept=1e-2),  # each category wanders on its own
     )
 
+    training_only = (*Margin.training_only, "lanes")
+
+    def init(self, dims: Dimensions) -> Arrays:
+        return super().init(dims) | {"lanes": self.table(dims)}
+
     def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
+        rule = self.rule(dims)._replace(lanes=packed(state["lanes"]))
         if dims.classes:
-            return bound(_classify, self.scorer(state, dims), self.rule(dims))
-        return bound(_regress, packed(state["weights"]), packed(state["gains"]), self.rule(dims))
+            return bound(_classify, self.scorer(state, dims), rule)
+        return bound(_regress, packed(state["weights"]), packed(state["gains"]), rule)
 
 
 @kernel

@@ -90,7 +90,9 @@ class Mlp(Descent, frozen=True, kw_only=True):
         return state | {"first": first, "silent": np.ones(1)} if state["top"].any() else state
 
     def grow(self, state: Arrays, dims: Dimensions) -> Arrays:
-        larger = super().grow({name: array for name, array in state.items() if name != "silent"}, dims)
+        full = ("first", "first_before", "energy") if len(state["first"]) >= hidden.MAX_INPUTS else ()
+        larger = super().grow({name: it for name, it in state.items() if name not in ("silent", *full)}, dims)
+        larger |= {name: it for name, it in state.items() if name in full}
         return self.silenced(larger, len(state["first"])) if "silent" in state else larger
 
     def bind(self, state: Arrays, dims: Dimensions) -> Kernel:

@@ -44,8 +44,8 @@ class PerceptronLearner(Margin, frozen=True, kw_only=True):
         mean = packed(state["lag"]), averaged, state["rows"]
         return bound(_learn, self.scorer(state, dims), *mean, self.rule(dims), dims.positive)
 
-    def _table(self, dims: Dimensions) -> Floats:
-        return super()._table(dims).repeat(1 if self.raw else 2, axis=1)
+    def table(self, dims: Dimensions) -> Floats:
+        return super().table(dims).repeat(1 if self.raw else 2, axis=1)
 
 
 @inlined

@@ -42,8 +42,8 @@ LEARNERS = _Registry(
 )
 
 DEFAULTS: dict[TaskName, tuple[str, ...]] = {
-    "regression": ("lms", "mlp", "trees"),
-    "classification": ("perceptron", "logistic", "mlp", "trees"),
+    "regression": ("lms", "mlp", "trees", "fm", "gam"),
+    "classification": ("perceptron", "logistic", "mlp", "trees", "fm", "gam"),
 }
 
 BLEND = "blend"
@@ -66,6 +66,12 @@ def build(models: Iterable[Any], raw: bool = False) -> dict[str, Learner]:
     if len(learners) > MAX_MODELS:
         raise InputError(f"A run has at most {MAX_MODELS} models. Split these over several runs.")
     return learners
+
+
+def defaults(task: TaskName, raw: bool) -> dict[str, Learner]:
+    return build(
+        [kind for kind in DEFAULTS.get(task, ()) if not raw or LEARNERS[kind].has_textbook_rule], raw
+    )
 
 
 def name_taken(name: str) -> InputError:

@@ -21,9 +21,18 @@ from stream_learn.base.arrays import Arrays, Floats, Rec, RecArray
 from stream_learn.base.errors import InputError
 from stream_learn.base.kernel import bound, inlined, kernel
 from stream_learn.base.lanes import Lanes, Packed
+from stream_learn.encoding.encoded import ALWAYS, INTERCEPT
 from stream_learn.learners.parts.boosting import forest as shape
 from stream_learn.learners.parts.boosting import growth, importance, ridge, splitting, turnover, weights
-from stream_learn.learners.parts.boosting.forest import EXCESS, MAX_ENTRIES, ROWS, Forest, draw, spread_out
+from stream_learn.learners.parts.boosting.forest import (
+    EXCESS,
+    MAX_ENTRIES,
+    ROWS,
+    SLOT_CELLS,
+    Forest,
+    draw,
+    spread_out,
+)
 from stream_learn.learners.parts.boosting.ridge import Ridge
 from stream_learn.learners.parts.boosting.splitting import SplitSearch
 from stream_learn.learners.parts.boosting.weights import (
@@ -50,12 +59,15 @@ CLASS_LANES = (  # log odds are about four times as steep as a probability, and 
     TreeLane("drifting fast", gain=20.0, drift=1e-3, levels=1e-2, intercept=1.0, latest=1.0, line=2.5),
 )
 SLIGHT, THINNING = 0.02, 8  # of many classes' slight errors, one in so many is learnt. Higher saves more time
+# New nodes learn slowly of a rare class that the features hardly explain. Higher finds weak effects sooner.
+LEAST_CREDIT, CREDIT = 2.5, 80.0  # times the signal: at least, and for each unit of the labels' variance
 _LABEL, _LOGARITHM = range(2)  # the line's outputs, for numbers
 
 
 class Trees(Learner, frozen=True, kw_only=True):
     """So many `trees` of at most `leaves` leaves and `depth` levels each, which bounds the memory."""
 
+    has_textbook_rule = False
     training_only = ("gains", "visits", "reached", *SplitSearch._fields, "moments")
 
     trees: Annotated[int, Meta(ge=1, le=500)] = 20
@@ -88,10 +100,10 @@ class Trees(Learner, frozen=True, kw_only=True):
     def weights(self, state: Arrays) -> None:
         return None
 
-    def effects(
+    def variances(
         self, state: Arrays, dims: Dimensions, columns: Floats, deviations: Floats
     ) -> list[dict[float, float]]:
-        return [importance.effects(state, *lane, columns, deviations) for lane in enumerate(_lanes(dims))]
+        return [importance.variances(state, *lane, columns, deviations) for lane in enumerate(_lanes(dims))]
 
 
 def _lanes(dims: Dimensions) -> tuple[TreeLane, ...]:
@@ -184,8 +196,10 @@ def _teach_classes(
     units = taught(row)
     counts = forest.means[0]  # the intercept's line holds the rows of each class
     _to_probabilities(w.scores, w, line, row)
+    variance = 0.0
     for k in range(units):
         usual = counts[EXCESS + k] / (counts[ROWS] + 1)
+        variance += usual * (1.0 - usual)
         _note(w, forest.means, clock, x, row, k, lane, 1.0 * (k == row.y), usual)
         counts[EXCESS + k] += row.weight * (k == row.y)
         p = w.scores[k] * 1.0
@@ -197,7 +211,8 @@ def _teach_classes(
             weights.step(w, forest, x, count, k, THINNING if slight else 1.0, turnover.memory(clock))
     for k in range(len(line.outputs)):
         line.outputs[k] = k == row.y
-    return growth.Lesson(clock.rows, lane, units, True, 1.0, 0.0, np.inf)
+    signal = max(CREDIT * variance, LEAST_CREDIT) * np.exp(-clock.level)
+    return growth.Lesson(clock.rows, lane, units, True, 1.0, 0.0, signal)
 
 
 @kernel
@@ -212,14 +227,32 @@ def _renew(w: Weights, forest: Forest, line: Ridge, x: RecArray) -> None:
 
 
 @inlined
+def _fill_gaps(forest: Forest, line: Ridge) -> int:
+    """A number that rows have always had goes the way of its mean, since no branch has learnt from gaps."""
+    count = 0
+    always = ALWAYS * forest.means[INTERCEPT, ROWS]
+    for slot in range(1, min(ridge.SLOTS, len(forest.means))):
+        if forest.means[slot, ROWS] < always or line.kinds[slot] != ridge.NUMBER:
+            continue
+        if np.isnan(forest.cells[SLOT_CELLS + slot]):
+            forest.cells[SLOT_CELLS + slot] = line.origins[slot] + line.vector[slot]
+            forest.gaps[count] = slot
+            count += 1
+    return count
+
+
+@inlined
 def _score(w: Weights, forest: Forest, line: Ridge, x: RecArray, row: Rec, out: Packed) -> tuple[int, int]:
     """Return how many features the row has in the forest, and in the line."""
     if row.renews:
         _renew(w, forest, line, x)
     units = in_use(row)
     spread_out(forest, x, units, row.weight > 0, True)
-    in_forest = weights.score(w, forest, x, units, out)
     in_line = ridge.forecast(line, x, row.weight > 0)
+    gaps = _fill_gaps(forest, line)
+    in_forest = weights.score(w, forest, x, units, out)
+    for slot in forest.gaps[:gaps]:
+        forest.cells[SLOT_CELLS + slot] = np.nan
     return in_forest, in_line
 
 

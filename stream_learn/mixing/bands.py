@@ -19,8 +19,10 @@ _AT_ONCE = np.zeros(0, np.int64)
 
 
 class Bands:
-    def __init__(self, models: int, asked: Sequence[float], slots: int, *, stale: bool) -> None:
-        self.levels, self._stale = with_bounds(asked), stale
+    def __init__(
+        self, models: int, asked: Sequence[float], slots: int, *, stale: bool, widened: bool = False
+    ) -> None:
+        self.levels, self._stale, self._widened = with_bounds(asked), stale, widened
         self._state = quantiles.init(models, slots, len(self.levels))
         self._sample = np.array([0.0, math.inf if asked or stale else ALL_SAMPLED])
         self._run = self._kernel(self._sample)
@@ -74,6 +76,7 @@ class Bands:
         for model, old in enumerate(places):
             if old is not None:
                 self.learnt[model] = stored["learnt"][old]
+                self._state["swings"][model] = stored["swings"][old]
                 self._state["corrections"][model, ours] = stored["corrections"][old, theirs]
                 for name in ("weights", "gains"):
                     self._state[name][model][:, [0, *ours + 1]] = stored[name][old][:, [0, *theirs + 1]]
@@ -82,4 +85,5 @@ class Bands:
         return np.full((rows, len(self.learnt), len(self.levels) - CENTRE), np.nan)
 
     def _kernel(self, sample: Floats) -> Callable[..., None]:
-        return bound(quantiles.run, *quantiles.bind(self._state, sample, self.levels, stale=self._stale))
+        parts = quantiles.bind(self._state, sample, self.levels, stale=self._stale, widened=self._widened)
+        return bound(quantiles.run, *parts)

@@ -9,8 +9,8 @@ from stream_learn.base.lanes import packed
 from stream_learn.learners.registry import BLEND
 from stream_learn.mixing.mixer import ARRAYS, BOTH, STACK, TRACK, Mixer
 
-LEANING = 100.0
-"""How far a stored mix of lanes favours the first, the steadiest. Higher heeds luck less, and drift too."""
+# How firmly a stored mix keeps to its first shares. Higher heeds luck less, and drift too.
+LANE_LEANING, BLEND_LEANING = 0.3, 0.003
 
 
 class Recall(Protocol):
@@ -37,8 +37,8 @@ class Mix:
             forecasters, of_classes, raw, {key: stored[key] for key in ARRAYS if key in stored}
         )
         self._stored = Mixer(forecasters, of_classes, raw, section(stored, "stored"))
-        self._stored.lean(0.0 if name == BLEND else LEANING)
         self._serving = Mixer(forecasters, of_classes, raw)
+        self._forecasters = forecasters
 
     def run(self, rows: RecArray, forecasts: Floats, out: Floats, recall: Recall | None, part: slice) -> None:
         """Mix `forecasts[row, class, forecaster]` into `out`, learning from each row in turn."""
@@ -50,8 +50,15 @@ class Mix:
         return self.fresh.mix(STACK, rows, packed(forecasts), out)
 
     def freeze(self) -> None:
-        """The forecasters have been copied. Until the stored mix knows better, it keeps today's shares."""
-        self._stored.hold(self.fresh.shares())
+        """The forecasters have been copied.
+
+        The stored mix starts from the first lane, the steadiest, or from all models but the baselines.
+        """
+        if self._name == BLEND:
+            self._stored.lean(np.append(np.ones(self._forecasters - 1), 0.0), BLEND_LEANING)
+        else:
+            self._stored.lean(np.eye(self._forecasters)[0], LANE_LEANING)
+            self._stored.heed_jitter(self.fresh)
 
     def judge(self, rows: RecArray, blind: RecArray, stale: Floats, out: Floats) -> None:
         """As `run`, for the stored mix and the copies' forecasts. `blind` are the rows without labels."""
@@ -65,12 +72,14 @@ class Mix:
         """Good until more is learnt."""
         if fresh:
             return self.fresh
-        self._serving.hold(self.shares())
+        self._serving.hold(self.shares(fresh=False))
         return self._serving
 
-    def shares(self) -> Floats:
-        """Those of the stored mix."""
-        return self._stored.shares(self.fresh.shares())
+    def shares(self, *, fresh: bool) -> Floats:
+        """Before the first copy, the stored mix starts from the fresh one."""
+        if fresh:
+            return self.fresh.shares()
+        return self._stored.shares(None if self._stored.leans else self.fresh.shares())
 
     def dump(self) -> Arrays:
         return self.fresh.state | nested(stored=self._stored.state)

@@ -15,7 +15,7 @@ from stream_learn.base.lanes import Packed, aligned, packed
 from stream_learn.mixing import stacking, tracking
 
 TRACK, STACK, BOTH = 1, 2, 3
-ARRAYS = ("shares", "recent", "stack")
+ARRAYS = ("shares", "recent", "stack", "jitter")
 
 # The stored array `recent` holds plain floats. The kernels see it as one record, with these fields.
 _NUMBER_COUNTERS = rec_dtype(**dict.fromkeys(tracking.NUMBER_COUNTERS + stacking.COUNTERS, "f8"))
@@ -35,11 +35,12 @@ class Mixer:
             "shares": np.full((3, forecasters), 1 / forecasters),
             "recent": np.zeros(1, counters).view(np.float64),
             "stack": aligned(stacking.init(forecasters)),
+            "jitter": np.zeros(forecasters),
         }
         copy_into(self.state, stored or {})
-        shares, recent, stack = self.state.values()
+        shares, recent, stack, jitter = self.state.values()
         self._counters = recent.view(counters)
-        arrays = packed(shares), self._counters, packed(stack), stack
+        arrays = packed(shares), self._counters, packed(stack), stack, jitter
         self.mix: Mix = (
             bound(_mix_probabilities, *arrays) if of_classes else bound(_mix_numbers, raw, *arrays)
         )
@@ -50,13 +51,21 @@ class Mixer:
         stacked = self.state["stack"][stacking.SHARES]
         return stacked + max(1 - stacked.sum(), 0.0) * first / first.sum()
 
-    def lean(self, rows: float) -> None:
-        """Favour the first forecaster, as if it had won by the noise of so many rows."""
-        self._counters["leaning"] = rows
-
     def hold(self, shares: Floats) -> None:
         """Make the first answer the mix of these shares, for as long as `TRACK` sees no label."""
         self.state["shares"][0] = shares
+
+    def lean(self, first: Floats, strength: float) -> None:
+        """Make this a stored mix, which keeps to these shares until it knows better."""
+        self.hold(first)
+        self._counters["leaning"] = strength
+
+    @property
+    def leans(self) -> bool:
+        return bool(self._counters["leaning"][0])
+
+    def heed_jitter(self, fresh: "Mixer") -> None:
+        self.state["jitter"][:] = stacking.jitter_of(fresh.state["stack"], fresh._counters[0])
 
 
 @kernel
@@ -66,6 +75,7 @@ def _mix_numbers(
     counters: RecArray,
     stack: Packed,
     flat: Floats,
+    jitter: Floats,
     halves: int,
     rows: RecArray,
     forecasts: Packed,
@@ -74,7 +84,7 @@ def _mix_numbers(
     if halves & TRACK:
         tracking.track_numbers(shares, counters[0], raw, rows, forecasts, out)
     if halves & STACK and flat.shape[1] > 1:
-        stacking.stack(stack, flat, counters[0], False, rows, forecasts, out)
+        stacking.stack(stack, flat, jitter, counters[0], False, rows, forecasts, out)
     if halves & STACK and not raw:
         for i in range(len(rows)):
             if rows[i].nonnegative and out[i, 0] < 0:
@@ -87,6 +97,7 @@ def _mix_probabilities(
     counters: RecArray,
     stack: Packed,
     flat: Floats,
+    jitter: Floats,
     halves: int,
     rows: RecArray,
     forecasts: Packed,
@@ -95,4 +106,4 @@ def _mix_probabilities(
     if halves & TRACK:
         tracking.track_probabilities(shares, counters[0], rows, forecasts, out)
     if halves & STACK and flat.shape[1] > 1:
-        stacking.stack(stack, flat, counters[0], True, rows, forecasts, out)
+        stacking.stack(stack, flat, jitter, counters[0], True, rows, forecasts, out)

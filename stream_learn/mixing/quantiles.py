@@ -12,6 +12,9 @@ A *correction* c follows the misses of the quantiles that were really given (Gib
 
 So over time a share α of the labels lies below, whatever the rest does. The later that labels come, the
 smaller η and the drifts are, or they would overshoot.
+
+A stored model serves in one stretch of time, and not on average over many. So its band is widened by how much
+the errors of a stretch have *swung* above their spread, and more while the stretches are short.
 """
 
 from collections.abc import Sequence
@@ -33,6 +36,11 @@ WANDER = 3e-4  # more drift of the spread, with prompt labels. Higher follows st
 MEMORY = 1000.0  # rows, of a correction. Fewer hold coverage closer through drift, at some pinball loss
 WAITS = 4.0  # and at least so many times the rows that a label waits
 STALE = 0.25  # a stored model is taken to serve for this share of its rows
+STRETCH = 0.2  # of the rows so far, and also the newest stretch's share of the swing
+CHANCE = 1.2  # times the root of its rows is what a stretch's surprises may well add up to
+UNSURE = 3.0  # over a stretch's rows, widens a young band
+MOST_WIDER = 0.25
+SAFETY = 4.0  # swings by which a stored band is wider. Higher covers a bad stretch, and too much of others
 SURPRISE = 4.0  # spreads that one error counts for at most. Higher lets a heavy tail widen the band
 OWN_GAIN = 3.0  # how much sooner μ is believed than a feature
 FEWEST_ROWS = 5  # before which a band's misses say nothing about it, and a constant label gets none
@@ -45,6 +53,8 @@ _OWN_ENTRIES = 4
 _SPREAD_LANE = 0
 _PROBABILITY, _USUAL, _DENSITY = range(3)
 _SEEN, _ALL_SAMPLED = range(2)  # in `sample`
+# In `swings`: the open stretch's surprises, the closed ones' mean square, and the share that this adds.
+_TOTAL, _COUNT, _SWING, _WIDER = range(4)
 CENTRE, LEARNT = -2, -1  # behind a row's quantiles: μ, and how many rows the band had learnt
 
 
@@ -55,9 +65,11 @@ class BandArrays(NamedTuple):
     gains: Packed
     corrections: Floats  # [model, quantile]
     learnt: Floats  # [model]
+    swings: Floats  # [model]
     sample: Floats  # the rows that have come, and how many of the first all get quantiles
     levels: Floats  # [quantile, (α, its z under normal errors, about their density there)]
     staleness: float  # the least share of the learnt rows that a label counts as having waited
+    widened: bool
     wander: Packed  # [0]: `WANDER`, in the spread's lane
     x: RecArray  # scratch, as are the rest
     lanes: Packed  # [(scores, errors, curvatures)]
@@ -78,10 +90,12 @@ def init(models: int, slots: int, quantiles: int) -> Arrays:
     gains = weights + start
     gains[:, :OWN_SLOTS] *= OWN_GAIN
     counts = {"corrections": np.zeros((models, quantiles)), "learnt": np.zeros(models)}
-    return {"weights": aligned(weights), "gains": aligned(gains)} | counts
+    return {"weights": aligned(weights), "gains": aligned(gains), "swings": np.zeros((models, 4))} | counts
 
 
-def bind(state: Arrays, sample: Floats, levels: Sequence[float], *, stale: bool) -> tuple[BandArrays, Rule]:
+def bind(
+    state: Arrays, sample: Floats, levels: Sequence[float], *, stale: bool, widened: bool
+) -> tuple[BandArrays, Rule]:
     table = _table(len(levels))
     usual = NormalDist(sigma=np.sqrt(np.pi / 2))
     facts = np.array([(level, usual.inv_cdf(level), 2 * min(level, 1 - level)) for level in levels])
@@ -91,7 +105,9 @@ def bind(state: Arrays, sample: Floats, levels: Sequence[float], *, stale: bool)
     learnt = packed(state["weights"]), packed(state["gains"]), state["corrections"], state["learnt"]
     scratch = np.zeros(_OWN_ENTRIES + _MAX_ENTRIES, ENTRY), packed(flat), flat
     rule = Rule(packed(table), adaptive=True, damped=True, l2=0.0)
-    return BandArrays(*learnt, sample, facts, STALE * stale, packed(wander), *scratch), rule
+    return BandArrays(
+        *learnt, state["swings"], sample, facts, STALE * stale, widened, packed(wander), *scratch
+    ), rule
 
 
 @inlined
@@ -156,6 +172,17 @@ def _miss(probability: float, quantile: float, row: Rec) -> float:
 
 
 @inlined
+def _note_swing(swing: Floats, surprise: float, learnt: float) -> None:
+    swing[_TOTAL] += surprise
+    swing[_COUNT] += 1
+    if swing[_COUNT] >= min(max(STRETCH * learnt, FEWEST_ROWS), MEMORY):
+        beyond_chance = max(swing[_TOTAL] - CHANCE * np.sqrt(swing[_COUNT]), 0.0) / swing[_COUNT]
+        swing[_SWING] += STRETCH * (beyond_chance**2 - swing[_SWING])
+        swing[_WIDER] = min(SAFETY * np.sqrt(swing[_SWING]) + UNSURE / swing[_COUNT], MOST_WIDER)
+        swing[_TOTAL] = swing[_COUNT] = 0.0
+
+
+@inlined
 def _learn(
     bands: BandArrays, rule: Rule, model: int, x: RecArray, row: Rec, spread: float, given: Floats
 ) -> None:
@@ -166,6 +193,8 @@ def _learn(
     beyond = surprise * scores[_SPREAD_LANE] > 0 and not -30.0 < scores[_SPREAD_LANE] < 5.0
     errors[_SPREAD_LANE] = 0.0 if beyond else weight * surprise
     curvatures[_SPREAD_LANE] = weight
+    if bands.widened:
+        _note_swing(bands.swings[model], surprise, bands.learnt[model])
     memory = max(min(MEMORY, 20 + bands.learnt[model]), WAITS * wait)
     for j, level in enumerate(bands.levels):
         probability = level[_PROBABILITY]
@@ -221,7 +250,8 @@ def run(
                 continue
             spread = _score(bands, model, x, row, own[CENTRE]) if row.scale > 0 else 0.0
             if origin < 0 and (spread > 0 or bands.learnt[model] >= FEWEST_ROWS):
-                _say(bands, model, row, own[CENTRE], spread, own)
+                widening = 1.0 if row.given else 1.0 + bands.swings[model, _WIDER]
+                _say(bands, model, row, own[CENTRE], spread * widening, own)
             if row.given > 0 and spread > 0:
                 _learn(bands, rule, model, x, row, spread, own)
             bands.learnt[model] += row.given > 0

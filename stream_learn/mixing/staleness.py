@@ -1,11 +1,9 @@
-"""When the models are copied, which rows the copies are judged on, and how they fare against a constant.
+"""When the models are copied, which rows the copies are judged on, and whether they can be relied on.
 
 A stored model answers long after its last label. So its mix is judged on what a copy of the weights says
-of the rows that follow the copy, which keeps no rows.
+of the rows that follow the copy, which keeps no rows. After a lasting change that says nothing, and the
+stored mix is *in doubt* until a new copy has been judged for a while.
 """
-
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,73 +11,93 @@ from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, Rec, RecArray,
 from stream_learn.base.hashing import evenly
 from stream_learn.base.kernel import inlined, kernel
 from stream_learn.encoding.encoder import MAX_CLASSES
+from stream_learn.mixing import change
+from stream_learn.mixing.stacking import BLOCK
 
-AGE = 1 / 16  # of the rows so far, for which a copy serves. Longer is staler, with fewer copies to judge by
-YOUNGEST, OLDEST = 16, 8192  # rows. The latter bounds how long a change of regime goes unnoticed
-ALL_JUDGED = 16_384  # rows. From here the share that is judged falls, which saves time and misses rare events
+AGE = 3 / 16  # of the rows so far, for which a copy serves. Longer is staler, with fewer copies to judge by
+YOUNGEST, OLDEST = 8, 32_768  # rows. The latter bounds how long a stored mix is in doubt
+ALL_JUDGED = 16_384  # rows. From here the share that is judged falls, which saves time
 FEWEST_JUDGED = 1 / 16
+RARE = 0.05  # a class with a smaller share is judged as often as if it had this one, and counts for less
 MEMORY = 2000.0  # judged rows, over which a model is set against the constant
 
-_COUNTS = rec_dtype(taught="i8", copy_at="i8")  # rows
-_JUDGED = rec_dtype(weight="f8", rows="f8")
-_NONE = np.zeros(0, np.int64)
-
-
-class Stretch(NamedTuple):
-    """Rows between which no copy is taken."""
-
-    rows: slice
-    copy_first: bool
-    judged: Ints
+SCHEDULE = rec_dtype(
+    labelled="i8",  # rows
+    copy_at="i8",
+    weight="f8",  # of the judged rows
+    judged="f8",
+    doubt="f8",  # judged rows for which it lasts
+    **dict.fromkeys(change.COUNTERS, "f8"),
+)
 
 
 class Staleness:
     def __init__(self, series: int, of_classes: bool) -> None:
         self._of_classes = of_classes
-        self._counts = np.zeros(1, _COUNTS)
-        self._constant = np.zeros(MAX_CLASSES + 2)  # the mean label or class shares, then `_JUDGED`
+        self._schedule = np.zeros(1, SCHEDULE)
+        self._schedule["copy_at"] = YOUNGEST
+        self._constant = np.zeros(MAX_CLASSES)  # the mean label, or the classes' shares
+        self._rarity = np.ones(MAX_CLASSES)  # how many times as often each class is judged
         self._losses = np.zeros(series + 1)  # the constant's comes last
 
     @property
-    def _judged(self) -> RecArray:
-        return self._constant[MAX_CLASSES:].view(_JUDGED)
+    def in_doubt(self) -> bool:
+        return bool(self._schedule["doubt"][0] > 0)
 
-    def stretches(self, rows: RecArray, start: int, end: int) -> Iterator[Stretch]:
-        """Cut these rows where a copy is due. That is always at a row that teaches, however batches fall."""
-        counts = self._counts[0]
-        teaching = start + np.flatnonzero(rows["weight"][start:end])
-        if not len(teaching):
-            yield Stretch(slice(start, end), False, _NONE)
-        while len(teaching):
-            taught = int(counts["taught"])
-            due = taught == counts["copy_at"]
-            if due:
-                counts["copy_at"] += min(max(int(AGE * taught), YOUNGEST), OLDEST)
-            own, teaching = np.split(teaching, [counts["copy_at"] - taught])
-            counts["taught"] += len(own)
-            if due and own[0] > start:
-                yield Stretch(slice(start, int(own[0])), False, _NONE)
-                start = int(own[0])
-            stop = int(teaching[0]) if len(teaching) else end
-            numbers = np.arange(taught, taught + len(own))
-            share = np.maximum(ALL_JUDGED / (numbers + 1), FEWEST_JUDGED)
-            yield Stretch(slice(start, stop), due, own[evenly(numbers) < share])
-            start = stop
+    @property
+    def copy_is_due(self) -> bool:
+        return bool(self._schedule["labelled"][0] >= self._schedule["copy_at"][0])
 
-    def score(self, rows: RecArray, predictions: Floats) -> None:
-        _score(self._constant, self._judged, self._losses, self._of_classes, rows, predictions)
+    def until_copy(self, rows: RecArray) -> int:
+        """How many of these rows come before the next copy. That follows a label, however batches fall."""
+        left = int(self._schedule["copy_at"][0] - self._schedule["labelled"][0])
+        if left > len(rows):
+            return len(rows)
+        labelled = np.flatnonzero(rows["given"])
+        return int(labelled[left - 1]) + 1 if left <= len(labelled) else len(rows)
+
+    def copied(self) -> None:
+        schedule = self._schedule[0]
+        schedule.copy_at = schedule.labelled + min(max(int(AGE * schedule.labelled), YOUNGEST), OLDEST)
+        schedule.doubt = min(schedule.doubt, BLOCK)
+        if self._of_classes:
+            self._rarity = np.maximum(RARE / (self._constant + 1e-9), 1.0)
+
+    def count(self, rows: RecArray) -> None:
+        self._schedule["labelled"] += np.count_nonzero(rows["given"])
+
+    def to_judge(self, rows: RecArray) -> tuple[Ints, Floats]:
+        """Of scaled rows that are yet to be counted: which are judged, and what each of those counts for."""
+        labelled = np.flatnonzero(rows["given"])
+        numbers = self._schedule["labelled"][0] + np.arange(len(labelled))
+        usual = chances = np.clip(ALL_JUDGED / (numbers + 1), FEWEST_JUDGED, 1.0)
+        if self._of_classes:
+            chances = np.minimum(usual * self._rarity[rows["y"][labelled].astype(np.intp)], 1.0)
+        chosen = np.flatnonzero(evenly(numbers) < chances)
+        chosen = chosen[rows["weight"][labelled[chosen]] > 0]
+        return labelled[chosen], usual[chosen] / chances[chosen]
+
+    def score(self, rows: RecArray, predictions: Floats) -> Bools:
+        """Take in the copies' `[series, row, class]`, and return at which rows there is no doubt."""
+        trusted = np.empty(len(rows), np.bool_)
+        _score(self._schedule, self._constant, self._losses, self._of_classes, rows, predictions, trusted)
+        return trusted
 
     def worse_than_constant(self) -> Bools:
         """Which series have lastingly had a tenth more loss."""
-        return (self._losses[:-1] > 1.1**2 * self._losses[-1]) & (self._judged["rows"] >= MEMORY)
+        return (self._losses[:-1] > 1.1**2 * self._losses[-1]) & (self._schedule["judged"] >= MEMORY)
 
     def dump(self) -> Arrays:
-        return {"counts": self._counts.view(np.int64), "constant": self._constant, "losses": self._losses}
+        own = {"constant": self._constant, "rarity": self._rarity, "losses": self._losses}
+        return own | {"schedule": self._schedule}
 
     def restore(self, arrays: Arrays, *, same_models: bool) -> None:
-        self._counts = arrays["counts"].view(_COUNTS)
+        self._schedule, self._constant = arrays["schedule"].view(SCHEDULE), arrays["constant"]
+        self._rarity = arrays["rarity"]
         if same_models:
-            self._constant, self._losses = arrays["constant"], arrays["losses"]
+            self._losses = arrays["losses"]
+        else:
+            self._schedule["judged"] = 0
 
 
 @inlined
@@ -87,22 +105,41 @@ def _wanted(row: Rec, output: int, of_classes: bool) -> float:
     return 1.0 * (output == row.y) if of_classes else float(row.target)
 
 
+@inlined
+def _doubt(schedule: Rec, squared_error: float, of_classes: bool) -> None:
+    """It lasts while the copy's errors stay large. If that is until the next copy, all is judged anew."""
+    if 0 < schedule.doubt < np.inf:
+        schedule.doubt -= 1
+        schedule.watched = schedule.excess = schedule.peak = 0.0
+    else:
+        schedule.doubt = np.inf if change.has_come(schedule, squared_error, of_classes) else 0.0
+
+
 @kernel
 def _score(
-    constant: Floats, totals: RecArray, losses: Floats, of_classes: bool, rows: RecArray, predictions: Floats
+    schedules: RecArray,
+    constant: Floats,
+    losses: Floats,
+    of_classes: bool,
+    rows: RecArray,
+    predictions: Floats,
+    trusted: Bools,
 ) -> None:
-    judged = totals[0]
+    schedule = schedules[0]
     for i, row in enumerate(rows):
-        judged.weight += row.weight
-        judged.rows += 1
-        share = 1.0 / min(judged.rows / 4 + 1, MEMORY)
+        schedule.weight += row.weight
+        schedule.judged += 1
+        share = 1.0 / min(schedule.judged / 4 + 1, MEMORY)
         for series in range(len(losses)):
             loss = 0.0
-            if judged.rows > 1:  # before which there is no constant
+            if schedule.judged > 1:  # before which there is no constant
                 for k in range(row.classes):
                     said = predictions[series, i, k] if series < len(predictions) else constant[k]
-                    loss += (_wanted(row, k, of_classes) - said) ** 2
+                    loss += row.weight * (_wanted(row, k, of_classes) - said) ** 2
             if loss < np.inf:
-                losses[series] += share * (row.weight * loss - losses[series])
+                losses[series] += share * (loss - losses[series])
+                if series == len(predictions) - 1:  # which answers
+                    _doubt(schedule, loss, of_classes)
+        trusted[i] = schedule.doubt == 0
         for k in range(predictions.shape[2]):
-            constant[k] += (_wanted(row, k, of_classes) - constant[k]) * (row.weight / judged.weight)
+            constant[k] += (_wanted(row, k, of_classes) - constant[k]) * (row.weight / schedule.weight)

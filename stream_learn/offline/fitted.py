@@ -29,6 +29,7 @@ class Fitted:
     sharpness: tuple[float, float] | None = None  # turns the classes' scores into probabilities
     levels: dict[str, list[str]] = field(default_factory=dict)  # that were met, where they are few
     typical: Typical | None = None
+    filled: list[str] = field(default_factory=list)  # the columns that no row lacked
 
     @property
     def storable(self) -> bool:
@@ -79,6 +80,7 @@ class Fitted:
             "sharpness": self.sharpness,
             "levels": self.levels,
             "typical": msgspec.to_builtins(self.typical),
+            "filled": self.filled,
         }
         return {"format": FORMAT} | stored, arrays
 
@@ -90,6 +92,7 @@ class _Stored(msgspec.Struct):
     sharpness: tuple[float, float] | None
     levels: dict[str, list[str]] = {}
     typical: Typical | None = None
+    filled: list[str] = []
 
 
 def restore(meta: dict[str, Any], arrays: Arrays) -> Fitted:
@@ -103,5 +106,11 @@ def restore(meta: dict[str, Any], arrays: Arrays) -> Fitted:
     except (msgspec.ValidationError, KeyError) as error:
         raise InputError(f"This fitted model is damaged ({error}). Fit it again.") from None
     return Fitted(
-        stored.model, stored.summary, stored.classes, stored.sharpness, stored.levels, stored.typical
+        stored.model,
+        stored.summary,
+        stored.classes,
+        stored.sharpness,
+        stored.levels,
+        stored.typical,
+        stored.filled,
     )

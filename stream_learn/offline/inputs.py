@@ -24,6 +24,12 @@ class Columns:
         self._admitted: set[str] = set()
         self._full = False
         self._levels: dict[str, set[str]] = {}
+        self._filled: set[str] | None = None
+
+    @property
+    def filled(self) -> list[str]:
+        """Those that no row has lacked."""
+        return sorted(self._filled or ())
 
     @property
     def levels(self) -> dict[str, list[str]]:
@@ -44,6 +50,9 @@ class Columns:
             self._admitted.update(name for _, name in new[:room])
         numbers = {name: column for name, column in rows.numbers.items() if name in self._admitted}
         categories = {name: column for name, column in rows.categories.items() if name in self._admitted}
+        if len(rows):
+            so_far = self._admitted if self._filled is None else self._filled
+            self._filled = {name for name in so_far if not rows.lack(name).any()}
         for name, column in categories.items():
             met = self._levels.setdefault(name, set())
             if len(met) <= MAX_LEVELS:

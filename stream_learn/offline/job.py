@@ -125,11 +125,19 @@ class Job:
         typical = Typical.of(rows)
         rows = rows[:: -(-len(rows) // CALIBRATION_ROWS)]
         if self.classes is None:
-            return Fitted(_with_interval(model, rows), report, levels=self._columns.levels, typical=typical)
+            return Fitted(
+                _with_interval(model, rows),
+                report,
+                levels=self._columns.levels,
+                typical=typical,
+                filled=self._columns.filled,
+            )
         scores = Fitted(model, report).predict(rows).values
         sharpness = None if fit.calibrated else calibrate(scores, targets(rows, self.classes), rows.weight)
         report["classes"] = list(self.classes)
-        return Fitted(model, report, self.classes, sharpness, self._columns.levels, typical)
+        return Fitted(
+            model, report, self.classes, sharpness, self._columns.levels, typical, self._columns.filled
+        )
 
     def _take(self, rows: Rows) -> None:
         self.sample.add(rows)

@@ -170,7 +170,7 @@ def weights_of(engines: Sequence[Engine], key: str | None = None) -> dict[str, A
         if key is None:
             each.append((engine, engine.insight.weights(None)))
         elif key in engine.features.keys:
-            each.append((engine, engine.insight.weights(engine.features.keys.name_in_slots(key))))
+            each.append((engine, engine.insight.weights(key, engine.features.keys)))
     return _pooled(each, ensemble.classes, engines[0].schema.positive_of(ensemble.classes))
 
 

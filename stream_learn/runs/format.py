@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 import crc32c
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_learn.base.arrays import Arrays
 from stream_learn.base.errors import InputError, StreamLearnError
@@ -17,8 +18,7 @@ from stream_learn.runs.places import Place
 VERSION = 2  # the last that a release has frozen. `tests/released` has files of each
 CURRENT = VERSION + 1  # that is written
 
-# From this size an array is compressed, unless it is full of floats, which hardly shrink.
-_DEFLATED_BYTES = 1 << 18
+_DEFLATED_BYTES = 1 << 18  # from which an array may be compressed
 _CHECKSUM_BYTES = 8  # the zip file's comment: the CRC-32C of everything before it, in hex
 
 
@@ -37,14 +37,19 @@ def dump(snapshot: Snapshot, file: BinaryIO) -> None:
     with zipfile.ZipFile(file, "w", compresslevel=1) as archive:
         archive.comment = bytes(_CHECKSUM_BYTES)
         for name, array in {"manifest": np.array(manifest), **snapshot.arrays}.items():
-            deflated = array.nbytes > _DEFLATED_BYTES and (
-                array.dtype.kind != "f" or 2 * np.count_nonzero(array) < array.size
-            )
-            deflated &= not name.endswith(".arrow")  # that is compressed already
+            deflated = _shrinks(array) and not name.endswith(".arrow")  # that is compressed already
             archive.compression = zipfile.ZIP_DEFLATED if deflated else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=array.nbytes > 1 << 30) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
     file.write(_checksum(file))
+
+
+def _shrinks(array: NDArray[Any]) -> bool:
+    """Floats hardly do, but for zeros, and for the room that is left at a table's end."""
+    if array.nbytes <= _DEFLATED_BYTES or array.dtype.kind != "f":
+        return array.nbytes > _DEFLATED_BYTES
+    end = array[len(array) * 7 // 8 :]
+    return bool(2 * np.count_nonzero(array) < array.size or (len(end) > 1 and (end == end[-1]).all()))
 
 
 def load(file: BinaryIO, path: Place) -> Snapshot:

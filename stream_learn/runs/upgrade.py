@@ -18,14 +18,19 @@ from stream_learn.base.durations import rows_or_seconds
 from stream_learn.data.prediction import BOUNDS
 from stream_learn.data.rows import Levels
 from stream_learn.encoding.encoder import MAX_CLASSES
+from stream_learn.encoding.frozen import FROZEN, freeze
 from stream_learn.encoding.scaling import PATIENCE, SCALE, TOTALS, WINDOW
 from stream_learn.engine.intake import Intake
+from stream_learn.engine.model import high_halves
 from stream_learn.engine.recipe import Inputs
 from stream_learn.engine.scoring import coverage, drift
 from stream_learn.engine.waiting.held import HELD, PLACE
 from stream_learn.features.expression import Column
 from stream_learn.features.windows.windows import WAITING
-from stream_learn.mixing import quantiles
+from stream_learn.learners.lms import Lms
+from stream_learn.learners.parts.descent import Lane
+from stream_learn.learners.parts.learner import Dimensions, Learner
+from stream_learn.mixing import quantiles, staleness
 from stream_learn.mixing.mixer import Mixer
 from stream_learn.schema import normalise
 from stream_learn.timeline import clock, holding, join_arrays, liveness
@@ -59,6 +64,10 @@ def estimator(state: Json, kind: str) -> None:
     if "class_counts" not in encoder:
         _encoder_from_1(names, encoder, state["_schema"])
         _learner_from_1(model, "learner0", {"kind": kind, "raw": state["raw"]})
+    if "staleness/counts" in model:
+        _taken_out(model, "staleness")  # which an estimator does not use
+    if "learner0/lanes" not in model:
+        _lms_from_2(model, "learner0", state | {"kind": kind})
 
 
 # From format 1 to 2
@@ -227,6 +236,9 @@ def _run_from_2(manifest: Json, arrays: Arrays) -> None:
     arrays["repeats/fingerprints"] = np.zeros(0, np.uint64)
     arrays["scores/detectors"] = _recast(arrays["scores/detectors"], drift.DETECTOR)
     state["scores"]["rises"], arrays["hours"] = {}, np.full(1, np.nan)
+    _models_from_2(arrays, arrays["encoder/scales"].view(SCALE))
+    for i, described in enumerate(manifest["models"].values()):
+        _lms_from_2(arrays, f"model/learner{i}", described)
     held, timeline = _taken_out(arrays, "late/held"), _taken_out(arrays, "late")
     if not held:
         return
@@ -246,6 +258,39 @@ def _run_from_2(manifest: Json, arrays: Arrays) -> None:
         if late.get("label_time"):
             timeline["pending"] = pending[~np.isnan(pending["due"])]
     arrays |= nested(held=held, timeline=timeline)
+
+
+def _models_from_2(arrays: Arrays, scales: RecArray) -> None:
+    """The stale copies are given the present scales. A stored mix gets its fixed start with the next."""
+    for name in list(arrays):
+        part, _, last = name.rpartition("/")
+        if part.endswith("/copy") and last in Learner.tables:
+            arrays[name] = high_halves(arrays[name])
+        elif part.endswith("/stored") and last == "recent":
+            arrays[name] = arrays[name][:-1]  # without its leaning
+        elif part.endswith("_bands") and last == "learnt":
+            arrays[f"{part}/swings"] = np.zeros((len(arrays[name]), 4))
+    if before := _taken_out(arrays, "model/staleness"):
+        (labelled, copy_at), schedule = before["counts"], np.zeros(1, staleness.SCHEDULE)
+        schedule["labelled"], schedule["copy_at"] = labelled, max(copy_at, labelled + 1)
+        schedule["weight"], schedule["judged"] = before["constant"][MAX_CLASSES:]
+        new = {
+            "schedule": schedule,
+            "constant": before["constant"][:MAX_CLASSES],
+            "rarity": np.ones(MAX_CLASSES),
+            "losses": before["losses"],
+            "frozen": freeze(scales) if labelled else np.zeros(0, FROZEN),
+        }
+        arrays |= nested(model=nested(staleness=new))
+
+
+def _lms_from_2(arrays: Arrays, prefix: str, described: Json) -> None:
+    """Its lanes' constants have become part of its state. The third one's intercept drifted too."""
+    if described["kind"] == "lms":
+        lms = Lms(rate=described["rate"], raw=described["raw"])
+        lanes = arrays[f"{prefix}/lanes"] = lms.init(Dimensions(1, 0))["lanes"]
+        if lms.adaptive:
+            lanes[Lane._fields.index("intercept"), 2] = 1e-3
 
 
 def _clock_from_2(old: RecArray) -> RecArray:

@@ -14,7 +14,7 @@ from stream_learn.data.batch import Batch
 from stream_learn.data.hints import hints_of
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.schema import names
-from stream_learn.schema.column import kind_in
+from stream_learn.schema.column import is_id_name, kind_in
 from stream_learn.schema.schema import Schema
 
 _ENOUGH = 20  # rows, below which a pattern may be chance
@@ -73,7 +73,8 @@ def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
                 "If its words mean missing, pass it to --numeric."
             )
         elif undeclared and kind_in(head.columns[name], schema.options.missing) == "number":
-            yield f"{name!r} is read as codes, since some begin with 0. If they are amounts, pass --numeric."
+            reason = "by its name" if is_id_name(name) else "since some begin with 0"
+            yield f"{name!r} is read as codes, {reason}. If they are amounts, pass --numeric."
         elif undeclared and (quoted := _quoted(levels.names.to_pylist())):
             yield f"The cells of {name!r} keep their marks, as in {quoted}. If they are quotes, use --quote."
         elif undeclared and _like_amounts(levels.names):

@@ -22,6 +22,12 @@ FEW_WORDS = 3
 MANY_VALUES = 10
 _EPOCH_FROM = 1e8  # seconds: 1973. A smaller --time counts steps, or from a start of its own
 _CALENDAR: tuple[Part, ...] = ("hour", "month", "weekday")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_THINGS = (
+    "user|item|customer|client|member|account|product|article|sku|movie|song|shop|store|merchant|seller|vendor"
+    "|supplier|device|zip|zipcode|postcode"
+)
+_ID_NAME = re.compile(rf"^({_THINGS})(id)?$|\w[ _.-](id|sku|zip)$")
 _CODE = re.compile(r"\s*0[0-9]+\s*")
 
 
@@ -91,11 +97,32 @@ def column_of(name: str, kind: Kind | None, cells: pa.Array, options: ColumnOpti
         return ColumnType("number")
     if kind == "number" and any(isinstance(it, str) and _CODE.fullmatch(it) for it in cells.to_pylist()):
         return ColumnType("category")
+    if kind == "number" and _holds_ids(name, cells, options):
+        return ColumnType("category")
     if kind == "category" and words.is_prose(cells, words.SENTENCE * (1 if len(cells) > 10 else 2)):
         return ColumnType("text")
     if kind == "time":
         return _times_of(cells, options)
     return ColumnType(kind) if kind else None
+
+
+def is_id_name(name: str) -> bool:
+    """Whether whole numbers under this name would stand for things.
+
+    >>> is_id_name("user"), is_id_name("storeId"), is_id_name("users"), is_id_name("paid")
+    (True, True, False, False)
+    """
+    return bool(_ID_NAME.search(_CAMEL_HUMP.sub("_", name).lower()))
+
+
+def _holds_ids(name: str, cells: pa.Array, options: ColumnOptions) -> bool:
+    """Whether these are whole numbers under the name of an id. Those that only count up are a row's own."""
+    if not is_id_name(name):
+        return False
+    found = normalise.numbers(cells, options.decimal or ".", options.missing)[0]
+    found = found[~np.isnan(found)]
+    counts_up = len(found) >= MANY_VALUES and (np.diff(found) > 0).all()
+    return not (found % 1).any() and not counts_up
 
 
 def clock_of(cells: pa.Array, options: ColumnOptions, *, amount: bool = False) -> ColumnType:

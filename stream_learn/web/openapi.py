@@ -59,6 +59,7 @@ class Answer(Struct):
     clipped: Annotated[bool, Meta(description="A number lay far outside all that was learnt.")] = False
     reason: Annotated[str | None, Meta(description="Why a row far ahead has no prediction.")] = None
     unknown_fields: Annotated[list[str], Meta(description="Fields of the request that are new to it.")] = []
+    missing_fields: Annotated[list[str], Meta(description="That it lacks, and every learnt row had.")] = []
     unknown_levels: Annotated[dict[str, str], Meta(description="The row's levels that it has not met.")] = {}
     missing_keys: Annotated[dict[str, str], Meta(description="Its keys that a joined table lacks.")] = {}
     features: Annotated[dict[str, float | str | None], Meta(description="Derived ones, with `explain`.")] = {}

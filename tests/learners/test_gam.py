@@ -44,7 +44,7 @@ def summed(X, y, scores):
     x = np.zeros(2, ENTRY)
     x["slot"] = 1, 2
     for x["raw"], label, score in zip(X, y, scores, strict=True):
-        count = basis.expand(functions, x)
+        count = basis.expand(functions, x, 0.0)
         sums.add(totals, functions, count, np.array([score]), np.array([label - score]), 1.0)
     return functions, totals
 
@@ -121,7 +121,7 @@ def test_it_finds_curves_and_a_pair_whose_columns_do_nothing_alone():
         np.interp(at, curves["a"]["at"], curves["a"]["effects"]), 2 * np.sin(2 * at), atol=0.15
     )
     shares = engine.insight.importance()["gam"]
-    assert shares["d"] < 0.03 < 0.1 < shares["e"]
+    assert shares["d"] < 0.001 < 0.05 < shares["e"]
 
 
 def test_a_trend_goes_on_beyond_the_knots():

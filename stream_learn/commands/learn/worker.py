@@ -24,6 +24,8 @@ from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
 
+_MOST_PREDICTED = 1 << 18  # numbers in one step, which bounds its memory where models and classes are many
+
 Observer: TypeAlias = Callable[["Worker", Step | None], None]
 """Called at the start, after each batch, and a few times a second while none comes."""
 
@@ -130,11 +132,11 @@ class Worker:
 
     def _room(self) -> int:
         """The most records that the next batch may hold."""
-        options = self._options.run
-        rows_left = (options.until_rows or 2**62) - self.run.engine.rows
-        return min(
-            options.batch_size, rows_left, self._every_rows - self.run.cursor.records % self._every_rows
-        )
+        options, engine = self._options.run, self.run.engine
+        rows_left = (options.until_rows or 2**62) - engine.rows
+        until_snapshot = self._every_rows - self.run.cursor.records % self._every_rows
+        affordable = _MOST_PREDICTED // (len(engine.board.series) * engine.task.outputs)
+        return min(options.batch_size, rows_left, until_snapshot, affordable)
 
     def _until_failure(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """A source fails between steps, when the state is whole and worth keeping."""

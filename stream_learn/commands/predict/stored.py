@@ -239,6 +239,8 @@ class StoredModel:
             self._remarks.on_levels(unknown_levels)
         for row, column, level in unknown_levels:
             answers[row].setdefault("unknown_levels", {})[column] = level
+        for row, column in self._predictor.missing_fields(rows):
+            answers[row].setdefault("missing_fields", []).append(column)
         if prediction.clipped is not None:
             for row in np.flatnonzero(prediction.clipped).tolist():
                 answers[row]["clipped"] = True

@@ -1,6 +1,7 @@
 """The answers of an anomaly run that is not learning."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -53,6 +54,13 @@ class StoredDetector:
     def knows(self, column: str, level: str) -> bool:
         is_of_time = column.rpartition(".")[0] == self._engines[0].schema.options.time
         return is_of_time or any(engine.knows(column, level) for engine in self._engines)
+
+    def always_had(self) -> list[str]:
+        return self._always_had
+
+    @cached_property
+    def _always_had(self) -> list[str]:
+        return Ensemble(self._engines).always_had
 
     def short_way(self) -> None:
         return None

@@ -29,7 +29,7 @@ from stream_learn.timeline.events import Events
 ALL_RECALLED = 4096
 """With more rows waiting, only a share keep every lane's forecast. Higher judges on more, in more memory."""
 
-HELD = rec_dtype(given="f8", generation="i8", entries="i4", numbers="i4")
+HELD = rec_dtype(given="f8", day="f8", generation="i8", key="u4", entries="i4", numbers="i4")
 PLACE = np.dtype([("slot", "u4"), ("to_shared", "u2"), ("code", "u2")])  # a number has the code 0
 _EXACT, _SHORT, _CENTRE = "forecasts:", "short", "centre"
 
@@ -77,7 +77,7 @@ class Held:
         if self._log.mostly_dead:
             self._compact()
         rows = np.zeros(len(seqs), HELD)
-        for field in ("given", "generation"):
+        for field in ("given", "day", "generation", "key"):
             rows[field] = encoded.rows[field]
         self._places = grown(self._places, self._used[0] + len(encoded.entries))
         self._numbers = grown(self._numbers, self._used[1] + len(encoded.entries))
@@ -192,7 +192,8 @@ def _unpack(
 ) -> None:
     end = 0
     for i, row in enumerate(rows):
-        row.start, row.generation, number = end, held[i].generation, starts[i, 1]
+        row.start, number = end, starts[i, 1]
+        row.day, row.generation, row.key = held[i].day, held[i].generation, held[i].key
         entries[end].slot, entries[end].level, entries[end].raw = INTERCEPT, True, 1.0
         for place in places[starts[i, 0] : starts[i, 0] + held[i].entries]:
             end += 1

@@ -59,7 +59,7 @@ class Descent(Learner, frozen=True, kw_only=True):
         return self.rate == "auto" and not self.raw
 
     def describe_lanes(self, dims: Dimensions) -> list[str]:
-        lanes = self._table(dims)
+        lanes = self.table(dims)
         if not self.adaptive:
             return [f"rate {rate:.2g}" for rate in lanes[_START]]
         settled = np.sqrt(lanes[_DRIFT:_OWN]).T  # about where the gains come to rest
@@ -67,14 +67,15 @@ class Descent(Learner, frozen=True, kw_only=True):
         return [words.format(*rates) if rates.any() else "a rate that falls to 0" for rates in settled]
 
     def init(self, dims: Dimensions) -> Arrays:
-        first = self._table(dims)[_START]
+        first = self.table(dims)[_START]
         weights = np.zeros((dims.slots, dims.units, len(first)))
         return {"weights": weights, "gains": weights + first}
 
     def rule(self, dims: Dimensions) -> Rule:
-        return Rule(packed(aligned(self._table(dims))), self.adaptive, not self.raw, self.l2)
+        return Rule(packed(aligned(self.table(dims))), self.adaptive, not self.raw, self.l2)
 
-    def _table(self, dims: Dimensions) -> Floats:
+    def table(self, dims: Dimensions) -> Floats:
+        """`[field of a Lane, lane]`."""
         lanes = self.class_lanes if dims.classes and self.class_lanes else self.lanes
         if self.adaptive:
             return np.array(lanes, np.float64).T.copy()

@@ -14,8 +14,7 @@ from stream_learn.base.kernel import inlined, kernel
 from stream_learn.base.lanes import Lanes, Packed, aligned, packed
 from stream_learn.learners.parts.descent import Rule
 
-MAX_INPUTS = 8192
-"""Slots beyond this many share the upper half of the first layer's weights."""
+MAX_INPUTS = 1024  # to which the first layer grows. Each takes 1 KB
 
 # For each lane. A higher rate, or a shorter memory of the energy, learns sooner and settles less.
 _RATES, _MEMORIES = (1.0, 2.0, 1.0, 1.0), (0.9999, 0.9999, 0.999, 0.999)
@@ -36,6 +35,7 @@ class Hidden(NamedTuple):
     deltas: Packed  # minus the loss's gradient in each unit
     rates: Packed  # the rates and the memories; or, first, the fixed rates
     sizes: Ints
+    unshared: int  # half of the most inputs
     activation: int
     momentum: float
 
@@ -72,14 +72,16 @@ def bind(state: Arrays, sizes: list[int], activation: str, momentum: float, rule
         deltas,
         packed(np.array([_RATES, _MEMORIES])) if rule.adaptive else rule.lanes[:2],
         np.array(sizes),
+        max(len(state["first"]), MAX_INPUTS) // 2,
         ("relu", "tanh", "sigmoid").index(activation),
         momentum,
     )
 
 
 @inlined
-def _input(slot: int) -> int:
-    return slot if slot < MAX_INPUTS else MAX_INPUTS // 2 + slot % (MAX_INPUTS // 2)
+def _input(layers: Hidden, slot: int) -> int:
+    """Slots beyond the first layer's inputs share the upper half of those."""
+    return slot if slot < 2 * layers.unshared else layers.unshared + slot % layers.unshared
 
 
 @inlined
@@ -119,8 +121,8 @@ def renew(layers: Hidden, x: RecArray) -> None:
     """Let the weights of slots whose past is void take large steps again."""
     for entry in x:
         if entry.renewed:
-            layers.energy[_input(entry.slot)] = 0.0
-            if entry.to_shared and entry.slot < MAX_INPUTS // 2:
+            layers.energy[_input(layers, entry.slot)] = 0.0
+            if entry.to_shared and entry.slot < layers.unshared:
                 for unit in range(layers.first.shape[1]):
                     layers.first[entry.slot, unit] = 0.0
 
@@ -133,7 +135,7 @@ def forward(layers: Hidden, x: RecArray) -> None:
             units[unit] = 0.0
         if layer == 0:
             for entry in x:
-                _add(units, layers.first[_input(entry.slot)], entry.value)
+                _add(units, layers.first[_input(layers, entry.slot)], entry.value)
         else:
             _add(units, layers.deep[layer - 1, -1], 1.0)
             for below in range(layers.sizes[layer - 1]):
@@ -193,7 +195,7 @@ def _step_first(layers: Hidden, x: RecArray, deltas: Packed, rule: Rule) -> None
     for entry in x:
         length += entry.value * entry.value
     for i, entry in enumerate(x):
-        at = _input(entry.slot)
+        at = _input(layers, entry.slot)
         rate = _rate(layers, layers.energy, at, size * (entry.value * entry.value), length, rule)
         l2 = rule.l2 * (i > 0)  # the bias has no penalty
         _move(layers.first[at], layers.first_before[at], deltas, entry.value, rate, l2, layers.momentum)

@@ -45,8 +45,10 @@ class Learner(Struct, frozen=True, kw_only=True):
 
     tasks: ClassVar[tuple[TaskName, ...]] = ("regression", "classification")
     max_slots: ClassVar[float] = math.inf  # later ones are ignored
+    has_textbook_rule: ClassVar[bool] = True  # for `raw`
     pickled: ClassVar[bool] = False
     training_only: ClassVar[tuple[str, ...]] = ()  # arrays that predicting never reads
+    tables: ClassVar[tuple[str, ...]] = ("weights", "jumps", "first", "vectors")  # which a copy may round
 
     raw: bool = False
     shadow: bool = False  # learns and is scored, but stays out of the blend
@@ -80,12 +82,13 @@ class Learner(Struct, frozen=True, kw_only=True):
         """If it learns from gaps: what each slot adds to the `weights`' sum in a row that lacks it."""
         return None
 
-    def effects(
+    def variances(
         self, state: Arrays, dims: Dimensions, columns: Floats, deviations: Floats
     ) -> list[dict[float, float]]:
-        """For a model without weights to show: how far each column moves each lane's score.
+        """For a model without weights to show: the variance that each column gives each lane's score.
 
         `columns` and `deviations` are those of the named slots, and the former are the keys of the result.
+        The key 0 stands for a trend over `--time`.
         """
         return []
 

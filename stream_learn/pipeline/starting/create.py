@@ -42,11 +42,8 @@ def cold(
         quantiles=asked.quantiles,
         alert_rate=asked.alert_rate,
     )
-    defaults = [
-        name for name in registry.DEFAULTS.get(inputs.schema.task, ()) if not (asked.raw and name == "trees")
-    ]
     if not horizon or horizon.columns:
-        learners = learners or registry.build(defaults, asked.raw)
+        learners = learners or registry.defaults(inputs.schema.task, asked.raw)
     return Run(engine_for(recipe, learners, cursor), cursor, agreement.lasting(options))
 
 

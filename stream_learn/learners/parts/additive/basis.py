@@ -3,6 +3,7 @@
 A *column* has knots. For a number, each knot has a hat function, which is 1 there and falls to 0 at the
 next knots. Beyond the outer knots a curve goes on at its mean slope. The hours and the months of a time are
 numbers on a circle. A category's knots are the slots of its commonest levels, each with an indicator.
+The date of `--time` is a number with two knots, and so a straight trend. It has the intercept's slot.
 
 A *term* is the functions of one column, or the products of those of two, for which there are coarser knots.
 The first function of all is the constant 1. A missing value has no functions.
@@ -14,6 +15,7 @@ import numpy as np
 
 from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined, kernel
+from stream_learn.encoding.encoded import INTERCEPT
 
 MOST_COLUMNS, MOST_PAIRS = 64, 24
 MOST_KNOTS, MOST_COARSE = 32, 8
@@ -124,7 +126,7 @@ def _put(basis: Basis, count: int, function: int, value: float) -> int:
 
 
 @kernel
-def expand(basis: Basis, x: RecArray) -> int:
+def expand(basis: Basis, x: RecArray, day: float) -> int:
     """Fill in the row's `functions` and `values`, and return how many they are."""
     shape = basis.shape[0]
     spots = basis.spots
@@ -138,6 +140,8 @@ def expand(basis: Basis, x: RecArray) -> int:
         at = place.column - 1
         column = basis.columns[at]
         value = entry.raw if column.kind == NUMBER else place.value
+        if entry.slot == INTERCEPT:
+            value = day if day else basis.knots[at, FINE, column.fine - 1]
         for grain in range(1 + (column.coarse > 0)):
             spot = spots[at, grain]
             knots = basis.knots[at, grain][: column.coarse if grain else column.fine]

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Floats, Ints
+from stream_learn.base.arrays import Floats, Ints, Rec
+from stream_learn.encoding.encoded import INTERCEPT
 from stream_learn.learners.parts.additive.basis import (
     CATEGORY,
     CYCLE,
@@ -33,6 +34,8 @@ ALWAYS_PAIRED = 3  # the strongest columns, whose pairs need no evidence, and so
 EVIDENCE = 2.0  # deviations by which a new pair must beat chance. Lower finds pairs sooner, and false ones
 REACH, MOVING_REACH = 0.5, 2.0  # spans for which a curve goes on. Higher follows a trend further, and a fluke
 BEYOND = 0.1  # of recent values outside the old knots, from which a column is on the move
+FEWEST_DAYS = 7.0  # for a trend. Fewer take part of a week's cycle for one
+CLEAR = 0.1  # the share of the labels' variance that a trend must explain
 _CYCLES = {"hour": 24, "month": 12}
 _ON_CYCLE = re.compile(r"[^=]*\.(hour|month)=(\d+)")
 _NONE = np.zeros(0)
@@ -87,6 +90,9 @@ def choose(basis: Basis, sums: Sums, names: Sequence[str], functions: int, noise
         columns[column.key] = column if rank < PAIRED else column._replace(coarse=_NONE)
         left -= len(column.fine)
 
+    if (trend := _trend(sums.trend[0])) and len(columns) < MOST_COLUMNS:
+        columns[trend.key] = trend
+
     left = functions - 1 - sum(len(column.fine) for column in columns.values())
     pairs: list[tuple[int, int]] = []
     for pair in _promising(basis, sums, noise):
@@ -95,6 +101,14 @@ def choose(basis: Basis, sums: Sums, names: Sequence[str], functions: int, noise
             pairs.append(pair)
             left -= sizes[0] * sizes[1]
     return ChosenTerms(columns, pairs)
+
+
+def _trend(trend: Rec) -> GamColumn | None:
+    """A weak one is as likely to be part of a season, which must not be carried on."""
+    if trend.last - trend.first < FEWEST_DAYS or trend.both**2 <= CLEAR * trend.days * trend.labels:
+        return None
+    ends = np.array([trend.first, trend.last])
+    return GamColumn(INTERCEPT, NUMBER, ends, _NONE, np.array([INTERCEPT]), np.zeros(1), MOVING_REACH)
 
 
 def _numbers(sums: Sums, named: int) -> list[GamColumn]:

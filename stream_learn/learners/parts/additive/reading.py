@@ -13,21 +13,22 @@ from stream_learn.learners.parts.learner import ColumnCurve
 STRONG = 0.1  # of the strongest curve's deviation
 
 
-def effects(state: Arrays, lane: int, columns: Floats) -> dict[float, float]:
-    """For each column, about the deviation of all that it adds to a lane's score. A pair's is shared."""
-    basis, variances = bind(state), defaultdict[float, float](float)
+def variances(state: Arrays, lane: int, columns: Floats) -> dict[float, float]:
+    """For each column, about the variance of all that it adds to a lane's score. A pair's is shared."""
+    basis, found = bind(state), defaultdict[float, float](float)
     for term in basis.terms[: basis.shape[0].terms]:
         members = [term.first] if term.second == ALONE else [term.first, term.second]
         for at in members:
-            variances[float(basis.columns[at].key)] += term.variance / len(members)
+            found[float(basis.columns[at].key)] += term.variance / len(members)
     rows = state["seen"]["rows"][: len(columns)]
     present = rows / max(rows[0], 1.0)
     squares = (state["weights"][: len(columns), :, lane] ** 2).sum(axis=1)
     for column, variance in zip(
         columns, squares * present * np.where(columns > 0, 1 - present, 1), strict=True
     ):
-        variances[column] += variance
-    return {column: float(np.sqrt(variance)) for column, variance in variances.items() if column}
+        if column:
+            found[column] += variance
+    return {float(column): float(variance) for column, variance in found.items()}
 
 
 def curves(state: Arrays, names: Sequence[str]) -> list[ColumnCurve]:
@@ -52,9 +53,8 @@ def _of_number(state: Arrays, basis: Basis, at: int, name: str) -> tuple[ColumnC
     """With the rows that each knot has had."""
     functions = np.arange(basis.terms[at].start, basis.terms[at].stop)
     rows = np.maximum(state["products"][functions * (functions + 1) // 2], 0.0)
-    return ColumnCurve(
-        name, basis.knots[at, FINE, : len(functions)].tolist(), state["solution"][functions]
-    ), rows
+    knots = basis.knots[at, FINE, : len(functions)]
+    return ColumnCurve(name, knots.tolist(), state["solution"][functions]), rows
 
 
 def _of_levels(

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, rec_dtype
+from stream_learn.base.arrays import Arrays, Floats, Ints, Rec, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined, kernel
 from stream_learn.encoding.encoded import INTERCEPT
 from stream_learn.learners.parts.additive.basis import COARSE, MOST_COARSE, MOST_COLUMNS, PAIRED, Basis
@@ -32,6 +32,16 @@ SEEN = rec_dtype(
     code="i4",  # of a level's column
     sample="i4",  # a number's line in `samples` plus 1, or 0
 )
+TREND = rec_dtype(  # of the label over the date
+    rows="f8",
+    first="f8",  # day
+    last="f8",
+    day="f8",  # means
+    label="f8",
+    days="f8",  # sums of squares and products around those
+    labels="f8",
+    both="f8",
+)
 ERRORS, SQUARES, CURVATURES = range(3)
 
 
@@ -41,6 +51,7 @@ class Sums(NamedTuple):
     seen: RecArray  # [slot]
     samples: Floats  # [number, place]
     extremes: Floats  # [number, least or most]
+    trend: RecArray
     sampled: Ints  # [number]: the values in its sample. The last counts the numbers
     cells: Floats  # [column, earlier column, knot, knot, ERRORS...]: what the score has left unexplained
     chance: Ints  # the state of the pseudo-random numbers
@@ -59,6 +70,7 @@ def init(slots: int, units: int) -> Arrays:
         "seen": np.zeros(slots, SEEN),
         "samples": np.zeros((min(slots, MOST_COLUMNS), SAMPLE)),
         "extremes": np.zeros((MOST_COLUMNS, 2)),
+        "trend": np.zeros(1, TREND),
         "sampled": np.zeros(MOST_COLUMNS + 1, np.int64),
         "cells": np.zeros((paired, paired, MOST_COARSE, MOST_COARSE, 3)),
         "chance": np.ones(1, np.int64),
@@ -66,7 +78,8 @@ def init(slots: int, units: int) -> Arrays:
 
 
 def bind(state: Arrays) -> Sums:
-    return Sums(*(state[name].view(SEEN) if name == "seen" else state[name] for name in Sums._fields))
+    sums = Sums(*(state[name] for name in Sums._fields))
+    return sums._replace(seen=sums.seen.view(SEEN), trend=sums.trend.view(TREND))
 
 
 @inlined
@@ -103,6 +116,19 @@ def observe(sums: Sums, x: RecArray, memory: int) -> None:
         extremes[1] = max(extremes[1], entry.raw) if held else entry.raw
         if lucky or held < SAMPLE:
             _sample(sums, seen.sample - 1, entry.raw)
+
+
+@inlined
+def observe_date(trend: Rec, day: float, label: float) -> None:
+    trend.first = min(trend.first, day) if trend.rows else day
+    trend.last = max(trend.last, day) if trend.rows else day
+    trend.rows += 1
+    later, higher = day - trend.day, label - trend.label
+    trend.day += later / trend.rows
+    trend.label += higher / trend.rows
+    trend.days += later * (day - trend.day)
+    trend.labels += higher * (label - trend.label)
+    trend.both += later * (label - trend.label)
 
 
 @inlined

@@ -45,6 +45,7 @@ class Forest(NamedTuple):
     leaves: Ints  # [tree]: where the row ends
     features: Ints  # the weights that the row uses: nodes, and after them slots
     values: Floats
+    gaps: Ints  # the slots whose cells have been filled in for a missing value
 
 
 def init(trees: int, nodes: int, slots: int, units: int) -> Arrays:
@@ -61,7 +62,8 @@ def bind(state: Arrays, depth: int) -> Forest:
     trees = len(state["trees"])
     cells = np.full(SLOT_CELLS + len(state["means"]), np.nan)
     room = trees * depth + MAX_ENTRIES + 1
-    scratch = cells, np.zeros(trees, np.uint32), np.zeros(room, np.uint32), np.zeros(room)
+    gaps = np.zeros(len(state["means"]), np.uint32)
+    scratch = cells, np.zeros(trees, np.uint32), np.zeros(room, np.uint32), np.zeros(room), gaps
     shape = state["nodes"].view(NODE), state["trees"].view(TREE), state["reached"]
     parts: tuple[Any, ...] = (*shape, state["codes"], state["means"], *scratch)
     return Forest(depth, *parts)

@@ -7,10 +7,10 @@ from stream_learn.learners.parts.boosting.forest import CATEGORIES, SLOT_CELLS
 from stream_learn.learners.parts.boosting.weights import MEAN, TreeLane
 
 
-def effects(
+def variances(
     state: Arrays, lane: int, settings: TreeLane, columns: Floats, deviations: Floats
 ) -> dict[float, float]:
-    """For each column, about the deviation of all that it adds to one lane's score.
+    """For each column, about the variance of all that it adds to one lane's score.
 
     `columns` gives each named slot's column: a category by its code, a number by minus its slot, and 0 to
     leave it out. Within a tree, splits add their variances. The trees and the linear part share each effect
@@ -22,10 +22,10 @@ def effects(
     weights = state["weights"][:, :, MEAN, lane]
     slots = len(columns)
     size = len(nodes) // trees
-    variances: dict[float, Floats] = {}
+    by_part: dict[float, Floats] = {}
 
     def add(column: float, part: int, variance: float) -> None:
-        variances.setdefault(column, np.zeros(trees + 1))[part] += variance
+        by_part.setdefault(column, np.zeros(trees + 1))[part] += variance
 
     for tree, used in enumerate(state["trees"]["nodes"]):
         shares = {tree * size: 1.0}  # of the rows, by node
@@ -50,4 +50,4 @@ def effects(
     added = (linear**2).sum(axis=1) * present * np.where(columns > 0, 1 - present, 1)
     for column, variance in zip(columns, added, strict=True):
         add(column, trees, variance)
-    return {column: float(np.sqrt(parts).sum()) for column, parts in variances.items() if column}
+    return {column: float(np.sqrt(parts).sum() ** 2) for column, parts in by_part.items() if column}

@@ -15,7 +15,7 @@ SLOTS = 128  # the first so many take part. A row costs the square of those that
 PENALTY = 5.0  # rows without an effect, for each slot. Higher is steadier early, and slower
 FARTHEST = 6.0  # deviations, at which a number is clipped
 REFIT = 32  # the fit is renewed whenever the rows have grown by one in so many
-_LEVEL, _NUMBER = 1, 2
+LEVEL, NUMBER = 1, 2
 
 
 class Ridge(NamedTuple):
@@ -61,13 +61,13 @@ def forecast(ridge: Ridge, x: RecArray, grows: bool) -> int:
     count = 0
     inverse = 1.0 / sums[0] if sums[0] > 0 else 0.0
     for slot in range(SLOTS):
-        vector[slot] = sums[slot] * inverse if ridge.kinds[slot] == _NUMBER else 0.0
+        vector[slot] = sums[slot] * inverse if ridge.kinds[slot] == NUMBER else 0.0
     for entry in x:
         slot = entry.slot
         if slot >= SLOTS or entry.to_shared:
             continue
         if grows and not ridge.kinds[slot]:
-            ridge.kinds[slot] = _LEVEL if entry.level else _NUMBER
+            ridge.kinds[slot] = LEVEL if entry.level else NUMBER
             ridge.origins[slot] = 0.0 if entry.level else entry.raw
         if ridge.kinds[slot]:
             share = FARTHEST / abs(entry.value) if abs(entry.value) > FARTHEST else 1.0
@@ -126,7 +126,7 @@ def _refit(ridge: Ridge) -> None:
         size = slot + 1 if ridge.kinds[slot] else size
     for j in range(size):
         variance = products[j, j] / products[0, 0] - (products[0, j] / products[0, 0]) ** 2
-        scale = variance if ridge.kinds[j] == _NUMBER else 1.0
+        scale = variance if ridge.kinds[j] == NUMBER else 1.0
         penalty = PENALTY * scale if j > 0 else 0.0  # the intercept has none
         for i in range(j + 1):
             total = products[i, j] + (penalty if i == j else 0.0)

@@ -13,7 +13,7 @@ from stream_learn.base.arrays import Arrays, Floats, Ints, Rec, RecArray, rec_dt
 from stream_learn.base.kernel import inlined, kernel
 
 MAX_NUMBERS = 64  # later columns of numbers have no knots
-MAX_LEVELS = 8192  # later levels compete for the same cells
+MAX_LEVELS = 4096  # later levels compete for the same cells
 MAX_TERMS = 256  # of one row, which only a long text reaches
 SIDE = 7  # knots on each side of the median. More draw finer curves, from more rows
 KNOTS = 2 * SIDE + 1
