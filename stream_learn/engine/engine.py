@@ -19,6 +19,7 @@ from stream_learn.base.arrays import Arrays, Floats, nested, section
 from stream_learn.base.compiling.together import compiling_together
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
+from stream_learn.data.cells import present
 from stream_learn.data.prediction import Prediction, with_bounds
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.encoding.encoded import Encoded
@@ -38,6 +39,7 @@ from stream_learn.engine.scoring.board import Drift, Scoreboard
 from stream_learn.engine.step import Predicted, Prepared, Step
 from stream_learn.engine.thresholds import Alert, Alerts, Thresholds
 from stream_learn.engine.waiting.held import Held
+from stream_learn.features.joins.joins import lacked_in
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.mixing.mix import Recall
 from stream_learn.schema.classes import NEGATIVE
@@ -53,6 +55,7 @@ class Counts(Struct):
     rejected: int = 0
     repeated: int = 0  # rows that came again, and were left out
     strays: dict[str, int] = field(default_factory=dict)
+    missing_keys: dict[str, int] = field(default_factory=dict)  # rows, by the column of a join
     third_class: int | None = None  # how many rows had arrived when it came
 
 
@@ -121,7 +124,7 @@ class Engine:
         updates = is_update(batch) & ~is_label(batch)
         is_row = ~(updates | is_label(batch))
         is_row[list(rejects)] = False
-        is_repeat = self.repeats.among(read, is_row)
+        is_repeat = self.repeats.among(self.intake.as_sent(read), is_row)
         self.counts.repeated += int(np.count_nonzero(is_repeat))
         is_row &= ~is_repeat
         kept = np.flatnonzero(is_row)
@@ -131,6 +134,9 @@ class Engine:
         self.counts.rejected += len(rejects)
         if read.strays:
             self.counts.strays = dict(Counter(self.counts.strays) + Counter(read.strays))
+        for name, keys in lacked_in(batch).items():
+            if lacked := int(np.count_nonzero(present(keys) & is_row)):
+                self.counts.missing_keys = dict(Counter(self.counts.missing_keys) + Counter({name: lacked}))
         if rejects:
             labels = labels.copy()
             labels[list(rejects)] = np.nan
@@ -228,6 +234,11 @@ class Engine:
         yield from advice.after(step, self.intake, self.encoder, self.singles_out)
         yield from advice.on_ids(self._hidden_ids, step.prepared.rows, self.schema)
         yield from self.timeline.warnings()
+        for name in self.counts.missing_keys:
+            yield (
+                f"The table of --join lacks some rows' {name!r}, or had it only after their time. Its "
+                "columns are missing in those rows, which `missing_keys` counts."
+            )
         if step.prepared.repeated:
             yield "Some rows came again, with the same id. Each counts once."
 

@@ -26,7 +26,7 @@ from stream_learn.engine.recipe import Inputs
 from stream_learn.engine.scoring import coverage, drift
 from stream_learn.engine.waiting.held import HELD, PLACE
 from stream_learn.features.expression import Column
-from stream_learn.features.windows.windows import WAITING
+from stream_learn.features.windows.waiting import WAITING
 from stream_learn.learners.lms import Lms
 from stream_learn.learners.parts.descent import Lane
 from stream_learn.learners.parts.learner import Dimensions, Learner

@@ -1,9 +1,11 @@
 """What `POST /predict`, `/rows` and `/labels` take and answer."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+
+from stream_learn.commands.serve.stream import Id, NewLabel, NewRow
 
 MAX_ROWS, MAX_EXPLAINED = 10_000, 1000
 
@@ -14,30 +16,12 @@ FORECASTS: dict[int | str, dict[str, Any]] = {
     }
 }
 
-Id: TypeAlias = str | int
-Label: TypeAlias = int | float | str | bool
-
 
 class Question(Struct):
     """A row's features, by name or as a list. A row whose id has come by the topic does not count itself."""
 
     x: dict[str, Any] | list[Any]
     id: Id | float | None = None
-
-
-class NewRow(Struct, forbid_unknown_fields=True):
-    """A row for the run's topic. Sending it again is safe. It brings `y` only if that is known at once."""
-
-    id: Id
-    x: dict[str, Any] | list[Any]
-    y: Label | None = None
-
-
-class NewLabel(Struct, forbid_unknown_fields=True):
-    """The label of the row with this id."""
-
-    id: Id
-    y: Label
 
 
 class Answer(Struct):

@@ -31,6 +31,7 @@ METRICS = {
     "repeated_total": "Rows that came again, and were left out.",
     "clipped_total": "Rows that held an absurd value.",
     "stray_cells_total": "Cells that were not of their column's kind.",
+    "missing_keys_total": "Rows whose key a joined table lacked.",
     "drift_events_total": "Lasting rises in a model's error.",
     "shift_events_total": "Lasting shifts in an input column.",
     "alerts_total": "Rows that were flagged, as anomalies or under --alert-rate.",
@@ -172,6 +173,7 @@ def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
     if (alerts := engine.alert_count) is not None:
         plain |= {"alerts_total": alerts, "alert_threshold": engine.threshold(engine.names[-1], fresh=True)}
     labelled: dict[tuple[str, str], Any] = {
+        ("missing_keys_total", "column"): engine.counts.missing_keys,
         ("stray_cells_total", "column"): dict(list(engine.counts.strays.items())[:_MOST_COLUMNS]),
         ("drift_events_total", "model"): engine.board.alarms,
         ("shift_events_total", "column"): _shifts(engine),

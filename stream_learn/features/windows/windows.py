@@ -24,8 +24,7 @@ from stream_learn.features.expression import Column, Window
 from stream_learn.features.expression.tree import WINDOWS
 from stream_learn.features.windows import buckets
 from stream_learn.features.windows.buckets import DONE, Shape, Work
-from stream_learn.features.windows.waiting import WAITING as WAITING
-from stream_learn.features.windows.waiting import WaitingLines, places_in
+from stream_learn.features.windows.waiting import WAITING, WaitingLines, places_in
 from stream_learn.timeline.events import Events, Outlook
 
 _NONE = np.zeros(0, np.int64)
