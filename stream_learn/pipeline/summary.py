@@ -84,7 +84,8 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
     singled = len(classes) <= 2 or all(part.singles_out and part.classes[1:] for part in parts)
     digests = [part.digest for part in parts]
     digest = digests[0] if len(parts) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()[:32]
-    scores = _board(first, parts, classes, positive).scores(positive if singled else None)
+    board = _board(first, parts, classes, positive)
+    scores = board.scores(positive if singled else None)
     taught = [part for part in parts if part.rows] or parts[:1]
     weights = _pooled([(part, part.weights) for part in taught], classes, positive)
     best_first = sorted(weights, key=lambda name: _loss(scores[name]))
@@ -131,7 +132,7 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
             for number in part.cursor.position
             if number < LABEL_PARTITIONS
         }
-    return strict(summary)
+    return strict(summary | board.details())
 
 
 def inspect(path: Place, runs: Sequence[Run], key: str | None) -> dict[str, Any]:
@@ -266,7 +267,7 @@ def _board(first: Engine, parts: Sequence[_Part], classes: Sequence[str], positi
     board = first.board
     if len(parts) == 1:
         return board
-    total = Scoreboard(board.series, board.task, board.threshold, board.quantiles)
+    total = board.blank()
     positive_class = classes[positive] if len(classes) == 2 else None
     for part in parts:
         places = [classes.index(name) for name in part.classes]
