@@ -29,7 +29,9 @@ from stream_learn.timeline.events import Events
 ALL_RECALLED = 4096
 """With more rows waiting, only a share keep every lane's forecast. Higher judges on more, in more memory."""
 
-HELD = rec_dtype(given="f8", day="f8", generation="i8", key="u4", entries="i4", numbers="i4")
+HELD = rec_dtype(
+    given="f8", day="f8", generation="i8", key="i8", entries="i4", numbers="i4"
+)  # without padding
 PLACE = np.dtype([("slot", "u4"), ("to_shared", "u2"), ("code", "u2")])  # a number has the code 0
 _EXACT, _SHORT, _CENTRE = "forecasts:", "short", "centre"
 
