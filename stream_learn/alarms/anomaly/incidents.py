@@ -28,7 +28,7 @@ STRANGE = 1.7  # from which one begins. Lower notices more, and more noise
 _NEW = 1.35  # likewise, for what is as far beyond every earlier row
 _STILL_STRANGE = 1.5  # from which it goes on
 _ONSET_ROWS = 50  # in which an incident shows how bad it is
-_WORSE = 1.7  # times that, and it is another alert
+_WORSE = 1.3  # times that, and it is another alert
 _LEAST_NOVELTY = 0.5  # to which that applies
 _ECHO_ROWS = 3  # after a strange one, that tell nothing new
 _BLAMED_BEFORE = 1.5  # favours a column whose incident is open, so that the blame stays with it
@@ -132,10 +132,11 @@ def decide(views: Floats, incidents: RecArray, sight: Sight, verdict: Rec, moves
 
 @inlined
 def _novelty(views: Floats, sight: Sight, group: int, lane: int, incident: Rec) -> float:
-    """A sensor that stays stuck is getting no worse."""
+    """A sensor that stays stuck is getting no worse, nor is a broken relation whose errors vary."""
     most = 0.0
     for view in range(VIEWS):
-        if sight.strangeness[group, view, lane] and not (view == STUCK and incident.open_for):
+        is_known = incident.open_for and view in (STUCK, RELATION)
+        if sight.strangeness[group, view, lane] and not is_known:
             most = max(most, bounds.novelty(views[group, view, :, lane], sight.values[group, view, lane]))
     return most
 
