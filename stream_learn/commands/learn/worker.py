@@ -135,7 +135,7 @@ class Worker:
         options, engine = self._options.run, self.run.engine
         rows_left = (options.until_rows or 2**62) - engine.rows
         until_snapshot = self._every_rows - self.run.cursor.records % self._every_rows
-        affordable = _MOST_PREDICTED // (len(engine.board.series) * engine.task.outputs)
+        affordable = _MOST_PREDICTED // (max(len(engine.board.series), 1) * engine.task.outputs)
         return min(options.batch_size, rows_left, until_snapshot, affordable)
 
     def _until_failure(self, batches: Iterable[Batch]) -> Iterator[Batch]:
