@@ -126,8 +126,8 @@ class Predictor:
 
     def missing_fields(self, rows: Rows) -> list[tuple[int, str]]:
         """Each row and column where a value is missing that the model has always had."""
-        found = []
-        for name in self.model.always_had():
+        found, joined = [], self.past.joins.columns  # a request is not asked for those
+        for name in (it for it in self.model.always_had() if it not in joined):
             parts = self.schema.columns[name].parts
             lacks = rows.lack(name if name in rows.numbers or not parts else f"{name}.{parts[0]}")
             found += [(row, name) for row in np.flatnonzero(lacks).tolist()]

@@ -34,6 +34,7 @@ class _Part(NamedTuple):
     repeated: int
     clipped: int
     strays: Mapping[str, int]
+    missing_keys: Mapping[str, int]
     waiting: Mapping[str, int]
     digest: str
     board: Scoreboard
@@ -55,6 +56,7 @@ class _Part(NamedTuple):
             engine.counts.repeated,
             engine.clipped,
             engine.counts.strays,
+            engine.counts.missing_keys,
             engine.waiting,
             engine.digest(),
             engine.board,
@@ -121,6 +123,8 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
         summary["alerts"] = pooled(alerts)
     if repeated := sum(part.repeated for part in parts):
         summary["repeated"] = repeated
+    if first.intake.joins:
+        summary["missing_keys"] = _added(part.missing_keys for part in parts)
     if first.late:
         summary["labels"] = _added(part.waiting for part in parts)
     if gaps := [gap for part in parts for gap in part.cursor.gaps]:
