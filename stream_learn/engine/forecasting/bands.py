@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, Ints
+from stream_learn.base.arrays import Arrays, Bools, Floats, Ints
 from stream_learn.base.hashing import evenly
 from stream_learn.data.rows import Rows
 from stream_learn.encoding.encoded import ENTRY, ROW, Encoded
@@ -50,8 +50,7 @@ class StepBands:
 
     def run(self, rows: Rows, seqs: Ints, basis: Basis, centres: Floats) -> Floats:
         """`[row, model, quantile]` around `centres[model, row]`. The labels teach after their round."""
-        rows_in_round = rows.numbers[column("series")] * self._horizon.steps
-        teaching = np.where(evenly(seqs) * rows_in_round < TEACHING, basis.y, np.nan)
+        teaching = np.where(sampled(rows, seqs, self._horizon, TEACHING), basis.y, np.nan)
         events = self._rounds.advance(seqs, teaching, rows.numbers[column("opens")] == 1)
         bare = np.zeros(len(seqs), ROW)
         bare["given"] = 1.0
@@ -105,6 +104,11 @@ class StepBands:
         if waiting and models == self.models and tuple(learnt["levels"]) == self.levels:
             self._held.restore(waiting, with_answers=True)
             self._rounds = Rounds(waiting["pending"])
+
+
+def sampled(rows: Rows, seqs: Ints, horizon: Horizon, most: int) -> Bools:
+    """About so many rows of each round, evenly over its series and steps."""
+    return np.asarray(evenly(seqs) * rows.numbers[column("series")] * horizon.steps < most)
 
 
 def _banded(basis: Basis, centres: Floats) -> Floats:

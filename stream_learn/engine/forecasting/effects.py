@@ -8,7 +8,7 @@ from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, sec
 from stream_learn.base.kernel import kernel
 from stream_learn.data.rows import Rows
 from stream_learn.encoding.encoded import Encoded
-from stream_learn.engine.forecasting.bands import Basis, StepBands
+from stream_learn.engine.forecasting.bands import Basis, StepBands, sampled
 from stream_learn.engine.forecasting.columns import Columns
 from stream_learn.engine.models import Models
 from stream_learn.engine.waiting.held import Held
@@ -17,6 +17,7 @@ from stream_learn.mixing.mix import Recall
 from stream_learn.timeline.events import Events
 from stream_learn.timeline.rounds import Rounds
 
+_TEACHING = 50_000  # rows of a round, which wait in memory. More learn a rare level sooner
 _MOST_EVENTS = 16_384  # at once. A round of many series leaves all together
 _MEMORY = 0.25  # of the rows so far, for the error that is left. Shorter narrows the bands sooner
 _LONGEST_MEMORY = 50_000.0  # rows
@@ -29,7 +30,7 @@ class Effects:
     def __init__(self, models: Models, forecasts: Forecasts, quantiles: Sequence[float]) -> None:
         self._models, self._columns = models, Columns(forecasts, str(models.encoder.schema.options.time))
         self._bands = StepBands(forecasts.horizon, models.names, quantiles)
-        self._held, self._rounds = Held(), Rounds()
+        self._horizon, self._held, self._rounds = forecasts.horizon, Held(), Rounds()
         self._errors = np.array(
             [40.0, 1.0, 1.0]
         )  # the mean absolute error in spreads, and what is left of it
@@ -37,7 +38,8 @@ class Effects:
     def run(self, rows: Rows, seqs: Ints, y: Floats, plain_band: Floats) -> tuple[Floats, Floats]:
         """For rows as they arrive. They are learnt after their round."""
         columns = self._columns
-        errors = np.where(columns.given(rows), columns.errors(rows, y), np.nan)
+        teaches = columns.given(rows) & sampled(rows, seqs, self._horizon, _TEACHING)
+        errors = np.where(teaches, columns.errors(rows, y), np.nan)
         self._held.add(self._models.encoder.lay_out(columns.features(rows), errors, ~np.isnan(errors)), seqs)
         expected, shares = [], []
         for events in _in_parts(self._rounds.advance(seqs, errors, rows.numbers[column("opens")] == 1)):

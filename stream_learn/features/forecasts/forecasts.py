@@ -13,6 +13,7 @@ from stream_learn.features.forecasts.state import FACTS, Bank, Commons, Scratch
 from stream_learn.features.keys import KeyIndexes
 
 MOST_BYTES = 1 << 32  # of all series together
+_GROWTH = 4
 
 
 class Recent(NamedTuple):
@@ -56,10 +57,7 @@ class Forecasts:
         return self._run(rows, keys, np.full(len(rows), np.nan), np.argsort(keys.indexes, kind="stable"))
 
     def _run(self, rows: Rows, keys: KeyIndexes, labels: Floats, order: Ints) -> dict[str, Floats]:
-        room = int(keys.indexes.max(initial=-1)) + 1
-        if room > len(self._bank.heads):
-            for name in Bank._fields:  # one at a time, so that only one is ever held twice
-                self._bank = self._bank._replace(**{name: grown(getattr(self._bank, name), room)})
+        self._make_room(int(keys.indexes.max(initial=-1)) + 1)
         values = np.column_stack([labels, *(self._channel(rows, name) for name in self.horizon.columns)])
         times = np.ascontiguousarray(rows.times())
         new = rounds.NewRows(
@@ -68,6 +66,13 @@ class Forecasts:
         facts = np.full((len(rows), len(self.names)), np.nan)
         rounds.run(self._design, self._bank, self._commons, self._scratch, new, order, facts)
         return dict(zip(self.names, facts.T.copy(), strict=True))
+
+    def _make_room(self, series: int) -> None:
+        """Unused room takes no memory, and growing holds an array twice. So they grow rarely, and in turn."""
+        if series > len(self._bank.heads):
+            room = max(series, min(_GROWTH * series, self.most_keys // 2))
+            for name in Bank._fields:
+                self._bank = self._bank._replace(**{name: grown(getattr(self._bank, name), room)})
 
     def _channel(self, rows: Rows, name: str) -> Floats:
         """How far a column is from its usual value. A category's other levels are all 1 away."""
