@@ -6,8 +6,6 @@ python -m benchmarks.serving [latency] [table]
 import http.client
 import json
 import runpy
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -133,7 +131,7 @@ def is_ready(port):
 
 def table():
     """A million keys with six numbers and four texts each, joined to 200,000 rows."""
-    heading("The table", "Seconds", "Most memory", "Snapshot")
+    heading("The table", "Snapshot", "Most memory of `learn`", "Of `serve`, across a new snapshot")
     draw, size = np.random.default_rng(0), 1_000_000
     keys = pd.Series(np.arange(size)).map("customer-{:07}".format)
     columns = {f"n{i}": draw.normal(size=size).round(6) for i in range(6)}
@@ -148,28 +146,37 @@ def table():
         with Producer(topic := new_topic(servers)) as producer:
             for values in frame.itertuples(index=False):
                 producer.send(values._asdict(), key=values.customer)
-        for name, source in {
-            "None": "",
-            "A file": write_csv(frame, f"{folder}/t.csv"),
-            "A topic": topic,
-        }.items():
-            run, began = Path(folder, name), time.monotonic()
+        sources = {"None": "", "A file": write_csv(frame, f"{folder}/table.csv"), "A topic": topic}
+        for name, source in sources.items():
+            run, [port] = Path(folder, name), free_ports(1)
             flags = ["--out", run, "--ignore", "customer", "--join", source and f"customer={source}"]
-            peak = peak_memory("learn", rows, *flags)
-            snapshot = max(run.glob("snapshots/*.npz")).stat().st_size
-            row(name, f"{time.monotonic() - began:.0f}", f"{peak / 1e6:,.0f} MB", f"{snapshot / 1e6:,.0f} MB")
+            learning = peak_until_exit("learn", rows, *flags, "--until-rows", 190_000)
+            with running("serve", run, "--port", port) as server:
+                while not is_ready(port):
+                    time.sleep(0.5)
+                caller, question = Caller(port), {"x": {"customer": keys[0]}}
+                caller.post("/predict", question)
+                peak_until_exit("learn", rows, *flags)
+                newest = max(run.glob("snapshots/*.npz"))
+                while Caller(port).post("/predict", question)[1].get("snapshot") != str(newest):
+                    time.sleep(0.5)
+                sizes = newest.stat().st_size, learning, peak_of(server)
+            row(name, *(f"{size / 1e6:,.0f} MB" for size in sizes))
 
 
-def peak_memory(*arguments):
+def peak_of(process):
     """Linux's own count, since `ru_maxrss` begins at that of the parent."""
-    command, peak = [sys.executable, "-m", "stream_learn", *map(str, arguments)], 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    return 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def peak_until_exit(*arguments):
+    with running(*arguments) as process:
         while process.poll() is None:
             with suppress(OSError, IndexError):
-                peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+                peak = peak_of(process)
             time.sleep(0.1)
     assert process.returncode == 0
-    return 1024 * peak
+    return peak
 
 
 if __name__ == "__main__":

@@ -168,18 +168,14 @@ class Desk:
 async def _written(stream: Stream, model: StoredModel, new: NewRow, rows: Rows) -> Sighting:
     """The row once it has come back from the topic. One that is there already is not written again."""
     assert rows.ids is not None
-    coming = stream.tail.sighting(rows.ids[0].as_py())
-    if coming.done():
-        stream.check_retry(new, coming.result())
+    id = rows.ids[0].as_py()
+    if sighting := stream.tail.sighted(id):
+        stream.check_retry(new, sighting)
     else:
-        try:
-            async with _in_time():
-                await asyncio.wrap_future(stream.write_row(model, rows, new))
-                if not coming.done():
-                    await asyncio.wrap_future(coming)
-        finally:
-            coming.cancel()
-    if (sighting := coming.result()).values is None:
+        async with _in_time():
+            await asyncio.wrap_future(stream.write_row(model, rows, new))
+            sighting = stream.tail.sighted(id) or await asyncio.wrap_future(stream.tail.sighting(id))
+    if sighting.values is None:
         raise Conflict("This row came too long ago to be answered again. It counts once.")
     return sighting
 

@@ -100,11 +100,14 @@ class Tail:
             if not self._moved.wait_for(has_all, seconds):
                 raise Unavailable(self.trouble() or "The server has not yet read the latest records.")
 
+    def sighted(self, id: str) -> Sighting | None:
+        return self.past.sightings.get(id) if self.past else None
+
     def sighting(self, id: str) -> Future[Sighting]:
-        """Of the row with this id, once that has come. Cancel it to wait no longer."""
+        """Of a row that Kafka has confirmed, once it has been read. Cancel it to wait no longer."""
         future = Future[Sighting]()
         with self._moved:
-            if self.past and (found := self.past.sightings.get(id)):
+            if found := self.sighted(id):
                 future.set_result(found)
             else:
                 self._awaited.setdefault(id, []).append(future)
@@ -165,7 +168,7 @@ class Tail:
             self._hurry.clear()
             self._moved.notify_all()
             for id, futures in list(self._awaited.items()):
-                sighting = self.past.sightings.get(id) if self.past else None
+                sighting = self.sighted(id)
                 if sighting or all(it.cancelled() for it in futures):
                     del self._awaited[id]
                     for future in futures:

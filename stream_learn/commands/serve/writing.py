@@ -15,7 +15,7 @@ from stream_learn.runs.run import Run
 from stream_learn.streams.kafka.sink import TopicSink
 
 PATIENCE = 4.0  # seconds, after which a message counts as undelivered
-_ROUND = 0.01  # the least seconds between two sends. Every reader pays for each, whatever its size
+_ROUND = 0.015  # seconds between sends while requests overlap. Every reader pays for each, whatever its size
 _FRAMING = 500  # bytes around a message, at most
 
 
@@ -44,7 +44,7 @@ class TopicWriter:
     def __init__(self, url: str, kafka: Mapping[str, str], before: Callable[[], None] = lambda: None) -> None:
         """`before` is called after the messages were handed over, and before they are sent."""
         self._url, self._before = url, before
-        self._kafka = {"delivery.timeout.ms": str(int(1000 * PATIENCE)), "linger.ms": "0"} | dict(kafka)
+        self._kafka = {"delivery.timeout.ms": str(int(1000 * PATIENCE))} | dict(kafka)
         self._waiting = queue.SimpleQueue[_Message | None]()
         self._sink: TopicSink | None = None
         threading.Thread(target=self._run, name="write", daemon=True).start()
@@ -70,7 +70,8 @@ class TopicWriter:
                     if not message.delivered.done():
                         message.delivered.set_exception(Unavailable(str(error)))
                 self._disconnect()
-            time.sleep(max(began + _ROUND - time.monotonic(), 0))
+            if len(messages) > 1 or not self._waiting.empty():
+                time.sleep(max(began + _ROUND - time.monotonic(), 0))
         self._disconnect()
 
     def _gathered(self) -> list[_Message] | None:
