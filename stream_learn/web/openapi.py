@@ -13,7 +13,8 @@ FORECASTS: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "A row for each series and step. It is CSV, unless the request accepts JSON.",
         "content": {"text/csv": {}, "application/json": {}},
-    }
+    },
+    422: {"description": "The run has no horizon, or no keys"},
 }
 
 
