@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Bools, Floats, RecArray, capacity, nested, picked, section
+from stream_learn.base.arrays import Arrays, Bools, Floats, RecArray, capacity, nested, section
 from stream_learn.base.cores import do_all
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
-from stream_learn.encoding.encoded import ENTRY, Encoded
+from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.encoder import Encoder
-from stream_learn.encoding.frozen import FROZEN, as_then, freeze
 from stream_learn.engine import lineup
+from stream_learn.engine.judge import Judge
 from stream_learn.engine.lineup import Lineup
 from stream_learn.engine.model import Model
 from stream_learn.engine.scaled import Scaled, check_not_diverged
@@ -22,8 +22,7 @@ from stream_learn.learners.parts.learner import Dimensions, Learner
 from stream_learn.learners.registry import BLEND
 from stream_learn.mixing.bands import FEW_ERRORS, Bands
 from stream_learn.mixing.baseline import Baseline
-from stream_learn.mixing.mix import Mix, Recall, blinded, side_by_side
-from stream_learn.mixing.staleness import Staleness
+from stream_learn.mixing.mix import Mix, Recall, side_by_side
 
 _SHARED_ROWS = 256  # from which other threads are worth waking
 _FRESH, _STORED = "fresh_bands", "stored_bands"
@@ -67,8 +66,8 @@ class Models:
         start = 0
         while True:
             rest = encoded.rows[start:]
-            most = slice(start, start + (self._staleness.until_copy(rest) if self._storable else len(rest)))
-            scaled = Scaled.by(self.encoder, encoded, most, conversion, raw_too=self._any_raw)
+            stop = start + (self._judge.staleness.until_copy(rest) if self._storable else len(rest))
+            scaled = Scaled.by(self.encoder, encoded, slice(start, stop), conversion, raw_too=self._any_raw)
             yield scaled
             start = scaled.part.stop
             if start == len(encoded.rows):
@@ -84,8 +83,8 @@ class Models:
                 parts.append(self._bands[_FRESH].run(scaled.batch, said[:, :, 0], recall, scaled.part))
             if scaled.restarts:
                 self.restart(recall)
-            elif self._staleness.copy_is_due:
-                self._copy()
+            elif self._judge.staleness.copy_is_due:
+                self._judge.copy(self.encoder.scales)
         rows = scaled.batch.rows
         for model, predictions in zip(self.by_name.values(), out, strict=False):
             check_not_diverged(model, rows, predictions)
@@ -97,56 +96,22 @@ class Models:
         return quantiles
 
     def _teach_stretch(self, scaled: Scaled, out: Floats, recall: Recall | None) -> None:
-        """The members and their stale copies share no array that both use, so threads change no bit."""
+        """No two jobs share an array that they use, so threads change no bit."""
         rows, part = scaled.encoded.rows, scaled.part
         slowest_first = sorted(zip(self.members, out, strict=False), key=lambda it: it[0].haste)
         jobs: list[Callable[[], None]] = [
             partial(model.run, scaled.taken_by(model), own, recall, part) for model, own in slowest_first
         ]
-        if len(self._frozen):
-            jobs.append(partial(self._judge, scaled))
-        do_all(jobs, shared=len(rows) >= _SHARED_ROWS)
         if self._storable:
-            self._staleness.count(rows)
+            jobs.append(partial(self._judge.run, scaled, self.task.outputs))
+        do_all(jobs, shared=len(rows) >= _SHARED_ROWS)
         if self.blend:
             forecasts = side_by_side(out[: len(self.members)][self.blended])
             self.blend.run(rows, forecasts, out[len(self.by_name)], recall, part)
 
-    def _copy(self) -> None:
-        self._staleness.copied()
-        self._frozen = freeze(self.encoder.scales)
-        for model in self.members:
-            model.freeze()
-        if self.blend:
-            self.blend.freeze()
-
-    def _judge(self, scaled: Scaled) -> None:
-        """Teach the stored mixes and bands by what the stale copies say."""
-        chosen, counts = self._staleness.to_judge(scaled.encoded.rows)
-        if not len(chosen):
-            return
-        rows, entries = as_then(
-            self._frozen, Encoded(picked(scaled.encoded.rows, chosen), scaled.batch.entries)
-        )
-        rows["weight"] *= counts
-        blind, out = (
-            Encoded(blinded(rows), entries),
-            np.empty((len(self.names), len(rows), self.task.outputs)),
-        )
-        for model, predictions in zip(self.members, out, strict=True):
-            own, own_entries = scaled.taken_by(model)
-            model.judge(
-                rows, Encoded(blinded(own[chosen]), own_entries) if model.learner.raw else blind, predictions
-            )
-        if self.blend:
-            self.blend.judge(rows, blind.rows, side_by_side(out[self.blended]), out[-1])
-        trusted = self._staleness.score(rows, out)
-        if self._bands:
-            self._bands[_STORED].run(Encoded(picked(rows, trusted), entries), out[:, trusted, 0])
-
     def follows(self, *, fresh: bool = False) -> bool:
         """Whether the fresh mix answers, as it also does for a stored one that is in doubt."""
-        return fresh or not self._storable or self._staleness.in_doubt
+        return fresh or not self._storable or self._judge.staleness.in_doubt
 
     def predict(self, rows: Rows, *, fresh: bool, bare: bool = False) -> dict[str, Prediction]:
         """Each model's answer for rows whose labels go unseen. A `bare` one has no quantiles or floor."""
@@ -192,12 +157,11 @@ class Models:
 
     def warm_up(self, no_rows: RecArray) -> None:
         """Call the kernels that `teach` does not, for no rows."""
-        as_then(freeze(self.encoder.scales), Encoded(no_rows, np.zeros(0, ENTRY)))
-        self._staleness.score(no_rows, np.empty((len(self.names), 0, self.task.outputs)))
+        self._judge.warm_up(no_rows, self.task.outputs)
 
     def worse_than_constant(self) -> list[str]:
         """The models whose stale copies have lastingly lost to the mean or the majority."""
-        named = zip(self.names, self._staleness.worse_than_constant(), strict=True)
+        named = zip(self.names, self._judge.staleness.worse_than_constant(), strict=True)
         return [name for name, worse in named if worse]
 
     def make_room(self) -> None:
@@ -232,25 +196,20 @@ class Models:
         classes = self.task.probabilities > 0
         size = len(self.members[self.blended])
         self.blend = Mix(BLEND, size, classes, False, stored_blend) if self.lineup.has_blend else None
-        self._staleness = Staleness(len(self.names), classes)
-        self._frozen = np.zeros(0, FROZEN)  # the scales when the stale copies were taken, if any were
         self._bands: dict[str, Bands] = {}
         if self._storable and self.task.has_bands:
-            for kind in (_FRESH, _STORED):
-                self._bands[kind] = Bands(
-                    len(self.names),
-                    self._quantiles,
-                    self._dims.slots,
-                    stale=kind == _STORED,
-                    widened=kind == _STORED,
-                )
+            shape = len(self.names), self._quantiles, self._dims.slots
+            self._bands = {
+                _FRESH: Bands(*shape, stale=False),
+                _STORED: Bands(*shape, stale=True, widened=True),
+            }
+        self._judge = Judge(self.members, self.blend, self._bands.get(_STORED), self.blended)
 
     def dump(self) -> Arrays:
         self.make_room()
         parts = {f"learner{i}": model.dump() for i, model in enumerate(self.members)}
         parts |= {kind: bands.dump() for kind, bands in self._bands.items()}
-        staleness = self._staleness.dump() | {"frozen": self._frozen}
-        return nested(**parts, blend=self.blend.dump() if self.blend else {}, staleness=staleness)
+        return nested(**parts, blend=self.blend.dump() if self.blend else {}, staleness=self._judge.dump())
 
     def restore(self, before: Lineup, stored: Arrays) -> None:
         """After the encoder and the task, take up the `dump` of those models. Others start cold."""
@@ -265,8 +224,7 @@ class Models:
             if found := section(stored, kind):
                 bands.restore(found, places)
         if schedule := section(stored, "staleness"):
-            self._staleness.restore(schedule, same_models=before.names == self.names)
-            self._frozen = schedule["frozen"].view(FROZEN)
+            self._judge.restore(schedule, same_models=before.names == self.names)
             for model in self.members:
                 if not own.get(model.name):
                     model.freeze()

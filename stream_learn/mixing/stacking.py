@@ -93,15 +93,16 @@ def stack(
             total += out[i, k]
             if learning and (k == 0 or row.classes > 2):  # two classes have the same error
                 error = (1.0 * (k == row.y) if classify else row.target) - first
+                miss = error + first - out[i, k]
+                missed += row.weight * miss * miss
                 weight = row.weight
-                if classify and counters.leaning:
-                    weight /= abs(out[i, k] * (1.0 - out[i, k])) + SUREST
+                if counters.leaning:
+                    variance = abs(out[i, k] * (1.0 - out[i, k])) + SUREST if classify else 1.0
+                    weight /= variance
+                    counters.total += row.weight * miss * (k == 0) / np.sqrt(variance)
                 lines[_SCRATCH] = d * weight
                 lines[_BLOCK_PRODUCTS] += lines[_SCRATCH] * error
                 counters.errors += weight * error * error
-                miss = error + first - out[i, k]
-                missed += row.weight * miss * miss
-                counters.total += np.sqrt(weight * row.weight) * miss * (k == 0)
                 for j in range(size):
                     lines[_SQUARES + size + j] += d * flat[_SCRATCH, j]
         if classify:
