@@ -15,7 +15,7 @@ from stream_learn.mixing.mixer import ARRAYS
 
 log = logging.getLogger(__name__)
 
-_LOW, _HIGH = range(2)  # a float's halves. A stale copy's tables keep the high one: six digits, at any size
+_KEPT_BITS = np.uint64(0xFFFFFF << 40)  # of each float in a stale copy's tables: four digits, at any size
 
 
 class Model:
@@ -63,7 +63,8 @@ class Model:
 
     def _round_copy(self) -> None:
         for name in self._copy.keys() & self.learner.tables:
-            _halves(self._copy[name])[..., _LOW] = 0
+            bits = self._copy[name].view(np.uint64)
+            bits &= _KEPT_BITS
 
     def run(self, encoded: Encoded, out: Floats, recall: Recall | None, part: slice) -> None:
         """Predict, then learn, each row. They are this part of a batch."""
@@ -116,18 +117,13 @@ class Model:
             self._stale_forecast = self.learner.bind(self._copy, self.dims)
 
 
-def _halves(table: Floats) -> Ints:
-    return table.view(np.uint32).reshape(*table.shape, 2)
-
-
 def high_halves(table: Floats) -> Ints:
-    return _halves(table)[..., _HIGH]
+    """Each float's first 32 bits, which is all that a snapshot holds of a stale copy's tables."""
+    return (table.view(np.uint64) >> 32).astype(np.uint32)
 
 
 def _from_high(high: Ints) -> Floats:
-    table = np.zeros(high.shape)
-    _halves(table)[..., _HIGH] = high
-    return table
+    return (high.astype(np.uint64) << 32).view(np.float64)
 
 
 def _own(array: RecArray) -> RecArray:
