@@ -122,6 +122,15 @@ def test_every_form_reads_as_the_clean_file(form, save, monkeypatch):
         assert read(load("-")) == ROWS
 
 
+@pytest.mark.parametrize("start", ["when,k,price\n2021-07-20,s0,1\n", "<meta charset=windows-1252>,b\n1,2\n"])
+@pytest.mark.parametrize("cut", [0, 1])  # within the first letter that is not ASCII
+def test_utf8_is_never_taken_for_another_encoding(start, cut, monkeypatch, caplog):
+    content = (start + "é,ü\n").encode()
+    monkeypatch.setattr(text, "BLOCK", len(start) + cut)
+    assert b"".join(text.blocks(io.BytesIO(content), None, live=False)) == content
+    assert not caplog.text
+
+
 def test_a_table_without_a_header(save):
     path = save("1.5 a 2\n2.5 b 3.5\n")
     assert read(load(path), target="3") == [

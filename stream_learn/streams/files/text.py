@@ -59,7 +59,17 @@ def _checked(encoding: str) -> str:
     return encoding
 
 
+def _is_utf8(start: bytes) -> bool:
+    """UTF-16 decodes too, but has zeros. A whole block may end in half of a character."""
+    try:
+        return "\0" not in codecs.getincrementaldecoder("utf-8")().decode(start, final=len(start) < BLOCK)
+    except UnicodeDecodeError:
+        return False
+
+
 def _detected(start: bytes) -> str:
+    if _is_utf8(start):
+        return "utf-8"
     found = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=_ENCODINGS)
     encoding = found["encoding"] or "utf-8"  # none is found for what is no text
     if codecs.lookup(encoding).name == "cp1252":
