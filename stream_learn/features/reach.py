@@ -5,6 +5,7 @@ a stale label for the latest, and pass that off as a forecast.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, Rec, RecArray,
 from stream_learn.base.durations import seconds
 from stream_learn.base.kernel import inlined, kernel
 from stream_learn.data.rows import Levels, Rows
+from stream_learn.data.times import DAY
 from stream_learn.features.expression import Lag
 from stream_learn.features.keys import KeyIndexes
 
@@ -33,19 +35,28 @@ _PACE = rec_dtype(
     gaps="f8",
     even="f8",  # the share of recent gaps that were about as long as the one before
     step="f8",  # the last such
+    paused="f8",  # the time at which the last long gap began
+    closing="f8",  # that of the last which began a day after the one before, as nights do,
+    night="f8",  # and the longest of those
 )
 _EVEN, _UNBROKEN = 0.45, 0.8  # shares of even gaps. Working days have three in five, and chance one in ten
 _FEWEST_GAPS, _MEMORY = 10, 1000.0
+_SHORTEST_NIGHT, _SUMMER_TIME = DAY / 8, 3600.0  # seconds
+
+
+class _Span(NamedTuple):
+    rows: float
+    seconds: float
 
 
 class Reach:
     """The nearest lag counts, or else a longer `--delay`, under which nearer lags were always missing."""
 
     def __init__(self, lags: Sequence[Lag], delay: int | float) -> None:
-        spans = [lag.by if isinstance(lag.by, int) else seconds(lag.by) for lag in lags]
-        nearest = [min((it for it in spans if type(it) is kind), default=np.inf) for kind in (int, float)]
-        self._nearest = np.array(nearest, np.float64)
-        self._delay = np.array([delay * (type(delay) is kind) for kind in (int, float)], np.float64)
+        by_rows = [lag.by for lag in lags if isinstance(lag.by, int)]
+        by_time = [seconds(lag.by) for lag in lags if isinstance(lag.by, str)]
+        self._nearest = _Span(float(min(by_rows, default=np.inf)), min(by_time, default=np.inf))
+        self._delay = _Span(float(delay), 0.0) if isinstance(delay, int) else _Span(0.0, delay)
         self._keys, self._pace = np.zeros(1, _KEY), np.zeros(1, _PACE)
 
     def beyond(self, rows: Rows, keys: KeyIndexes, *, advance: bool) -> Floats:
@@ -68,30 +79,47 @@ class Reach:
 
 
 @inlined
-def _is_beyond(key: Rec, pace: Rec, nearest: Floats, delay: Floats, time: float) -> bool:
-    """By the rows without labels that a lag would read. Evenly spaced rows also go by the time alone."""
-    delayed = np.round(delay[0] / key.stride)  # of its own rows
-    if key.unlabelled:
-        waited = time - key.unlabelled_time
-        is_held_back = key.unlabelled < delayed or waited < delay[1]
-        if not is_held_back and (key.unlabelled >= nearest[0] or waited >= nearest[1]):
-            return True
+def _would_read_a_blank(key: Rec, nearest: _Span, delay: _Span, time: float) -> bool:
+    """Whether the nearest lag lies among the rows since the last label."""
+    waited = time - key.unlabelled_time
+    if key.unlabelled == 0 or key.unlabelled < np.round(delay.rows / key.stride) or waited < delay.seconds:
+        return False
+    return bool(key.unlabelled >= nearest.rows or waited >= nearest.seconds)
+
+
+@inlined
+def _is_too_far(key: Rec, pace: Rec, nearest: _Span, delay: _Span, time: float) -> bool:
+    """By the time alone, which tells only where rows are evenly spaced."""
     if pace.gaps < _FEWEST_GAPS or pace.even < _EVEN:
         return False
-    reach = max(min(nearest[0] * pace.step, nearest[1]), delayed * pace.step, delay[1], pace.step)
-    if pace.even < _UNBROKEN:  # weekends and holidays have no rows
+    lagged = min(nearest.rows * pace.step, nearest.seconds)
+    reach = max(lagged, np.round(delay.rows / key.stride) * pace.step, delay.seconds, pace.step)
+    if pace.night:
+        until_closing = (pace.closing - key.label_time + _SUMMER_TIME) % DAY - _SUMMER_TIME
+        reach += pace.night * np.ceil((reach + _SUMMER_TIME - until_closing) / DAY)
+    elif pace.even < _UNBROKEN:  # weekends and holidays have no rows
         reach = reach * 7 / 5 + 3 * pace.step
     return bool(time - key.label_time > reach + pace.step / 2)
+
+
+@inlined
+def _note_gap(key: Rec, pace: Rec, gap: float) -> None:
+    is_even = abs(gap - key.gap) < 0.15 * gap
+    pace.gaps += 1
+    pace.even += (is_even - pace.even) / min(pace.gaps, _MEMORY)
+    if is_even:
+        pace.step = gap
+    elif gap > max(_SHORTEST_NIGHT, 2 * pace.step):
+        if pace.step < DAY / 2 and abs(key.time - pace.paused - DAY) < pace.step / 2:
+            pace.closing, pace.night = key.time, max(pace.night, gap)
+        pace.paused = key.time
 
 
 @inlined
 def _note(key: Rec, pace: Rec, time: float, labelled: bool) -> None:
     gap = time - key.time if key.rows else np.nan
     if gap >= 0:
-        is_even = abs(gap - key.gap) < 0.15 * gap
-        pace.gaps += 1
-        pace.even += (is_even - pace.even) / min(pace.gaps, _MEMORY)
-        pace.step = gap if is_even else pace.step
+        _note_gap(key, pace, gap)
     stride = pace.rows - key.number
     key.stride = key.stride + (stride - key.stride) / min(key.rows, _FEWEST_GAPS) if key.rows else 1.0
     key.number = pace.rows
@@ -110,8 +138,8 @@ def _note(key: Rec, pace: Rec, time: float, labelled: bool) -> None:
 def _check(
     keys: RecArray,
     paces: RecArray,
-    nearest: Floats,
-    delay: Floats,
+    nearest: _Span,
+    delay: _Span,
     indexes: Ints,
     takes_over: Bools,
     times: Floats,
@@ -119,13 +147,15 @@ def _check(
     advance: bool,
     found: Floats,
 ) -> None:
-    """`nearest` and `delay` are in rows, and then in seconds."""
+    """A labelled row after a gap is no forecast. It is predicted, as it would be in `learn`."""
     for i, index in enumerate(indexes):
         if index < 0:
             continue
         key = keys[index]
         if takes_over[i]:
             key.rows, key.labelled = 0, False
-        found[i] = key.labelled > 0 and _is_beyond(key, paces[0], nearest, delay, times[i])
+        if key.labelled:
+            is_ahead = not (advance and labelled[i]) and _is_too_far(key, paces[0], nearest, delay, times[i])
+            found[i] = is_ahead or _would_read_a_blank(key, nearest, delay, times[i])
         if advance:
             _note(key, paces[0], times[i], labelled[i])

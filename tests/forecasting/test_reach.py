@@ -60,3 +60,16 @@ def test_events_that_come_at_any_time_keep_their_predictions(tmp_path):
     times = 1.7e9 + np.random.default_rng(0).exponential(600, 200).cumsum().round()
     answered(tmp_path, waves(times, 1), waves(times, 1), feature="lag(y, 1)", time="at")
     assert load(tmp_path / "run").predict_one({"at": 1.8e9}) is not None
+
+
+def test_a_labelled_row_after_a_gap_keeps_its_prediction(tmp_path):
+    frame = waves(days(130), 1).drop(index=[100, 110, 111])
+    assert answered(tmp_path, frame[:100], frame[100:], feature="lag(y, 1)", time="at") == 27
+
+
+@pytest.mark.parametrize("rows", [93, 96, 120])  # at noon, in the evening, and before a weekend
+def test_the_next_row_may_come_after_a_night(tmp_path, rows):
+    hours = pd.date_range("2024-01-01 09:00", periods=130, freq="bh")
+    frame = waves(hours, 1)
+    assert answered(tmp_path, frame[:rows], frame[rows:][["at"]], feature="lag(y, 1)", time="at") == 1
+    assert load(tmp_path / "run").predict_one({"at": str(hours[rows] + pd.Timedelta("4D"))}) is None
