@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_learn.base.arrays import Floats, Ints
+from stream_learn.base.arrays import Bools, Floats, Ints
 from stream_learn.base.errors import InputError
 from stream_learn.base.grammar import natural
 from stream_learn.commands.predict.stored import StoredModel, load
@@ -19,6 +19,7 @@ from stream_learn.data.batch import Batch, Places
 from stream_learn.data.frames import from_frame
 from stream_learn.data.rows import Bags, Levels, Rows
 from stream_learn.engine.past import Past
+from stream_learn.features.forecasts.forecasts import Recent
 from stream_learn.pipeline.settings import Options
 from stream_learn.runs.places import Place
 from stream_learn.schema import names
@@ -32,7 +33,7 @@ class NoSuchSeries(InputError):
     """The run has had no label with this key."""
 
 
-class Outlook(NamedTuple):
+class Timeplot(NamedTuple):
     """One series: its latest labels, with NaN in their gaps, and then its forecast."""
 
     times: NDArray[Any]  # of both, by the local clock
@@ -136,26 +137,38 @@ class Forecaster:
         for start in range(0, max(len(series), 1), at_once):
             yield self._table(series[start : start + at_once])
 
-    def outlook(self, key: str | None) -> Outlook:
-        horizon, keys = self.horizon, Levels.of([key]) if self._by else None
+    def timeplot(self, key: str | None) -> Timeplot:
+        horizon = self.horizon
         with self._past.turn:
-            features = self._past.intakes[0 if keys is None else self._past.owners(keys)[0]].features
-            assert features.forecasts
-            labels, last = features.forecasts.recent(
-                0 if keys is None else features.keys.find(keys).indexes[0]
-            )
-            said = self._table([key])
-        times = horizon.local(np.array([last])) + horizon.step * np.arange(1 - len(labels), horizon.steps + 1)
+            labels, last = self._recent(key)
+            said, printed = self._table([key]), self._printed([key])[0]
+        places = np.append(np.arange(1 - len(labels), 1), np.flatnonzero(printed) + 1)
+        times = horizon.local(np.array([last])) + horizon.step * places
         ahead = (said[name].to_numpy(zero_copy_only=False) for name in ("prediction", "lower", "upper"))
-        return Outlook((times * 1000).astype("datetime64[ms]") if horizon.dated else times, labels, *ahead)
+        return Timeplot((times * 1000).astype("datetime64[ms]") if horizon.dated else times, labels, *ahead)
+
+    def _recent(self, key: str | None) -> Recent:
+        keys = Levels.of([key]) if self._by else None
+        features = self._past.intakes[0 if keys is None else self._past.owners(keys)[0]].features
+        assert features.forecasts
+        return features.forecasts.recent(0 if keys is None else features.keys.find(keys).indexes[0])
+
+    def _printed(self, series: Sequence[str | None]) -> Bools:
+        """`[series, step]`: all but days off."""
+        printed = np.ones((len(series), self.horizon.steps), np.bool_)
+        if self.horizon.days_off:
+            for row, key in enumerate(series):
+                labels, last = self._recent(key)
+                printed[row] = self.horizon.worked(last, labels)
+        return printed
 
     def _table(self, series: Sequence[str | None]) -> dict[str, pa.Array]:
-        steps = self.horizon.steps
-        keys = [key for key in series for _ in range(steps)]
         with self._past.turn:  # or a row that comes meanwhile would move its series on
-            times = self.horizon.after(self._latest(series)).ravel()
+            printed = self._printed(series)
+            keys = [series[row] for row in printed.nonzero()[0].tolist()]
+            times = self.horizon.after(self._latest(series))[printed]
             rows = self._past.ask(self._with_future(self._read(keys, times), keys))
-        said = {"step": pa.array(np.tile(np.arange(1, steps + 1), len(series)))}
+        said = {"step": pa.array(printed.cumsum(axis=1)[printed])}
         said |= self._model.columns(self._model.answer(rows))
         places = {self._by: pa.array(keys, pa.string())} if self._by else {}
         places[self._time] = self.horizon.written(times)

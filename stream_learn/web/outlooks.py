@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from stream_learn.commands.forecast import Forecaster, NoSuchSeries, Outlook
+from stream_learn.commands.forecast import Forecaster, NoSuchSeries, Timeplot
 from stream_learn.commands.predict.stored import StoredModel
 from stream_learn.display.steps import by_step
 from stream_learn.engine.past import Past
@@ -31,7 +31,7 @@ def _outlooks(model: StoredModel) -> Outlooks:
     forecaster = Forecaster(model)
     series = forecaster.series()
     chosen = np.unique(np.linspace(0, len(series) - 1, min(len(series), _SHOWN)).astype(int))
-    return Outlooks({series[at]: outlook(forecaster.outlook(series[at])) for at in chosen}, len(series))
+    return Outlooks({series[at]: outlook(forecaster.timeplot(series[at])) for at in chosen}, len(series))
 
 
 def example(model: StoredModel) -> dict[str, str]:
@@ -53,11 +53,11 @@ def of_row(model: StoredModel, x: Mapping[str, str], past: Past | None) -> Chart
         series = forecaster.series(x[by] if by else None)
     except NoSuchSeries:
         return None
-    return outlook(forecaster.outlook(series[0])) if series else None
+    return outlook(forecaster.timeplot(series[0])) if series else None
 
 
 @charted(SMALL)
-def outlook(axes: Axes, series: Outlook) -> Legend:
+def outlook(axes: Axes, series: Timeplot) -> Legend:
     """Lone values, such as those between two gaps, show by their dots."""
     past, ahead = series.times[: len(series.labels)], series.times[len(series.labels) :]
     dots: dict[str, Any] = {"marker": "o", "ms": 1.5 if len(series.times) > 60 else 3, "lw": 1.2}
@@ -65,7 +65,7 @@ def outlook(axes: Axes, series: Outlook) -> Legend:
         "actual": axes.plot(past, series.labels, color=INK, **dots)[0],
         "forecast": axes.plot(ahead, series.forecast, color=COLOURS[0], **dots)[0],
     }
-    half = (series.times[-1] - series.times[-2]) / 2
+    half = np.diff(series.times).min() / 2
     edges = np.append(ahead - half, ahead[-1] + half)
     lower, upper = (np.append(it, it[-1]) for it in (series.lower, series.upper))
     lines["90% interval"] = axes.fill_between(

@@ -6,7 +6,7 @@ import pytest
 
 from stream_learn import InputError
 from tests.daemon.running import rejected
-from tests.forecasting.made_up import ahead, days, learnt, waves
+from tests.forecasting.made_up import ahead, beside_truth, days, learnt, waves
 
 JITTER = np.random.default_rng(0).integers(-20, 20, 200)
 AUTUMN = pd.date_range("2023-10-20", periods=218, freq="h", tz="Europe/Berlin")
@@ -43,6 +43,26 @@ def test_the_step_and_the_seasons_are_found(tmp_path, times, horizon, seasons, n
     said = ahead(tmp_path)
     assert (said["at"].tolist(), said.step.tolist()) == (next_two, [1, 2])
     assert said.notna().all(axis=None)
+
+
+@pytest.mark.parametrize(("horizon", "steps"), [(7, 7), ("2w", 10), ("1d", 1)])
+def test_days_off_are_left_out_until_a_series_has_a_row_on_one(tmp_path, horizon, steps):
+    working = every("B", 80, "2021-01-04")
+    summary = learnt(tmp_path, waves(working[:60], 2), horizon)  # to a Friday
+    assert "without Saturday and Sunday" in summary["horizon"]["text"]
+    said = ahead(tmp_path).query("k == 's0'")
+    assert said["at"].tolist() == working[60 : 60 + steps].astype(str).tolist()
+    assert said.step.tolist() == list(range(1, steps + 1))
+    with (tmp_path / "run.csv").open("a") as file:
+        file.write("2021-03-27,s1,9000\n")
+    learnt(tmp_path, None, horizon)
+    assert ahead(tmp_path).query("step == 1")["at"].tolist() == ["2021-03-29", "2021-03-28"]
+
+
+def test_minutes_are_forecast_a_day_ahead_from_their_third_day(tmp_path):
+    frame = waves(every("5min", 900), 1, season=288)
+    learnt(tmp_path, frame[:612], "1d")
+    assert beside_truth(ahead(tmp_path), frame).error.mean() < 0.06  # the noise alone is 0.04
 
 
 def test_noise_has_no_season(tmp_path):

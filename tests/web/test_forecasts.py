@@ -34,6 +34,11 @@ def test_a_server_forecasts_from_the_latest_record_as_the_run_will(serving, topi
     assert near["prediction"] == one[1]["prediction"]
     assert far["prediction"] is None and "--horizon of 1 week" in far["reason"]
 
+    send_raw(topic, messages(frame[-3:].assign(k="new")[:1]))
+    until(lambda: client.get("/forecast?key=new").status_code == 200)
+    new = client.post("/predict", json={"x": {"k": "new", "at": "2021-03-03"}}).json()
+    assert new["prediction"] and "unknown_levels" not in new
+
 
 def test_a_run_without_a_horizon_has_no_forecasts(serving, tmp_path):
     learn("synthetic:linear?rows=200", model="lms", out=tmp_path)

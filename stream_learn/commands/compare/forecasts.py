@@ -5,6 +5,7 @@ from typing import Any
 
 from stream_learn.base.errors import InputError
 from stream_learn.base.grammar import counted
+from stream_learn.commands.compare.notes import INEXACT
 from stream_learn.commands.compare.replay import Player
 from stream_learn.commands.compare.window import ComparedRows, TooFewRows
 from stream_learn.engine.forecasting.advice import NAIVE, on_scores
@@ -27,10 +28,12 @@ def compared(windows: Sequence[tuple[ComparedRows, Source]], options: CompareOpt
         raise TooFewRows("There are too few forecasts to judge. Let the run learn more, or change --holdout.")
     exact = all(window.start.engine.digest() == window.end.engine.digest() for window, _ in windows)
     notes = list(on_scores(board, engine.names))
-    if not exact:
+    if not all(window.complete for window, _ in windows):
         notes.append(
             "The source no longer has all that the run read, so the replay began with less of a past."
         )
+    elif not exact:
+        notes.append(INEXACT)
     return {
         "task": engine.schema.task,
         "target": engine.schema.target,

@@ -17,6 +17,11 @@ from stream_learn.offline.inputs import MAX_LEVELS
 from stream_learn.pipeline.summary import levels_of
 from stream_learn.schema.names import listed
 
+INEXACT = (
+    "The replay did not reach the snapshot's digest. A live run takes partitions in another order "
+    "when some are idle, compaction removes rows, an earlier release learnt by other rules, and "
+    "another kind of processor may round otherwise."
+)
 _WORTH_A_CHANGE = 1.05  # of the loss
 
 
@@ -33,11 +38,7 @@ def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
     if not all(it.window.complete for it in replays):
         yield "No kept snapshot falls within what is left, so the online learners were started again there."
     elif not all(it.exact for it in replays):
-        yield (
-            "The replay did not reach the snapshot's digest. A live run takes partitions in another order "
-            "when some are idle, compaction removes rows, an earlier release learnt by other rules, and "
-            "another kind of processor may round otherwise."
-        )
+        yield INEXACT
     if len(replays) > 1:
         yield (
             "Each partition's rows are predicted by its own learner. The frozen models and weights are "

@@ -17,7 +17,8 @@ from stream_learn.pipeline import joining
 from stream_learn.pipeline.foresight import looking_ahead
 from stream_learn.pipeline.reading import Skip, skipping, with_head
 from stream_learn.pipeline.settings import Options
-from stream_learn.pipeline.starting import agreement, create, horizon, inherit, parents
+from stream_learn.pipeline.starting import agreement, create, inherit, parents
+from stream_learn.pipeline.starting.horizon import flags, settling
 from stream_learn.pipeline.starting.task import are_classes, has_classifier
 from stream_learn.pipeline.vetting import vetted
 from stream_learn.runs.places import place
@@ -105,7 +106,7 @@ def begin(
         head, batches = with_head(unread(), patient=patient, stop=stop, lag=source.lag, again=unread)
         ahead = None
         if options.models.horizon:
-            ahead, options, batches = horizon.settled(head, batches, options, source, stop)
+            ahead, options, batches = settling.settled(head, batches, options, source, stop)
             head = head if ahead else head.slice(0, 0)
         joins = joining.begin(head, options, stop) if len(head) else Joins()
         head = joins.sampled(head)
@@ -180,7 +181,7 @@ def _warm(
         return found
 
     if recipe_in(snapshot).inputs.horizon:
-        horizon.check_flags(options)
+        flags.check_flags(options)
     run = inherit.warm(path, snapshot, options, cursor, head, same_source=same)
     if same and run.engine.recipe.late.labels == recipe_in(snapshot).late.labels:
         cursor.identity = parent.identity

@@ -25,7 +25,7 @@ _SLOTS = 5  # the intercept, and what `_encoded` makes of a row
 _FEWEST_STEPS = 3  # of a series, before which nothing tells its spread
 
 
-class Basis(NamedTuple):
+class BandBasis(NamedTuple):
     """What a band goes by, for some rows."""
 
     y: Floats
@@ -36,7 +36,7 @@ class Basis(NamedTuple):
     floor: Floats
 
     @classmethod
-    def of(cls, rows: Rows, y: Floats, share: Floats | float = 1.0) -> "Basis":
+    def of(cls, rows: Rows, y: Floats, share: Floats | float = 1.0) -> "BandBasis":
         """The models leave this `share` of the error of a forecast from the past."""
         spread, *others = (rows.numbers[column(fact)] for fact in cls._fields[1:])
         return cls(y, spread * share, *others)
@@ -48,7 +48,7 @@ class StepBands:
         self._bands, self._held = Bands(len(models), asked, _SLOTS, stale=True), Held()
         self.levels, self._rounds = self._bands.levels, Rounds()
 
-    def run(self, rows: Rows, seqs: Ints, basis: Basis, centres: Floats) -> Floats:
+    def run(self, rows: Rows, seqs: Ints, basis: BandBasis, centres: Floats) -> Floats:
         """`[row, model, quantile]` around `centres[model, row]`. The labels teach after their round."""
         teaching = np.where(sampled(rows, seqs, self._horizon, TEACHING), basis.y, np.nan)
         events = self._rounds.advance(seqs, teaching, rows.numbers[column("opens")] == 1)
@@ -59,22 +59,22 @@ class StepBands:
         return played.quantiles[events.arrives]
 
     def _play(
-        self, events: Events, arriving: Basis, centres: Floats, held: Encoded, recall: Recall | None
+        self, events: Events, arriving: BandBasis, centres: Floats, held: Encoded, recall: Recall | None
     ) -> tuple[Floats, Floats]:
         """There are no predictions to keep, since a band keeps its own centres."""
         assert recall
         facts = np.full((len(events.seqs), len(arriving)), np.nan)
         facts[events.arrives] = np.column_stack(arriving)
         recall.exchange("basis", facts, slice(None))
-        encoded, placed = self._encoded(Basis(*facts.T)), np.full((len(centres), len(facts)), np.nan)
+        encoded, placed = self._encoded(BandBasis(*facts.T)), np.full((len(centres), len(facts)), np.nan)
         encoded.rows["given"], placed[:, events.arrives] = held.rows["given"], _banded(arriving, centres)
         return np.zeros((0, len(facts), 1)), self._bands.run(encoded, placed, recall)
 
-    def answer(self, basis: Basis, centres: Floats) -> Floats:
+    def answer(self, basis: BandBasis, centres: Floats) -> Floats:
         """As `run`, but nothing changes."""
         return self._bands.answer(self._encoded(basis), _banded(basis, centres))
 
-    def _encoded(self, basis: Basis) -> Encoded:
+    def _encoded(self, basis: BandBasis) -> Encoded:
         """The features by which a band may find the spread too wide or too narrow."""
         count, horizon = len(basis.y), self._horizon
         rows, entries = np.zeros(count, ROW), np.zeros((count, _SLOTS), ENTRY)
@@ -111,5 +111,5 @@ def sampled(rows: Rows, seqs: Ints, horizon: Horizon, most: int) -> Bools:
     return np.asarray(evenly(seqs) * rows.numbers[column("series")] * horizon.steps < most)
 
 
-def _banded(basis: Basis, centres: Floats) -> Floats:
+def _banded(basis: BandBasis, centres: Floats) -> Floats:
     return np.where(basis.age >= _FEWEST_STEPS, centres, np.nan)

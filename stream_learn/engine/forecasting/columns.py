@@ -17,7 +17,7 @@ _MOST_KEYS = 500  # series that get effects of their own. With more, all share t
 _LARGEST_SIZE = 4.0  # means
 
 
-class Columns:
+class KnownColumns:
     def __init__(self, forecasts: Forecasts, time: str) -> None:
         self._horizon, self._facts, self._time = forecasts.horizon, set(forecasts.names), time
 

@@ -8,8 +8,8 @@ from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, sec
 from stream_learn.base.kernel import kernel
 from stream_learn.data.rows import Rows
 from stream_learn.encoding.encoded import Encoded
-from stream_learn.engine.forecasting.bands import Basis, StepBands, sampled
-from stream_learn.engine.forecasting.columns import Columns
+from stream_learn.engine.forecasting.bands import BandBasis, StepBands, sampled
+from stream_learn.engine.forecasting.columns import KnownColumns
 from stream_learn.engine.models import Models
 from stream_learn.engine.waiting.held import Held
 from stream_learn.features.forecasts.forecasts import Forecasts, column
@@ -21,19 +21,18 @@ _TEACHING = 50_000  # rows of a round, which wait in memory. More learn a rare l
 _MOST_EVENTS = 16_384  # at once. A round of many series leaves all together
 _MEMORY = 0.25  # of the rows so far, for the error that is left. Shorter narrows the bands sooner
 _LONGEST_MEMORY = 50_000.0  # rows
-_ROWS, _ERROR, _LEFT = range(3)
+_PRIOR_ROWS = 40.0  # that are taken to have left all of the error
+_ROWS, _ERROR, _LEFT = range(3)  # the mean absolute error in spreads, and what the blend leaves of it
 
 
 class Effects:
     """Its methods give the models' predictions as `[model, row]`, and then `[row, model, quantile]`."""
 
     def __init__(self, models: Models, forecasts: Forecasts, quantiles: Sequence[float]) -> None:
-        self._models, self._columns = models, Columns(forecasts, str(models.encoder.schema.options.time))
+        self._models, self._columns = models, KnownColumns(forecasts, str(models.encoder.schema.options.time))
         self._bands = StepBands(forecasts.horizon, models.names, quantiles)
         self._horizon, self._held, self._rounds = forecasts.horizon, Held(), Rounds()
-        self._errors = np.array(
-            [40.0, 1.0, 1.0]
-        )  # the mean absolute error in spreads, and what is left of it
+        self._errors = np.array([_PRIOR_ROWS, 1.0, 1.0])
 
     def run(self, rows: Rows, seqs: Ints, y: Floats, plain_band: Floats) -> tuple[Floats, Floats]:
         """For rows as they arrive. They are learnt after their round."""
@@ -49,14 +48,14 @@ class Effects:
             expected.append(said[:, events.arrives])
             shares.append(left[events.arrives])
         centres = columns.corrected(rows, np.concatenate(expected, axis=1))
-        basis = Basis.of(rows, np.where(columns.complete(rows), y, np.nan), np.concatenate(shares))
+        basis = BandBasis.of(rows, np.where(columns.complete(rows), y, np.nan), np.concatenate(shares))
         return centres, self._widened(rows, centres, self._bands.run(rows, seqs, basis, centres), plain_band)
 
     def answer(self, rows: Rows, plain_band: Floats) -> tuple[Floats, Floats]:
         """Nothing changes."""
         each = self._models.predict(self._columns.features(rows), fresh=True, bare=True)
         centres = self._columns.corrected(rows, np.array([it.values[:, 0] for it in each.values()]))
-        basis = Basis.of(rows, np.full(len(rows), np.nan), self._errors[_LEFT] / self._errors[_ERROR])
+        basis = BandBasis.of(rows, np.full(len(rows), np.nan), self._errors[_LEFT] / self._errors[_ERROR])
         return centres, self._widened(rows, centres, self._bands.answer(basis, centres), plain_band)
 
     def _teach(self, encoded: Encoded, recall: Recall | None) -> tuple[Floats, Floats]:

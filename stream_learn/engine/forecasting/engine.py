@@ -14,7 +14,7 @@ from stream_learn.encoding.encoded import ROW
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.forecasting import advice
 from stream_learn.engine.forecasting.advice import WITHOUT_COLUMNS
-from stream_learn.engine.forecasting.bands import Basis, StepBands
+from stream_learn.engine.forecasting.bands import BandBasis, StepBands
 from stream_learn.engine.forecasting.effects import Effects
 from stream_learn.engine.forecasting.scores import StepBoard
 from stream_learn.engine.lineup import Lineup
@@ -60,7 +60,7 @@ class ForecastEngine(Engine):
         assert not isinstance(rows.y, Levels)
         forecast, naive, last = (rows.numbers[column(fact)] for fact in ("forecast", "naive", "last"))
         y, centres = np.where(np.isnan(forecast), np.nan, rows.y), forecast[None]
-        quantiles = self._bands.run(rows, seqs, Basis.of(rows, y), centres)
+        quantiles = self._bands.run(rows, seqs, BandBasis.of(rows, y), centres)
         if self._effects:
             centres, quantiles = _beside(centres, quantiles, *self._effects.run(rows, seqs, y, quantiles))
         scored = np.zeros(len(rows), ROW)
@@ -71,7 +71,7 @@ class ForecastEngine(Engine):
 
     def predict(self, rows: Rows, *, fresh: bool = False, bare: bool = False) -> dict[str, Prediction]:
         centres, unclipped = rows.numbers[column("forecast")][None], np.zeros(len(rows), np.bool_)
-        quantiles = self._bands.answer(Basis.of(rows, np.full(len(rows), np.nan)), centres)
+        quantiles = self._bands.answer(BandBasis.of(rows, np.full(len(rows), np.nan)), centres)
         if self._effects:
             corrected = self._effects.answer(self.features.keyed(rows), quantiles)
             centres, quantiles = _beside(centres, quantiles, *corrected)
@@ -112,8 +112,9 @@ class ForecastEngine(Engine):
         return self.timeline.arrived - self._labelled - self._unplaced
 
     def knows(self, column: str, level: str) -> bool:
+        """A series may have begun since the snapshot. One that is unknown gets a `reason` instead."""
         is_of_time = column.rpartition(".")[0] == self.schema.options.time
-        return is_of_time or super().knows(column, level)
+        return is_of_time or column == self.schema.options.by or super().knows(column, level)
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         names, arrays = super().dump()

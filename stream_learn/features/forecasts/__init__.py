@@ -11,5 +11,5 @@
 | `rounds.py` | The compiled pass over rows, and when forecasts are made |
 | `forecasts.py` | The columns that rows get |
 
-`engine/forecasting.py` adds the bands, the scores, and the effect of columns that are known ahead.
+`engine/forecasting/` adds the bands, the scores, and the effect of columns that are known ahead.
 """

@@ -1,5 +1,6 @@
 """The steps of a run's series. A *tick* numbers a step, by the clocks of `--timezone`."""
 
+import calendar
 import math
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
-from stream_learn.base.arrays import Floats
+from stream_learn.base.arrays import Bools, Floats
 from stream_learn.base.grammar import counted
 from stream_learn.data import times
 from stream_learn.data.times import DAY
@@ -17,6 +18,11 @@ MONTH = YEAR / 12
 
 _UNITS = {"year": YEAR, "month": MONTH, "week": WEEK, "day": DAY, "hour": HOUR, "minute": 60, "second": 1}
 _FARTHEST = 2.0**52  # ticks
+
+
+def weekdays(ticks: Floats) -> Floats:
+    """Of daily steps, from 0 for Monday."""
+    return (ticks + calendar.THURSDAY) % 7
 
 
 class Horizon(Struct, frozen=True, kw_only=True):
@@ -30,6 +36,8 @@ class Horizon(Struct, frozen=True, kw_only=True):
     form: str | None = None  # for `strftime`, or else times are written as numbers
     unit: int = 1  # of those: how many make a second
     month_ends: bool = False
+    days_off: tuple[int, ...] = ()  # the weekdays on which daily series had no rows
+    working_days: int = 0  # so many of the steps are then printed
     columns: dict[str, float | str | None] = {}  # those that may be known ahead, each with a usual value
 
     @property
@@ -62,6 +70,14 @@ class Horizon(Struct, frozen=True, kw_only=True):
         moments = self._from_local(local) + ahead
         is_known = self.ticks(moments.ravel()).reshape(moments.shape) <= self.ticks(latest)[:, None]
         return np.take_along_axis(moments, is_known.sum(axis=1)[:, None] + np.arange(self.steps), axis=1)
+
+    def worked(self, latest: float, recent: Floats) -> Bools:
+        """Which of a series' steps are printed. All are, once its `recent` labels have one on a day off."""
+        days = self.ticks(np.array([latest])) + np.arange(1 - len(recent), self.steps + 1)
+        was_off, is_off = np.split(np.isin(weekdays(days), self.days_off), [len(recent)])
+        if not np.isnan(recent[was_off]).all():
+            return np.ones(self.steps, np.bool_)
+        return np.asarray(~is_off & (np.cumsum(~is_off) <= self.working_days))
 
     def _months_after(self, local: Floats) -> Floats:
         days = (local // DAY).astype("datetime64[D]")
@@ -105,4 +121,8 @@ class Horizon(Struct, frozen=True, kw_only=True):
         """One line that says what was settled."""
         each = f" of {self.spelt(1)}" if self.dated else ""
         seasons = ", ".join(map(self.spelt, self.seasons)) or "none"
-        return f"Forecasting {counted(self.steps, 'step')}{each}. Seasons: {seasons}."
+        ahead = counted(self.steps, "step") + each
+        if self.days_off:
+            off = " and ".join(calendar.day_name[day] for day in self.days_off)
+            ahead = f"{counted(self.working_days, 'working day')}, without {off}"
+        return f"Forecasting {ahead}. Seasons: {seasons}."

@@ -17,8 +17,9 @@ from stream_learn.learners import registry
 from stream_learn.pipeline import joining
 from stream_learn.pipeline.inputs import settle
 from stream_learn.pipeline.settings import GROUPS, Options, is_topic
-from stream_learn.pipeline.starting import agreement, alarms, carry, horizon
+from stream_learn.pipeline.starting import agreement, alarms, carry
 from stream_learn.pipeline.starting.create import engine_for, with_timing
+from stream_learn.pipeline.starting.horizon.flags import check_kept
 from stream_learn.runs.format import Snapshot
 from stream_learn.runs.places import Place
 from stream_learn.runs.run import Cursor, Run
@@ -178,7 +179,7 @@ def _resettled(recipe: Recipe, options: Options, head: Batch, joins: Joins, gone
             log.info(f"{verb}: {names.listed(sorted(name.removesuffix('=') for name in changed))}.")
     dropped = tuple(sorted({*old.dropped, *before} - after))
     if old.horizon:
-        horizon.check_kept(old.horizon, old.schema, new.schema)
+        check_kept(old.horizon, old.schema, new.schema)
     kept = {name: getattr(old, name) for name in ("files", "identified", "late", "horizon")}
     return structs.replace(new, dropped=dropped, **kept)
 

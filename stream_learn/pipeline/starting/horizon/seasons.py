@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_learn.base.arrays import Floats
 from stream_learn.data.times import DAY
-from stream_learn.features.forecasts.horizon import HOUR, MONTH, WEEK, YEAR
+from stream_learn.features.forecasts.horizon import HOUR, MONTH, WEEK, YEAR, weekdays
 
 _ROUND_STEPS = [
     *(n / 1000 for n in (1, 10, 20, 50, 100, 200, 250, 500)),
@@ -17,6 +17,8 @@ _ROUND_STEPS = [
 _MONTHS = (1, 2, 3, 4, 6, 12)
 # For each of the calendar's seasons, the fewest and the most steps that it may have.
 _SEASONS = {60: (6, 600), HOUR: (6, 3600), DAY: (2, 10_080), WEEK: (2, 10_080), YEAR: (2, 1461)}
+_MOST_CYCLES = 6  # of a minute or an hour in a horizon. Over more, it is better left to the next season
+_FEWEST_DAYS_OFF, _FEWEST_WORKED = 4, 0.85  # that must have passed; and the share of other days with rows
 _LONGEST_FOUND = 400  # steps
 _DIP = 0.8  # of the usual change, below which the change in so many steps shows a season
 _CHANCE = 4.0  # over the root of the labels: how deep a dip may be by luck
@@ -53,18 +55,32 @@ def anchor_of(local: Floats, step: float) -> float:
     return float(round(turns, 1) * step) if abs(turns) > 0.15 else 0.0
 
 
-def of_calendar(step: float) -> tuple[int, ...]:
-    """In steps, the shortest first.
+def of_calendar(step: float, ahead: int) -> tuple[int, ...]:
+    """In steps, the shortest first. The level is a mean over the first, so that must suit the horizon.
 
-    >>> of_calendar(1800), of_calendar(DAY), of_calendar(MONTH)
+    >>> of_calendar(1800, 48), of_calendar(DAY, 90), of_calendar(MONTH, 12)
     ((48, 336), (7, 365), (12,))
+    >>> of_calendar(300, 24), of_calendar(300, 288)
+    ((12, 288, 2016), (288, 2016))
     """
     found = []
     for length, (fewest, most) in _SEASONS.items():
         steps = round(length / step)
         if fewest <= steps <= most and (length == YEAR or abs(length / step - steps) < 1e-6):
             found.append(steps)
+    while len(found) > 1 and found[0] * step < DAY and ahead > _MOST_CYCLES * found[0]:
+        del found[0]
     return tuple(found)
+
+
+def days_off(ticks: Floats) -> tuple[int, ...]:
+    """The weekdays on which daily series never have rows, unless they have so many gaps that it is chance."""
+    days = np.unique(ticks)
+    off = np.setdiff1d(np.arange(7), weekdays(days))
+    weeks = np.ptp(days) / 7
+    if weeks * len(off) < _FEWEST_DAYS_OFF or len(days) < _FEWEST_WORKED * weeks * (7 - len(off)):
+        return ()
+    return tuple(off.tolist())
 
 
 def of_values(series: Sequence[Floats]) -> tuple[int, ...]:

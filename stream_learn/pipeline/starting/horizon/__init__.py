@@ -1,0 +1,1 @@
+"""Starting a run with `--horizon`."""
