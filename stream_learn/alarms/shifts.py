@@ -1,56 +1,26 @@
-"""The test for a lasting shift in one column, which knows nothing of its cycles but their range.
+"""The compiled pass that looks for a lasting shift in each column.
 
-A sample of the rows is summed up in *blocks*. A *track* follows one statistic of those, such as their mean.
-It keeps the range of the values that have lasted for `LASTING` blocks, and a shift is a run of blocks well
-beyond that range. A cycle widens the range little by little as it first comes, and then stays within it.
-
-Each statistic has a track at several *scales*, whose blocks are ever longer. The shortest notices a large
-shift soon. The longest, in which noise and cycles cancel out, notices a small one.
+A sample of the rows is summed up in *blocks*. Each of their statistics, such as the mean, has one of the
+`tracks` at several *scales*, whose blocks are ever longer. The shortest notices a large shift soon. The
+longest, in which noise and cycles cancel out, notices a small one.
 """
 
 import numpy as np
 
+from stream_learn.alarms.tracks import LASTING, end_run, is_former, is_no_luck, present, runs_on, start_again
 from stream_learn.alarms.week import DAY, SATURDAY, WEEK, is_weekend
 from stream_learn.base.arrays import LARGEST, Floats, Rec, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined, kernel
 
 BLOCK_ROWS, BLOCK_SAMPLES = 56, 14
-LASTING = 4  # blocks
 SCALES, SCALE_RATIO = 4, 6
-WARM_UP = 12  # blocks. Against `LASTING` it is more than a working week is against its weekend
 
-_MEMORY = 20_000.0  # blocks. Fewer forget a wild past sooner, and a slow cycle too
-_MARGIN = 0.25  # of the range. Less notices smaller shifts, and an unusually warm day too
-_JITTERS = 0.7  # more, in mean steps between blocks
-_YOUTH = 20.0  # blocks, up to which the margin is far wider, since a cycle may be in its first rise
-_EVIDENCE = 18.0  # the negative log of the chance that a run is luck
 _SMALLEST_SHARE, _SMALLEST_LEVEL, _SMALLEST_SPREAD = 0.05, 0.2, 0.2  # the last two are in spreads
+_OTHER_UNITS = 1.8  # times a level, which a weekend seldom brings. It is the least that °F are of °C
 _FRIDAY_EVENING, _SATURDAY_NOON = SATURDAY - 8, SATURDAY + 12
 
 MISSING, LEVEL, SPREAD = range(3)
 """A number's statistics. A category's are `MISSING`, and then the share of each level."""
-
-TRACK = rec_dtype(
-    total="f8",  # of the block that is being gathered,
-    parts="f8",  # and how many samples or shorter blocks are in it
-    latest=("f8", LASTING),  # the newest first
-    blocks="f8",  # that it has learnt
-    usual="f8",
-    jitter="f8",
-    low="f8",
-    high="f8",
-    floor="f8",  # the range with its margin
-    ceiling="f8",
-    stray_low="f8",  # the range of the runs that came to nothing,
-    stray_high="f8",
-    run="f8",  # how many blocks in a row have been above the range; negative for below
-    run_peak="f8",
-    run_farthest="f8",  # of the values that lasted
-    run_began="f8",  # hours
-    strays="f8",  # and their blocks
-    former_floor="f8",  # before the last shift
-    former_ceiling="f8",
-)
 
 COLUMN = rec_dtype(
     samples="i8",  # since its first value
@@ -162,16 +132,21 @@ def _end_block(column: Rec, tracks: RecArray, hours: float, of_levels: bool, shi
                 tracks[scale + 1, statistic].total += value
                 tracks[scale + 1, statistic].parts += 1
             smallest = _smallest(own, statistic, of_levels)
-            if not (_runs_on(track, value, smallest, hours) and _is_shift(column, track, hours)):
+            if not (runs_on(track, value, smallest, hours) and is_no_luck(track)):
                 continue
-            if column.returned and _is_former(tracks[0, statistic], _now(track)):  # a cycle with sharp edges
-                _end_run(track)
+            is_level = statistic == LEVEL and not of_levels
+            if _may_be_first_cycle(column, track, hours) and not (is_level and _is_in_other_units(track)):
+                continue
+            if column.returned and is_former(
+                tracks[0, statistic], present(track)
+            ):  # a cycle with sharp edges
+                end_run(track)
             else:
                 shifted = True
         if shifted:
             chief = _chief(own, of_levels)
-            shift.statistic, shift.was, shift.now = chief, own[chief].usual, _now(own[chief])
-            column.returned = column.shifts > 0 and _is_former(tracks[0, chief], shift.now)
+            shift.statistic, shift.was, shift.now = chief, own[chief].usual, present(own[chief])
+            column.returned = column.shifts > 0 and is_former(tracks[0, chief], shift.now)
             _start_again(column, tracks)
             return True
         if blocks % SCALE_RATIO:
@@ -190,98 +165,21 @@ def _smallest(tracks: RecArray, statistic: int, of_levels: bool) -> float:
 
 
 @inlined
-def _runs_on(track: Rec, value: float, smallest: float, hours: float) -> bool:
-    """Take in a block's value. Return whether it lies beyond the bounds."""
-    least = most = value
-    for age in range(LASTING - 1, 0, -1):
-        track.latest[age] = track.latest[age - 1]
-        least, most = min(least, track.latest[age]), max(most, track.latest[age])
-    track.latest[0] = value
-    if not track.run:
-        _set_bounds(track, smallest)
-    side = int(value > track.ceiling) - int(value < track.floor) if track.blocks >= WARM_UP else 0
-    if track.run and track.run * side <= 0:
-        _end_run(track)
-    if not side:
-        _learn(track, least, most)
-        return False
-    if not track.run:
-        track.run_peak, track.run_farthest, track.run_began = value, track.usual, hours
-    track.run += side
-    track.run_peak = max(track.run_peak, value) if side > 0 else min(track.run_peak, value)
-    track.run_farthest = max(track.run_farthest, least) if side > 0 else min(track.run_farthest, most)
-    return True
-
-
-@inlined
-def _set_bounds(track: Rec, smallest: float) -> None:
-    """They move with a gradual rise, by the block before last. The last may hold the start of a shift."""
-    low, high = min(track.low, track.usual, track.latest[2]), max(track.high, track.usual, track.latest[2])
-    youth = (_YOUTH / (track.blocks + 1)) ** 2
-    margin = (high - low) * (_MARGIN + youth) + track.jitter * (_JITTERS + youth)
-    track.floor, track.ceiling = low - max(margin, smallest), high + max(margin, smallest)
-
-
-@inlined
-def _learn(track: Rec, least: float, most: float) -> None:
-    """Of the latest blocks, the least is a height that has lasted, and the most such a depth."""
-    track.blocks = min(track.blocks + 1, _MEMORY)
-    share = 1 / track.blocks
-    track.usual += (track.latest[0] - track.usual) * share
-    if track.blocks < LASTING:
-        return
-    if track.blocks == LASTING:
-        track.low, track.high = most, least
-        track.stray_low = track.stray_high = track.usual
-    fading = (track.high - track.low) * (0.5 / _MEMORY)
-    track.low, track.high = min(track.low + fading, most), max(track.high - fading, least)
-    step = abs(track.latest[0] - track.latest[1])
-    if track.blocks > WARM_UP:  # the step back from a stray block is no jitter
-        step = min(step, max(4 * track.jitter, track.high - track.low))
-    track.jitter += (step - track.jitter) * max(share, 0.01)
-
-
-@inlined
-def _end_run(track: Rec) -> None:
-    """It was no shift. If it lasted, it was a cycle."""
-    track.low, track.high = min(track.low, track.run_farthest), max(track.high, track.run_farthest)
-    track.stray_low, track.stray_high = (
-        min(track.stray_low, track.run_peak),
-        max(track.stray_high, track.run_peak),
-    )
-    track.strays = min(track.strays + min(abs(track.run), LASTING), _MEMORY / 10)
-    track.run = 0.0
-
-
-@inlined
-def _is_shift(column: Rec, track: Rec, hours: float) -> bool:
-    """Whether a run is too long for luck, and is not what the first day or weekend has brought."""
-    is_known = track.stray_low <= track.run_farthest <= track.stray_high
-    luck = (is_known * track.strays + 0.1) / (track.blocks + track.strays)
-    if abs(track.run) < LASTING or -np.log(luck) * abs(track.run) < _EVIDENCE:
-        return False
+def _may_be_first_cycle(column: Rec, track: Rec, hours: float) -> bool:
+    """Whether a run may be what the first day or weekend has brought."""
     age = hours - column.began
     first_weekend = age < WEEK + DAY and hours - track.run_began < 3 * DAY
     if first_weekend and _FRIDAY_EVENING <= track.run_began % WEEK <= _SATURDAY_NOON:
-        return False
+        return True
     beyond = max(track.run_farthest - track.high, track.low - track.run_farthest)
     is_slight = beyond < track.high - track.low
     is_new_time = age < DAY or (first_weekend and is_weekend(track.run_began))
-    return not (is_slight and is_new_time)
+    return is_slight and is_new_time
 
 
 @inlined
-def _is_former(track: Rec, value: float) -> bool:
-    return track.former_floor <= value <= track.former_ceiling
-
-
-@inlined
-def _now(track: Rec) -> float:
-    """Without the oldest block, which may be partly of before."""
-    total = 0.0
-    for age in range(LASTING - 1):
-        total += track.latest[age]
-    return total / (LASTING - 1)
+def _is_in_other_units(track: Rec) -> bool:
+    return track.low > 0 and track.run_farthest > max(_OTHER_UNITS * track.usual, 2 * track.high - track.low)
 
 
 @inlined
@@ -293,20 +191,16 @@ def _chief(tracks: RecArray, of_levels: bool) -> int:
             continue
         if statistic == MISSING or not of_levels:
             return statistic
-        if abs(_now(track) - track.usual) > farthest:
-            chief, farthest = statistic, abs(_now(track) - track.usual)
+        if abs(present(track) - track.usual) > farthest:
+            chief, farthest = statistic, abs(present(track) - track.usual)
     return chief
 
 
 @inlined
 def _start_again(column: Rec, tracks: RecArray) -> None:
     """All statistics at all scales, so that one shift is told of once."""
-    column.shifts += 1
-    column.blocks = 0
     for scale in range(SCALES):
         for track in tracks[scale]:
-            track.former_floor = track.floor if track.blocks >= WARM_UP else np.nan
-            track.former_ceiling = track.ceiling
-            track.total = track.parts = track.blocks = track.usual = track.jitter = track.run = (
-                track.strays
-            ) = 0.0
+            start_again(track, column.shifts > 0)
+    column.shifts += 1
+    column.blocks = 0

@@ -6,8 +6,9 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 
 from stream_learn.alarms import shifts
-from stream_learn.alarms.shifts import BLOCK_ROWS, BLOCK_SAMPLES, LASTING, MISSING, SCALES
-from stream_learn.base.arrays import Arrays, Floats, Ints, Rec, grown, nested, section
+from stream_learn.alarms.shifts import BLOCK_ROWS, BLOCK_SAMPLES, MISSING, SCALES
+from stream_learn.alarms.tracks import LASTING, TRACK
+from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, Rec, grown, nested, section
 from stream_learn.base.hashing import evenly
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.data.vocabulary import Vocabulary
@@ -50,20 +51,24 @@ def in_words(event: Mapping[str, Any]) -> str:
 
 
 class _Columns:
-    """The tracks of all numbers, or of all categories."""
+    """The tracks of the numbers, or of the categories: of the first so many to have a value in the sample."""
 
-    def __init__(self, *, of_levels: bool) -> None:
-        self._of_levels = of_levels
+    def __init__(self, most: int, *, of_levels: bool) -> None:
+        self._most, self._of_levels = most, of_levels
         self.places: dict[str, int] = {}
         self._columns = np.zeros(0, shifts.COLUMN)
-        self._tracks = np.zeros((0, SCALES, _OTHERS + 1 if of_levels else 3), shifts.TRACK)
+        self._tracks = np.zeros((0, SCALES, _OTHERS + 1 if of_levels else 3), TRACK)
+
+    def admit(self, given: Mapping[str, Bools]) -> None:
+        """Take new columns in the order of their first values, so that batches leave no trace."""
+        firsts = sorted((has_value.argmax(), name) for name, has_value in given.items() if has_value.any())
+        for _, name in firsts[: max(self._most - len(self.places), 0)]:
+            self.places[name] = len(self.places)
+        self._columns = grown(self._columns, len(self.places))
+        self._tracks = grown(self._tracks, len(self.places))
 
     def watch(self, samples: Mapping[str, Floats], hours: Floats) -> list[tuple[str, Rec]]:
         """A column that has no samples here is missing in all of them."""
-        for name in samples:
-            self.places.setdefault(name, len(self.places))
-        self._columns = grown(self._columns, len(self.places))
-        self._tracks = grown(self._tracks, len(self.places))
         table = np.empty((len(self.places), len(hours)))
         for name, place in self.places.items():
             table[place] = samples.get(name, np.nan)
@@ -73,26 +78,25 @@ class _Columns:
         return [(names[shift.column], shift) for shift in found[:count]]
 
     def dump(self) -> tuple[list[str], Arrays]:
-        """By name, and without those that have had no value, so that batches leave no trace."""
-        names = sorted(name for name, place in self.places.items() if self._columns["samples"][place])
-        places = [self.places[name] for name in names]
-        return names, {"columns": self._columns[places], "tracks": self._tracks[places]}
+        count = len(self.places)
+        return list(self.places), {"columns": self._columns[:count], "tracks": self._tracks[:count]}
 
     def restore(self, names: list[str], arrays: Arrays, wanted: Collection[str]) -> None:
         kept = [place for place, name in enumerate(names) if name in wanted]
         self.places = {names[old]: new for new, old in enumerate(kept)}
         self._columns = arrays["columns"].view(shifts.COLUMN)[kept]
-        self._tracks = arrays["tracks"].view(shifts.TRACK)[kept]
+        self._tracks = arrays["tracks"].view(TRACK)[kept]
 
 
 class Watch:
     """It changes nothing that is learnt or predicted."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, most_columns: int) -> None:
         self._schema = schema
         self.events: list[Shift] = []
         self.counts: dict[str, int] = {}  # of all events, by column
-        self._numbers, self._categories = _Columns(of_levels=False), _Columns(of_levels=True)
+        self._numbers = _Columns(most_columns, of_levels=False)
+        self._categories = _Columns(most_columns, of_levels=True)
         self._levels: dict[str, Vocabulary] = {}
 
     def add(self, read: Rows, kept: Ints, first: int, hours: Floats) -> list[Shift]:
@@ -100,14 +104,10 @@ class Watch:
         sampled = _sampled(first, len(kept))
         if not len(sampled):
             return []
-        at, columns = kept[sampled], self._schema.columns
-        numbers = {name: column.take(at) for name, column in read.numbers.items() if name in columns}
-        levels = {
-            name: self._statistics(name, it[at]) for name, it in read.categories.items() if name in columns
-        }
-        events = []
+        at, events = kept[sampled], []
+        numbers, levels = self._of_numbers(read, at), self._of_categories(read, at)
         for part, samples in ((self._numbers, numbers), (self._categories, levels)):
-            if part.places or samples:
+            if part.places:
                 for name, shift in part.watch(samples, hours[sampled]):
                     row = first + int(sampled[shift.sample]) + 1
                     events.append(self._event(row, name, shift, of_levels=part is self._categories))
@@ -116,6 +116,18 @@ class Watch:
             self.counts = self.counts | {event["column"]: self.counts.get(event["column"], 0) + 1}
         self.events = [*self.events, *events][-MAX_EVENTS:] if events else self.events
         return events
+
+    def _of_numbers(self, read: Rows, at: Ints) -> dict[str, Floats]:
+        cells = {name: it.take(at) for name, it in read.numbers.items() if name in self._schema.columns}
+        watched = self._numbers.places
+        self._numbers.admit({name: ~np.isnan(it) for name, it in cells.items() if name not in watched})
+        return cells
+
+    def _of_categories(self, read: Rows, at: Ints) -> dict[str, Floats]:
+        cells = {name: it[at] for name, it in read.categories.items() if name in self._schema.columns}
+        watched = self._categories.places
+        self._categories.admit({name: it.codes >= 0 for name, it in cells.items() if name not in watched})
+        return {name: self._statistics(name, it) for name, it in cells.items() if name in watched}
 
     def _statistics(self, name: str, column: Levels) -> Floats:
         """The one that each row's level counts towards."""
@@ -152,17 +164,20 @@ class Watch:
             "events": self.events,
             "counts": self.counts,
             "numbers": numbers,
-            "categories": {name: self._levels[name].names for name in categories},
+            "categories": categories,
+            "levels": {name: self._levels[name].names for name in categories},
         }
         return names, nested(numbers=of_numbers, categories=of_categories)
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         """Take up a `dump`, but for the columns that are no longer read."""
         self.events, self.counts = list(names["events"]), dict(names["counts"])
-        self._levels = {name: Vocabulary(LEVELS, levels) for name, levels in names["categories"].items()}
         wanted = self._schema.kinds()
+        self._levels = {
+            name: Vocabulary(LEVELS, levels) for name, levels in names["levels"].items() if name in wanted
+        }
         self._numbers.restore(names["numbers"], section(arrays, "numbers"), wanted)
-        self._categories.restore(list(self._levels), section(arrays, "categories"), wanted)
+        self._categories.restore(names["categories"], section(arrays, "categories"), wanted)
 
 
 def _sampled(first: int, count: int) -> Ints:

@@ -77,7 +77,7 @@ class Engine:
             [*self.names, *self.task.baselines], self.task, recipe.threshold, recipe.quantiles
         )
         self.thresholds = Thresholds(self.names, recipe.alert_rate, recipe.threshold)
-        self.watch, self.counts = Watch(self.schema), Counts()
+        self.watch, self.counts = Watch(self.schema, recipe.max_features), Counts()
         self._hours = np.full(1, np.nan)  # of the latest row, by which late labels are dated
         self.repeats = Repeats(by_id_alone=self.schema.changes, with_labels=not self.timeline.labels_apart)
         self._held, self._baselines, self._hidden_ids = Held(), Baselines(), HiddenIds()

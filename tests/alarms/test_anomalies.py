@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_learn.alarms.anomaly import bounds, detector, scoring
+from stream_learn.alarms.anomaly import blocks, bounds, detector
 from stream_learn.alarms.anomaly import normals as at
 from stream_learn.base.arrays import section
 from stream_learn.data.rows import Rows
@@ -81,6 +81,26 @@ def test_neither_a_huge_spike_nor_a_lasting_fault_deafens_it():
     assert [(row - AT) // 100 for row, _ in alerts(frame)] == [0, 3, 6, 10, 14]
 
 
+@pytest.mark.parametrize("gap", [30, 100])
+def test_each_of_many_spikes_is_an_alert(gap):
+    frame, spikes = plant(AT + 2000), range(AT - 2000, AT + 2000, gap)
+    frame.loc[spikes, "pressure"] += 10
+    assert alerts(frame) == [(row, "pressure") for row in spikes]
+
+
+def test_a_fault_that_comes_and_goes_is_one_alert():
+    frame = plant(AT + 700)
+    frame.loc[[row for row in range(AT, AT + 600) if (row - AT) % 60 < 10], "pressure"] += 10
+    assert alerts(frame) == [(AT, "pressure")]
+
+
+def test_endless_new_names_reach_a_cap_whatever_the_batches():
+    frame = pd.DataFrame({f"c{row}": {row: 1.0} for row in range(60)}).assign(a=np.arange(60) / 7)
+    whole = learnt(frame, task="anomaly", max_features=16)
+    assert len(whole.engine.detector.fields) == 16
+    assert whole_state(in_pieces(frame, 7, task="anomaly", max_features=16)) == whole_state(whole)
+
+
 def fleet(machines, rows):
     each = [plant(rows, seed).assign(machine=f"m{seed}") for seed in range(machines)]
     for number, frame in enumerate(each):
@@ -135,10 +155,10 @@ def test_the_bounds_are_those_that_five_of_the_latest_blocks_reach():
     cells = np.sin(np.arange(9000) / 7) + np.random.default_rng(0).normal(0, 0.1, 9000)
     arrays = arrays_of(pd.DataFrame({"a": cells}))
     view, end = arrays["views"][0, 0, at.VALUE, :, 0], len(cells) - arrays["keys"]["block_rows"][0]
-    blocks = (cells - cells[0])[end - at.KEPT * scoring.BLOCK_ROWS : end].reshape(at.KEPT, -1)
+    latest = (cells - cells[0])[end - at.KEPT * blocks.BLOCK_ROWS : end].reshape(at.KEPT, -1)
     youth = 1 + bounds._YOUTH / view[at.BLOCKS]
-    assert view[at.CENTRE] + view[at.ABOVE] / youth == pytest.approx(np.sort(blocks.max(axis=1))[-5])
-    assert view[at.CENTRE] - view[at.BELOW] / youth == pytest.approx(np.sort(blocks.min(axis=1))[4])
+    assert view[at.CENTRE] + view[at.ABOVE] / youth == pytest.approx(np.sort(latest.max(axis=1))[-5])
+    assert view[at.CENTRE] - view[at.BELOW] / youth == pytest.approx(np.sort(latest.min(axis=1))[4])
 
 
 @pytest.mark.parametrize("missing", [[], [2]])

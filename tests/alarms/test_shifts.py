@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from stream_learn import learn
-from stream_learn.alarms.shifts import BLOCK_ROWS, LASTING
+from stream_learn.alarms.shifts import BLOCK_ROWS
+from stream_learn.alarms.tracks import LASTING
 from stream_learn.alarms.watch import _sampled
 from stream_learn.web.report import compare
 from tests.alarms.plant import in_pieces, learnt, plant, times, whole_state
@@ -76,6 +77,31 @@ def test_a_weekend_is_no_shift_and_without_times_only_its_first_is():
     assert [event["row"] // 1440 for event in shifts(frame.drop(columns="at"))] == [5, 7]
 
 
+def test_a_change_of_units_is_not_taken_for_the_first_weekend():
+    frame, saturday = labelled(9000, a_day=1440), 5 * 1440
+    frame.loc[saturday:, "temperature"] = 1.8 * frame["temperature"] + 32
+    [event] = shifts(frame, time="at")
+    assert saturday < event["row"] <= saturday + 300
+
+
+def test_a_cycle_of_many_sharp_steps_is_quiet_after_its_first_round():
+    rows = np.arange(40_000)
+    frame = pd.DataFrame({"shift": np.array([*"abcde"])[rows // 1500 % 5], "y": rows / 7})
+    assert max(event["row"] for event in shifts(frame)) < 6 * 1500
+
+
+def test_the_columns_that_are_watched_are_the_first_whatever_the_batches():
+    late = {f"c{k}": pd.Series(k if k % 2 else "on", range(300 - 5 * k, 400)) for k in range(50)}
+    frame, options = (
+        pd.DataFrame(late).assign(y=0.5),
+        {"model": "lms", "max_features": 16, "task": "regression"},
+    )
+    frame = frame.sort_index().reset_index(drop=True)
+    whole = learnt(frame, **options)
+    assert sorted(whole.engine.watch.dump()[0]["numbers"]) == sorted(f"c{k}" for k in range(19, 50, 2))
+    assert whole_state(in_pieces(frame, 37, **options)) == whole_state(whole)
+
+
 def test_rare_flags_gaps_and_heavy_tails_are_no_shifts():
     random, rows = np.random.default_rng(0), 200_000
     columns = {f"flag{share}": 1.0 * (random.random(rows) < share) for share in (0.002, 0.02, 0.1)}
@@ -131,6 +157,14 @@ def test_a_daily_rise_of_the_error_is_drift_only_at_first_or_when_it_is_far_high
     frame.loc[30 * 1440 + 800 :, "y"] *= 20
     events = learnt(frame, model="lms", columns="a", **options).engine.board.events
     assert [event["row"] // 1440 for event in events if event["row"] < 31 * 1440] == [*range(first), 30]
+
+
+def test_spells_of_weather_are_no_drift_and_a_change_among_them_is():
+    random, rows = np.random.default_rng(0), np.arange(20_000)
+    weather = np.interp(rows / 100, np.arange(201), random.normal(size=201))
+    frame = pd.DataFrame({"a": random.normal(size=len(rows)), "y": weather + 30 * (rows >= 19_000)})
+    [event] = learnt(frame, model="lms", delay=200).engine.board.events
+    assert 19_000 < event["row"] < 19_100
 
 
 def test_regular_rises_within_a_day_are_each_drift():

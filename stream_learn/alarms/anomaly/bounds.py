@@ -21,7 +21,7 @@ _READY = 4  # blocks, before which nothing is strange
 _CLIP = 1.5  # the strangeness at which a value goes into a mean, so that a spike leaves little trace
 _STRANGEST = 1e6
 _DEVIATIONS = 3.4  # of its noise, within which nothing is strange, however few rows have been seen
-_MOST_LIFT = 1.5  # so that spikes which have become usual still score above other rows
+_MOST_LIFT = 2.5  # so that spikes which have become usual still score above other rows
 _YOUTH = 3.0  # over its blocks, by which a young view is wider
 _RECORD_FADING = 0.015  # a block
 _NARROW_SIDE = 0.25  # of the whole width. On the side where a skewed column ends, its bound is no surprise
@@ -38,10 +38,8 @@ def strangeness(view: Packed, value: Lanes, known: Lanes) -> Lanes:
 def novelty(view: Floats, value: float) -> float:
     """Likewise, with 1 at the farthest that any row has been."""
     centre = view[at.CENTRE]
-    above, below = (
-        max(view[at.HIGHEST] - centre, view[at.ABOVE]),
-        max(centre - view[at.LOWEST], view[at.BELOW]),
-    )
+    above = max(view[at.HIGHEST] - centre, view[at.ABOVE])
+    below = max(centre - view[at.LOWEST], view[at.BELOW])
     return max((value - centre) / above, (centre - value) / below)
 
 
@@ -63,8 +61,8 @@ def add(view: Packed, value: Lanes, known: Lanes) -> None:
 
 
 @inlined
-def add_alert(view: Packed, value: Lanes, known: Lanes) -> None:
-    """It counts only towards the farthest, so spikes that are far apart stay strange."""
+def add_spike(view: Packed, value: Lanes, known: Lanes) -> None:
+    """It counts only towards the farthest, so the next one is strange too."""
     unknown = (1.0 - known) * BOUNDLESS
     view[at.HIGHEST] = np.maximum(view[at.HIGHEST], value - unknown)
     view[at.LOWEST] = np.minimum(view[at.LOWEST], value + unknown)

@@ -7,8 +7,7 @@ import numpy as np
 
 from stream_learn.alarms.anomaly import scoring
 from stream_learn.alarms.anomaly.incidents import VERDICT
-from stream_learn.alarms.anomaly.normals import LANES, MOST_RELATED, Normals, Sight
-from stream_learn.alarms.anomaly.scoring import Workspace
+from stream_learn.alarms.anomaly.normals import LANES, MOST_RELATED, Normals, Sight, Workspace
 from stream_learn.alarms.week import hours_of
 from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, RecArray, capacity, copy_into, grown
 from stream_learn.base.lanes import Packed, packed
@@ -35,8 +34,8 @@ class Field(NamedTuple):
 class Detector:
     """Columns are numbered as their first values come. The first normal is for rows without a key."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+    def __init__(self, schema: Schema, most_columns: int) -> None:
+        self._schema, self._most_columns = schema, most_columns
         self.fields: list[Field] = []
         self._levels: dict[str, Vocabulary] = {}
         self._keys, self._generations = Vocabulary(0), np.zeros(1, np.int64)
@@ -67,7 +66,8 @@ class Detector:
         self, rows: Rows, key_names: Levels | None, generations: Ints | None, hours: Floats
     ) -> RecArray:
         """Rows that bring no column after their first. A key that takes another's place starts blank."""
-        keys, (cells, levels) = self._places(key_names, len(rows), grows=True), self._cells(rows, grows=True)
+        keys = self._places(key_names, len(rows), grows=True)
+        cells, levels = self._cells(rows, grows=True)
         self._make_room()
         verdicts, space = np.zeros(len(rows), VERDICT), self._workspace(self._normals)
         renewals = set() if generations is None else self._renewals(keys, generations)
@@ -94,15 +94,12 @@ class Detector:
 
     def ask(self, rows: Rows, stored: Workspace, *, in_turn: bool) -> Judged:
         """Score rows without learning them. If they come `in_turn`, each follows the one before."""
-        keys, (cells, levels) = (
-            self._places(rows.key_names, len(rows), grows=False),
-            self._cells(rows, grows=False),
-        )
+        keys = self._places(rows.key_names, len(rows), grows=False)
+        cells, levels = self._cells(rows, grows=False)
         verdicts, strange = np.zeros(len(rows), VERDICT), np.zeros(cells.shape)
         given = keys, hours_of(rows, self._schema), cells, _in_lanes(cells), levels
-        scoring.score(
-            stored, scoring.FOLLOW if in_turn else scoring.ASK, *given, verdicts, _in_lanes(strange)
-        )
+        mode = scoring.FOLLOW if in_turn else scoring.ASK
+        scoring.score(stored, mode, *given, verdicts, _in_lanes(strange))
         return Judged(verdicts, strange[:, : len(self.fields)])
 
     def _workspace(self, normals: Normals) -> Workspace:
@@ -112,7 +109,7 @@ class Detector:
         return Workspace(normals, sight, normals.in_lanes(), sight.in_lanes(), categories, related)
 
     def _first_rows(self, rows: Rows) -> dict[Field, int]:
-        """Of each new column, the first with a value. Times are no columns here, nor are their parts."""
+        """Of each new column that has room, the first with a value. Times and their parts are left out."""
         known, schema = set(self.fields), self._schema
         times = {f"{name}.{part}" for name, column in schema.columns.items() for part in column.parts}
         given: dict[Field, Bools] = {}
@@ -122,7 +119,8 @@ class Detector:
         for name, levels in rows.categories.items():
             if Field(name, True) not in known and name not in times:
                 given[Field(name, True)] = levels.codes >= 0
-        return {field: int(present.argmax()) for field, present in given.items() if present.any()}
+        firsts = sorted((int(present.argmax()), field) for field, present in given.items() if present.any())
+        return {field: first for first, field in firsts[: max(self._most_columns - len(known), 0)]}
 
     def _places(self, keys: Levels | None, count: int, *, grows: bool) -> Ints:
         if keys is None:

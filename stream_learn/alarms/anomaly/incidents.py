@@ -3,6 +3,9 @@
 A column is as strange as its strangest view. One that is strange enough begins an *incident*, whose first row
 is the alert. Scores up to 1 say how strange a row is. Only alerts score more, by how far they go beyond every
 earlier row.
+
+Each strange row doubles an incident's *patience*, the quiet rows that end it. So a spike is soon over and the
+next is another alert, while a fault that comes and goes stays one.
 """
 
 import numpy as np
@@ -22,19 +25,18 @@ from stream_learn.base.arrays import Floats, Rec, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined
 from stream_learn.base.lanes import Packed
 
-QUIET_ROWS = 100  # after which an incident is over
-STRANGE = 1.7  # from which one begins. Lower notices more, and more noise
+STRANGE = 1.7  # from which an incident begins. Lower notices more, and more noise
 
 _NEW = 1.35  # likewise, for what is as far beyond every earlier row
 _STILL_STRANGE = 1.5  # from which it goes on
+_LEAST_PATIENCE, _MOST_PATIENCE = 6, 100  # rows. More join a fault's parts, and separate spikes too
+_TOGETHER_ROWS = 100  # within which two columns' incidents have one alert
 _ONSET_ROWS = 50  # in which an incident shows how bad it is
 _WORSE = 1.3  # times that, and it is another alert
 _LEAST_NOVELTY = 0.5  # to which that applies
 _ECHO_ROWS = 3  # after a strange one, that tell nothing new
 _BLAMED_BEFORE = 1.5  # favours a column whose incident is open, so that the blame stays with it
-_BREADTH = (
-    4.0  # of the views' mean in a score, beside their greatest. More favours a fault that shows in many
-)
+_BREADTH = 4.0  # the weight of the views' mean in a score. More favours a fault that shows in many
 _HALF_SCORE = 3.0
 
 VERDICT = rec_dtype(
@@ -92,18 +94,34 @@ def score(incidents: RecArray, sight: Sight, mean: float, verdict: Rec) -> None:
             blamed, most = j, sight.lifted[j // LANES, j % LANES]
     evidence = most + _BREADTH * mean
     verdict.score, verdict.blamed, verdict.begins = evidence / (evidence + _HALF_SCORE), blamed, False
-    verdict.goes_on = blamed >= 0 and incidents[blamed].open_for >= QUIET_ROWS - _ECHO_ROWS
+    verdict.goes_on = blamed >= 0 and _was_just_strange(incidents[blamed])
 
 
 @inlined
-def decide(views: Floats, incidents: RecArray, sight: Sight, verdict: Rec, moves_on: bool) -> bool:
-    """Raise any alert, and return whether an incident is open.
+def _was_just_strange(incident: Rec) -> bool:
+    return incident.open_for > 0 and incident.patience - incident.open_for <= _ECHO_ROWS
+
+
+@inlined
+def is_calm(incidents: RecArray, sight: Sight) -> bool:
+    """Whether there is nothing to `decide`, as for most rows."""
+    open_for, strange = 0, 0.0
+    for incident in incidents:
+        open_for |= incident.open_for
+    for group in range(len(sight.alone)):
+        strange += (sight.alone[group] > _NEW).sum()
+    return not (open_for or strange)
+
+
+@inlined
+def decide(views: Floats, incidents: RecArray, sight: Sight, verdict: Rec, moves_on: bool) -> None:
+    """Raise any alert.
 
     Two that begin close together have one alert, unless the second tells which column broke a relation.
     """
-    is_quiet, is_unexplained, any_open = True, True, False
+    is_quiet, is_unexplained = True, True
     for incident in incidents:
-        if incident.open_for and incident.opened < QUIET_ROWS:
+        if incident.open_for and incident.opened < _TOGETHER_ROWS:
             is_quiet, is_unexplained = False, is_unexplained and incident.by_relation != 0
     for j, incident in enumerate(incidents):
         group, lane = j // LANES, j % LANES
@@ -118,16 +136,40 @@ def decide(views: Floats, incidents: RecArray, sight: Sight, verdict: Rec, moves
             if (worsens or (begins and is_news)) and own_score > verdict.score:
                 verdict.score, verdict.blamed, verdict.begins, verdict.goes_on = own_score, j, True, False
             if moves_on and (begins or worsens):
-                incident.open_for, incident.opened, incident.novelty = QUIET_ROWS, 0, novelty
-                incident.by_relation = by_relation
+                _open(incident, novelty, by_relation)
             if moves_on and incident.opened < _ONSET_ROWS:
                 incident.novelty = max(incident.novelty, novelty)
         if moves_on and incident.open_for:
-            incident.open_for = QUIET_ROWS if strange > _STILL_STRANGE else incident.open_for - 1
-            incident.opened += 1
+            _age(incident, strange)
             incident.off_its_hours += sight.strangeness[group, DAILY_MEAN, lane] > _STILL_STRANGE
-            any_open |= incident.open_for > 0
-    return any_open
+
+
+@inlined
+def _open(incident: Rec, novelty: float, by_relation: bool) -> None:
+    if not incident.open_for:
+        incident.patience = _LEAST_PATIENCE
+    incident.open_for, incident.opened = incident.patience, 0
+    incident.novelty, incident.by_relation = novelty, by_relation
+
+
+@inlined
+def _age(incident: Rec, strange: float) -> None:
+    """A fault may come on slowly, so at first a row is quiet only if it is within the bounds."""
+    if strange > _STILL_STRANGE and incident.opened:
+        incident.open_for = incident.patience = min(2 * incident.patience, _MOST_PATIENCE)
+    elif strange <= 1 or incident.opened >= _ONSET_ROWS:
+        incident.open_for -= 1
+    incident.opened += 1
+
+
+@inlined
+def standing(incidents: RecArray) -> tuple[bool, bool]:
+    """Whether one has just had its first or second strange row, and whether one is open."""
+    is_spike = is_open = False
+    for incident in incidents:
+        is_spike |= 0 < incident.open_for == incident.patience <= 2 * _LEAST_PATIENCE
+        is_open |= incident.open_for > 0
+    return is_spike, is_open
 
 
 @inlined

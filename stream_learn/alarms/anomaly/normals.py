@@ -55,7 +55,8 @@ KEY = rec_dtype(
     gap="f8",  # the usual one between rows
 )
 INCIDENT = rec_dtype(
-    open_for="i8",  # rows that it has left, unless its column is strange again
+    patience="i8",  # the quiet rows after which it is over,
+    open_for="i8",  # and how many of those are still to come
     opened="i8",  # rows ago
     novelty="f8",
     by_relation="i8",  # whether that alone began it, so that another column may be at fault
@@ -128,6 +129,17 @@ class Sight(NamedTuple):
 
     def in_lanes(self) -> "Sight":
         return Sight(*map(packed, self))
+
+
+class Workspace(NamedTuple):
+    """Each array twice: by single columns, and with a group's as lanes."""
+
+    normals: Normals
+    sight: Sight
+    normal_lanes: Normals
+    sight_lanes: Sight
+    categories: Ints  # the columns that are such
+    related: int  # how many numbers have relations
 
 
 def _zeros(*shape: int) -> Floats:

@@ -73,9 +73,8 @@ def look(normals: Normals, sight: Sight, key: int, group: int, cells: Lanes, hou
     values[VALUE] = value = (cells - column[at.ORIGIN]) * known[VALUE]
     number = known[VALUE] * sight.is_number[group]
     pause = _PAUSE * normals.keys[key].gap or np.inf
-    sight.follows[group] = follows = (recent[at.WARM] > 0.0) * (
-        1.0 - (np.abs(recent[at.TIME] - hours) > pause)
-    )
+    has_paused = np.abs(recent[at.TIME] - hours) > pause
+    sight.follows[group] = follows = (recent[at.WARM] > 0.0) * (1.0 - has_paused)
 
     _mean(normals, sight, key, group, SHORT_MEAN, VALUE, value, number)
     _mean(normals, sight, key, group, LONG_MEAN, VALUE, value, number)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from stream_learn.alarms.anomaly.answers import ALERT, BLAMED, SCORE, AnomalyAnswers
 from stream_learn.alarms.anomaly.detector import Detector
-from stream_learn.alarms.anomaly.scoring import Workspace
+from stream_learn.alarms.anomaly.normals import Workspace
 from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, section
 from stream_learn.base.compiling.together import compiling_together
 from stream_learn.base.hashing import evenly
@@ -36,7 +36,7 @@ _SHARPNESS = 4  # the power of their strangeness by which columns share a score
 class AnomalyEngine(Engine):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe, {})
-        self.names, self.detector = [NAME], Detector(self.schema)
+        self.names, self.detector = [NAME], Detector(self.schema, recipe.max_features)
         self.thresholds = Thresholds(self.names, recipe.alert_rate, _INCIDENT)
         self._blamed, self._latest = Counter[str](), list[Alert]()
 

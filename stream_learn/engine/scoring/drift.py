@@ -1,4 +1,8 @@
-"""The Page-Hinkley test (Page 1954) for a lasting rise in a model's error."""
+"""The Page-Hinkley test (Page 1954) for a lasting rise in a model's error.
+
+The test takes errors to be independent. Those that come in spells, as with weather or late labels, are less
+evidence each: by (1 + ρ) / (1 − ρ), where ρ is the correlation of neighbours.
+"""
 
 from stream_learn.base.arrays import Rec, rec_dtype
 from stream_learn.base.kernel import inlined
@@ -6,10 +10,24 @@ from stream_learn.base.kernel import inlined
 WARM_UP = 100  # rows after a start or an alarm, in which the level is only measured
 _MEMORY = 10_000.0  # rows. Longer notices a slower rise, and forgets a past level later
 _ALLOWANCE = 0.5  # the rise that is let pass. Lower notices smaller ones, and more chance
-_LARGEST_STEP = 3.0  # so that no handful of outliers is a drift
+_LARGEST_STEP = 2.5  # so that no handful of outliers is a drift
 _THRESHOLD = 50.0  # higher raises fewer false alarms, and true ones later
+_MOST_CORRELATION = 0.8  # higher lets longer spells pass, and a small drift among them too
+_SETTLED = 10  # rows, after which the level is good enough to measure the correlation by
 
-DETECTOR = rec_dtype(count="f8", level="f8", spread="f8", excess="f8", risen_rows="f8", risen_total="f8")
+DETECTOR = rec_dtype(
+    count="f8",
+    level="f8",
+    spread="f8",
+    excess="f8",
+    risen_rows="f8",
+    risen_total="f8",
+    pairs="f8",  # of neighbouring errors, over all starts
+    latest="f8",
+    variance="f8",
+    covariance="f8",
+    correlation="f8",  # as it was when the present rise began
+)
 
 
 @inlined
@@ -19,10 +37,13 @@ def rise_to(detector: Rec, error: float, negligible: float) -> float:
     It is measured in units of its own long-run size, so scale does not matter.
     """
     rise = error - detector.level
+    unit = max(detector.level, detector.spread) + negligible
     if detector.count >= WARM_UP:
-        unit = max(detector.level, detector.spread) + negligible
-        detector.excess = max(detector.excess + min(rise / unit, _LARGEST_STEP) - _ALLOWANCE, 0.0)
+        worth = (1 - detector.correlation) / (1 + detector.correlation)
+        detector.excess = max(detector.excess + min((rise / unit - _ALLOWANCE) * worth, _LARGEST_STEP), 0.0)
         rise = min(rise, 100 * unit)
+    if detector.count >= _SETTLED:
+        _correlate(detector, min(rise / unit, _LARGEST_STEP))
     detector.count = min(detector.count + 1, _MEMORY)
     share = 1.0 / detector.count
     detector.level += share * rise
@@ -33,3 +54,15 @@ def rise_to(detector: Rec, error: float, negligible: float) -> float:
         return 0.0
     detector.count = detector.level = detector.spread = detector.excess = 0.0
     return detector.risen_total / detector.risen_rows
+
+
+@inlined
+def _correlate(detector: Rec, rise: float) -> None:
+    detector.pairs = min(detector.pairs + 1, _MEMORY)
+    detector.variance += (rise * rise - detector.variance) / detector.pairs
+    detector.covariance += (rise * detector.latest - detector.covariance) / detector.pairs
+    detector.latest = rise
+    if not detector.excess:
+        detector.correlation = min(
+            max(detector.covariance, 0.0) / (detector.variance + 1e-9), _MOST_CORRELATION
+        )
