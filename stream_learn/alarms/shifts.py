@@ -16,6 +16,7 @@ BLOCK_ROWS, BLOCK_SAMPLES = 56, 14
 SCALES, SCALE_RATIO = 4, 6
 
 _SMALLEST_SHARE, _SMALLEST_LEVEL, _SMALLEST_SPREAD = 0.05, 0.2, 0.2  # the last two are in spreads
+_RESTLESS = 2  # shifts, such as a fault and its repair, after which more may be the steps of a cycle
 _OTHER_UNITS = 1.8  # times a level, which a weekend seldom brings. It is the least that °F are of °C
 _FRIDAY_EVENING, _SATURDAY_NOON = SATURDAY - 8, SATURDAY + 12
 
@@ -109,7 +110,8 @@ def _sum_up(column: Rec, tracks: RecArray) -> None:
     known = level.parts
     missing.total, missing.parts = BLOCK_SAMPLES - known, BLOCK_SAMPLES
     if known > 1:
-        spread.total, spread.parts = np.sqrt(max(spread.total - level.total**2 / known, 0.0) / (known - 1)), 1
+        squares = max(spread.total - level.total**2 / known, 0.0)
+        spread.total, spread.parts = np.sqrt(squares / (known - 1)), 1
     level.total += known * column.origin
 
 
@@ -137,10 +139,8 @@ def _end_block(column: Rec, tracks: RecArray, hours: float, of_levels: bool, shi
             is_level = statistic == LEVEL and not of_levels
             if _may_be_first_cycle(column, track, hours) and not (is_level and _is_in_other_units(track)):
                 continue
-            if column.returned and is_former(
-                tracks[0, statistic], present(track)
-            ):  # a cycle with sharp edges
-                end_run(track)
+            if column.returned and is_former(tracks[0, statistic], present(track)):
+                end_run(track)  # it is a cycle with sharp edges
             else:
                 shifted = True
         if shifted:
@@ -201,6 +201,6 @@ def _start_again(column: Rec, tracks: RecArray) -> None:
     """All statistics at all scales, so that one shift is told of once."""
     for scale in range(SCALES):
         for track in tracks[scale]:
-            start_again(track, column.shifts > 0)
+            start_again(track, column.shifts >= _RESTLESS)
     column.shifts += 1
     column.blocks = 0

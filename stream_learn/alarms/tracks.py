@@ -36,7 +36,7 @@ TRACK = rec_dtype(
     strays="f8",  # the blocks of the runs that came to nothing,
     stray_low="f8",  # and their range
     stray_high="f8",
-    former_floor="f8",  # all that it has been, up to the last shift
+    former_floor="f8",  # before the last shift
     former_ceiling="f8",
 )
 
@@ -126,12 +126,12 @@ def present(track: Rec) -> float:
 
 
 @inlined
-def start_again(track: Rec, has_former: bool) -> None:
-    """After a shift, only the range of all that it has been is kept."""
-    if not has_former:
+def start_again(track: Rec, is_restless: bool) -> None:
+    """After a shift, only its former bounds are kept. A restless column's widen to all that it has been."""
+    if not is_restless:
         track.former_floor, track.former_ceiling = np.inf, -np.inf
     if track.blocks >= WARM_UP:
-        peak = track.run_peak if track.run else track.usual
+        peak = track.run_peak if is_restless and track.run else track.usual
         track.former_floor = min(track.former_floor, track.floor, peak)
         track.former_ceiling = max(track.former_ceiling, track.ceiling, peak)
     track.total = track.parts = track.blocks = 0.0

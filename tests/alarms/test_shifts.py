@@ -84,10 +84,17 @@ def test_a_change_of_units_is_not_taken_for_the_first_weekend():
     assert saturday < event["row"] <= saturday + 300
 
 
-def test_a_cycle_of_many_sharp_steps_is_quiet_after_its_first_round():
+def test_a_cycle_of_many_sharp_steps_soon_falls_quiet():
     rows = np.arange(40_000)
     frame = pd.DataFrame({"shift": np.array([*"abcde"])[rows // 1500 % 5], "y": rows / 7})
-    assert max(event["row"] for event in shifts(frame)) < 6 * 1500
+    assert max(event["row"] for event in shifts(frame)) < 10 * 1500
+
+
+def test_a_fault_and_its_repair_hide_no_smaller_one():
+    frame = labelled(12_000)
+    frame.loc[3000:6000, "pressure"] += 50
+    frame.loc[9000:, "pressure"] += 20
+    assert [event["row"] // 3000 for event in shifts(frame)] == [1, 2, 3]
 
 
 def test_the_columns_that_are_watched_are_the_first_whatever_the_batches():
