@@ -128,6 +128,13 @@ def test_intervals_widen_as_a_random_walk_does_and_quantiles_are_in_order(tmp_pa
     assert all(0.83 < step["scores"]["blend"]["coverage"] < 0.96 for step in summary["by_step"])
 
 
+def test_intervals_do_not_narrow_where_every_step_is_as_hard(tmp_path):
+    learnt(tmp_path, waves(pd.date_range("2021", periods=2600, freq="5min"), 3, season=288), "1d")
+    said = ahead(tmp_path)
+    widths = (said.upper - said.lower).to_numpy().reshape(3, -1)
+    assert (widths[:, -1] >= widths[:, 0]).all()
+
+
 def test_a_year_and_a_trend_are_followed(tmp_path):
     frame = waves(days(900))
     day = frame.index // 3

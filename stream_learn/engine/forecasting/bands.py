@@ -21,7 +21,7 @@ from stream_learn.timeline.rounds import Rounds
 TEACHING = 2000  # rows of a round. More follow the latest round more closely, and its luck too
 CAUTION = 1.15  # on the spread, which is of errors that the weights may since have learnt from
 _MOST_ALIKE = 20  # steps of a round, which err together and so count as one row
-_SLOTS = 5  # the intercept, and what `_encoded` makes of a row
+_SLOTS = 3  # the intercept, and what `_encoded` makes of a row
 _FEWEST_STEPS = 3  # of a series, before which nothing tells its spread
 
 
@@ -75,7 +75,10 @@ class StepBands:
         return self._bands.answer(self._encoded(basis), _banded(basis, centres))
 
     def _encoded(self, basis: BandBasis) -> Encoded:
-        """The features by which a band may find the spread too wide or too narrow."""
+        """The features by which a band may find the spread too wide or too narrow.
+
+        None depends on the step, or the band could learn to narrow further ahead.
+        """
         count, horizon = len(basis.y), self._horizon
         rows, entries = np.zeros(count, ROW), np.zeros((count, _SLOTS), ENTRY)
         rows["start"] = np.arange(count) * _SLOTS
@@ -85,10 +88,8 @@ class StepBands:
         rows["weight"] = 1 / min(horizon.steps, _MOST_ALIKE)
         rows["nonnegative"] = basis.floor == 0
         features = [
-            np.log(2 * basis.step / (horizon.steps + 1)) / 2,
-            basis.step / horizon.steps - 0.5,
-            2 * youth,
-            2.0 * (basis.age < horizon.season + basis.step),  # none of its errors had a season to go by
+            2 * horizon.steps / (horizon.steps + basis.age),
+            2.0 * (basis.age < horizon.season + horizon.steps),  # some steps have had no season to go by
         ]
         entries["slot"] = np.arange(_SLOTS)
         entries["value"][:, 1:] = np.column_stack(features)
