@@ -1,5 +1,7 @@
 """Seeded sensors, and runs in memory that take them as columns."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 
@@ -57,10 +59,12 @@ def whole_state(run):
 
 
 def in_pieces(frame, size, **options):
-    """A run that takes small batches, and is stored and restored half-way."""
-    half = len(frame) // 2
-    run = run_for(frame, **options)
-    steps(run, frame[:half], size)
-    run = run.copy()
-    steps(run, frame[half:], size)
+    """A run that takes batches of one row, of `size` and of more, and is stored and restored half-way."""
+    run, start, sizes = run_for(frame, **options), 0, cycle([1, size, 8 * size])
+    for end in (len(frame) // 2, len(frame)):
+        run = run.copy() if start else run
+        while start < end:
+            stop = min(start + next(sizes), end)
+            run.engine.step(batch_of(frame[start:stop]))
+            start = stop
     return run

@@ -129,12 +129,13 @@ def test_batches_and_restarts_change_nothing(options):
 
 
 def test_events_are_ranked_by_their_effect_in_the_summary_the_log_and_the_report(tmp_path, caplog):
-    frame = labelled()
+    frame = labelled(AT + 500)[["temperature", "pressure", "y"]]
+    frame["y"] += np.random.default_rng(1).normal(0, 0.05, len(frame))
     frame.loc[AT:, "y"] = np.nan
     frame.loc[AT:, ["pressure", "temperature"]] += 20
     frame.to_csv(tmp_path / "plant.csv", index=False)
     with caplog.at_level(logging.WARNING):
-        found = learn(tmp_path / "plant.csv", model="lms", ignore="at", out=tmp_path / "run")["drift"]
+        found = learn(tmp_path / "plant.csv", model="lms", out=tmp_path / "run")["drift"]
     assert [(event["column"], "model" in event) for event in found] == [
         ("temperature", False),
         ("pressure", False),
