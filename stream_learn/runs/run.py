@@ -1,11 +1,13 @@
 """A run: an engine, and the cursor of what it has read. A snapshot holds both, so every row counts once."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from stream_learn.base.arrays import Ints
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Position
 from stream_learn.data.times import DAY
@@ -13,6 +15,7 @@ from stream_learn.engine.choice import engine_of
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.recipe import Recipe
 from stream_learn.learners import registry
+from stream_learn.runs import order
 from stream_learn.runs.format import Snapshot
 from stream_learn.runs.places import Place
 
@@ -31,6 +34,7 @@ class Cursor(msgspec.Struct, kw_only=True):
     gaps: list[tuple[int, int, int]] = []  # partition, first and last offset: deleted before they were read
     records: int = 0  # since `start`, rejected ones too
     record_time: float | None = None  # Kafka's, of the latest record that is not from the future
+    highest_rank: int = 0  # of any record so far, in the merge of partitions
     ended: bool = False  # whether the source had no more
     grouped: bool = False
     parent: str | None = None  # the snapshot that `--from` meant
@@ -76,6 +80,15 @@ class Run:
     options: dict[str, Any]  # the lasting ones that were given, as they were typed
     path: Place | None = None  # its latest snapshot,
     time: float | None = None  # and when that was written
+    stragglers: Ints = field(default_factory=order.NONE.copy)  # the latest
+
+    def advance(self, batch: Batch) -> None:
+        """Note that the engine has taken these records."""
+        cursor = self.cursor
+        new, cursor.highest_rank = order.stragglers_among(batch.places, cursor.records, cursor.highest_rank)
+        if len(new):
+            self.stragglers = np.concatenate([self.stragglers, new])[-order.KEPT :]
+        cursor.advance(batch)
 
     def snapshot(self) -> Snapshot:
         engine, (state, arrays) = self.engine, self.engine.dump()
@@ -89,6 +102,8 @@ class Run:
             "trail": self.cursor,
             "state": state,
         }
+        if len(self.stragglers):
+            arrays = arrays | {"stragglers": self.stragglers}
         return Snapshot(manifest, arrays)
 
     @classmethod
@@ -102,7 +117,8 @@ class Run:
             )
         engine = engine_of(recipe_in(snapshot), learners)
         engine.restore(manifest["state"], snapshot.arrays)
-        return cls(engine, cursor_in(snapshot), manifest["options"], path, manifest["time"])
+        stragglers = snapshot.arrays.get("stragglers", order.NONE)
+        return cls(engine, cursor_in(snapshot), manifest["options"], path, manifest["time"], stragglers)
 
     @property
     def rejected(self) -> int:

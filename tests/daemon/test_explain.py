@@ -6,8 +6,9 @@ import pytest
 
 from stream_learn import InputError, explain, learn
 from stream_learn.cli.explain import command
+from stream_learn.runs import order
 from stream_learn.runs.store import Store
-from tests.broker import create_topic, send_raw
+from tests.broker import create_topic, fresh_url, send_raw
 from tests.daemon.running import drain
 from tests.streams.topics import delete_before
 from tests.support import mixed, read_csv, sampled, write_csv
@@ -48,7 +49,25 @@ def test_every_row_of_a_file_can_be_explained_by_each_model(tmp_path, classes):
     assert classes or found["quantiles"] == {"0.3": float(lines[199]["q0.3"])}
 
 
-def test_a_replay_that_cannot_be_exact_says_so(topic, tmp_path):
+def test_rows_and_labels_that_came_out_of_turn_are_replayed_as_they_were_taken(broker, topic, tmp_path):
+    rows, said, run = payments(160), tmp_path / "said.csv", tmp_path / "run"
+    labels = create_topic(fresh_url(broker), 1)
+    send(create_topic(topic, 2), rows[:100] + rows[130:140])
+    drain(topic, run, labels=labels, predictions=said, **SETTINGS)
+    send(topic, [row | {"y": None} for row in rows[100:130]], partition=1)
+    drain(topic, run, predictions=said)
+    late = [json.dumps({"id": row["id"], "y": row["y"]}).encode() for row in rows[100:130]]
+    send_raw(labels, late, timestamp=1000 * rows[90]["x"]["at"])  # by a clock that is slow
+    send(topic, rows[140:])
+    drain(topic, run, predictions=said)
+    for records in (110, 140):
+        Store(run).snapshot_after(records).unlink()
+    for line in read_csv(said.read_text())[105::25]:
+        found = explain(run, f"{line['partition']}:{line['offset']}")
+        assert (found["probability"], found["exact"]) == (float(line["logistic_probability"]), True)
+
+
+def test_a_replay_that_cannot_be_exact_says_so(topic, tmp_path, monkeypatch):
     rows = payments(300)
     send(create_topic(topic, 2), rows[100:200])
     drain(topic, tmp_path, **SETTINGS)
@@ -59,6 +78,7 @@ def test_a_replay_that_cannot_be_exact_says_so(topic, tmp_path):
     drain(topic, tmp_path)
     assert explain(tmp_path, "1:5")["exact"]
     Store(tmp_path).snapshot_after(110).unlink()
+    monkeypatch.setattr(order, "as_taken", lambda batches, *_: batches)  # as if it had too many to keep
     found = explain(tmp_path, "1:5")
     assert (found["exact"], "another order" in found["notes"][0]) == (False, True)
     delete_before(topic, 10)

@@ -8,7 +8,7 @@ from stream_learn.data.batch import Batch
 from stream_learn.engine.step import Step
 from stream_learn.pipeline.reading import reopen, unread
 from stream_learn.pipeline.settings import is_topic
-from stream_learn.runs import files
+from stream_learn.runs import files, order
 from stream_learn.runs.format import Damaged, Snapshot
 from stream_learn.runs.places import Place
 from stream_learn.runs.run import Cursor, Run, cursor_in
@@ -46,6 +46,8 @@ class Rerun:
         if partitions:
             cursor.narrow(partitions[0], self._source.locate("earliest"))
         self._batches = unread(self.run, self._source, self._next.cursor.position if self._next else None)
+        if self._next:
+            self._batches = order.as_taken(self._batches, self._next.stragglers, cursor.records)
         self._held: Batch | None = None
 
     def until(self, find: Callable[[Batch], int | None]) -> Batch | None:

@@ -72,7 +72,7 @@ class Worker:
                 if step := run.engine.step(batch) if len(batch) else None:
                     for output in self._outputs:
                         output.write(batch, step)
-                run.cursor.advance(batch)
+                run.advance(batch)
                 for output in self._outputs:
                     output.tick()
                 self._note_figures()
