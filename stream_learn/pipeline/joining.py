@@ -56,6 +56,12 @@ def begin(
                 log.warning(f"The rows have no dates in --time, so they get the latest values of {address}.")
         else:
             table = _of_file(facts, columns)
+        if table.is_later_than(head):
+            log.warning(
+                f"The first rows are older than all of {address}, so they get nothing from it: a row never "
+                "gets a later value. Date the table's records from when they held, or join a file without "
+                "times, which holds for all rows."
+            )
         log.info(f"Joining {table.facts.source} by {key}: {names.listed(table.facts.columns)}.")
         joins.tables.append(table)
     return joins

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from stream_learn import compare, explain, fit, load
+from stream_learn.data.values import UNAVAILABLE
 from stream_learn.runs.find import runs_at
 from tests.broker import create_topic, fresh_url, send_raw
 from tests.comparison.comparing import predictions
@@ -12,7 +13,7 @@ from tests.daemon.merchants import CHANGES, by_another_key, change, debezium, pl
 from tests.daemon.running import crash_back_to, drain, following, rows_saved
 from tests.streams.topics import delete_before
 from tests.support import sampled, state, write_csv
-from tests.web.payments import payments, send
+from tests.web.payments import START, payments, send
 
 
 @pytest.fixture
@@ -38,6 +39,29 @@ def test_a_row_gets_the_table_as_it_was_at_its_time(merchants, topic, tmp_path, 
         fit(by_hand, **options)["coefficients"]
     )
     assert predictions(load(tmp_path / "own"), topic) == predictions(load(tmp_path / "hand"), by_hand)
+
+
+def test_a_long_value_that_debezium_leaves_out_is_the_last_one(merchants, topic, tmp_path):
+    def update(second, risk, long=UNAVAILABLE):
+        return START + second, "m1", {"risk": risk, "terms": long, "limits": long}
+
+    first = START, "m1", {"risk": 1, "terms": "strict", "limits": {"day": 5}}
+    change(merchants, [first, update(1, 2)], debezium)
+    send(topic, payments(50))
+    drain(topic, tmp_path, join=f"merchant={merchants}", model="logistic")
+    change(merchants, [update(2, 3), update(3, 4)], debezium)
+    send(topic, payments(1, 50))
+    drain(topic, tmp_path)
+    found = load(tmp_path).explain_one({"merchant": "m1"})["features"]
+    assert (found["risk"], found["terms"], found["limits.day"]) == (4, "strict", 5)
+
+
+def test_history_gets_nothing_from_a_table_that_was_written_since(merchants, tmp_path, caplog):
+    change(merchants, [(START + 10**6, f"m{i}", {"risk": i}) for i in range(4)])
+    history = write_csv(tmp_path / "rows.csv", [row["x"] | {"y": row["y"]} for row in payments(50)])
+    summary = drain(history, tmp_path / "run", join=f"merchant={merchants}", time="at", model="logistic")
+    assert summary["missing_keys"] == {"merchant": 50}
+    assert "older than all of" in caplog.text
 
 
 @pytest.mark.parametrize("compares", sampled([False, True], 2))

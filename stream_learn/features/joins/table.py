@@ -13,8 +13,9 @@ from stream_learn.base.errors import InputError
 from stream_learn.base.hashing import hash_names
 from stream_learn.data import times
 from stream_learn.data.batch import DELETED, Batch, Position
-from stream_learn.data.cells import either, flags, only, plain, present
+from stream_learn.data.cells import array_of, either, flags, only, plain, present
 from stream_learn.data.hints import hints_of
+from stream_learn.data.values import UNAVAILABLE
 from stream_learn.features.joins.versions import VersionLayer, Versions
 from stream_learn.schema import names, normalise
 from stream_learn.schema.column import ColumnType
@@ -72,9 +73,7 @@ class JoinedTable:
     def __init__(self, facts: TableFacts, arrays: Arrays | None = None) -> None:
         self.facts = facts
         self.versions = Versions((arrays or {}).get("versions.arrow"))
-        self._aliases = Versions(
-            (arrays or {}).get("aliases.arrow")
-        )  # each message key's key, if they differ
+        self._aliases = Versions((arrays or {}).get("aliases.arrow"))  # from a message's key to its row's
         self._horizon = -np.inf
         self._warned = False
 
@@ -91,7 +90,7 @@ class JoinedTable:
                 usable &= moments > -np.inf
             self._warn_of(batch, ~usable)
             new = VersionLayer(hash_names(keys), moments, deleted, self._cells_of(batch))
-            self.versions.add(new.only(np.flatnonzero(usable)), self._horizon)
+            self.versions.add(self._with_unchanged(new.only(np.flatnonzero(usable))), self._horizon)
             if self.versions.bytes > MOST_BYTES:
                 raise InputError(
                     f"The table {self.facts.source} is over {MOST_BYTES >> 20:,} MiB, with its keys' past "
@@ -129,6 +128,28 @@ class JoinedTable:
         facts.columns = tuple(sorted({*facts.columns, *cells}))
         return cells
 
+    def _with_unchanged(self, new: VersionLayer) -> VersionLayer:
+        """A long value that Debezium leaves out of an update is the key's last, with all its parts."""
+        cells = dict(new.cells)
+        for name, column in new.cells.items():
+            if column.type != pa.string() or not (left_out := flags(pc.equal(column, UNAVAILABLE))).any():
+                continue
+            stored, nothing = self.versions.find(new.keys, new.times)[1], pa.nulls(len(column))
+            for part in (it for it in self.facts.columns if it == name or it.startswith(f"{name}.")):
+                latest = dict(zip(new.keys.tolist(), stored.get(part, nothing).to_pylist(), strict=True))
+                values = cells.get(part, nothing).to_pylist()
+                for row, key in enumerate(new.keys.tolist()):
+                    if left_out[row]:
+                        values[row] = latest[key]
+                    latest[key] = values[row]
+                cells[part] = array_of(values)
+        return new._replace(cells=cells)
+
+    def is_later_than(self, head: Batch) -> bool:
+        """Whether all these rows have times from before its first record."""
+        whole, moments = self.versions.whole(), _record_times(head, self.facts.rows_time, np.inf)
+        return bool(whole and len(head) and moments.max() < whole.times.min())
+
     def _warn_of(self, batch: Batch, unusable: Bools) -> None:
         if unusable.any() and not self._warned:
             self._warned, row = True, int(unusable.argmax())
@@ -153,9 +174,8 @@ class JoinedTable:
         if not asked and (dated := keyed & np.isfinite(moments)).any():
             self._horizon = moments[dated].min() - LATE
         nothing = pa.nulls(len(batch))
-        return {name: cells.get(name, nothing) for name in facts.columns}, only(keys, ~held) if (
-            keyed & ~held
-        ).any() else nothing
+        lacked = only(keys, ~held) if (keyed & ~held).any() else nothing
+        return {name: cells.get(name, nothing) for name in facts.columns}, lacked
 
     def learn_history(self, later: "JoinedTable") -> None:
         """It is left as it is unless its versions have times."""
