@@ -130,7 +130,7 @@ class Predictor:
         for name in (it for it in self.model.always_had() if it not in joined):
             parts = self.schema.columns[name].parts
             lacks = rows.lack(name if name in rows.numbers or not parts else f"{name}.{parts[0]}")
-            found += [(row, name) for row in np.flatnonzero(lacks).tolist()]
+            found += [(row, name) for row in lacks.nonzero()[0].tolist()]
         return found
 
     def unknown_levels(self, rows: Rows) -> list[tuple[int, str, str]]:
@@ -141,9 +141,7 @@ class Predictor:
         found = []
         for name, levels in columns.items():
             listed = levels.names.to_pylist()
-            is_new = np.array([*(not self.model.knows(name, level) for level in listed), False])
-            found += [
-                (row, name, listed[levels.codes[row]])
-                for row in np.flatnonzero(is_new[levels.codes]).tolist()
-            ]
+            if new := [code for code, level in enumerate(listed) if not self.model.knows(name, level)]:
+                with_new = np.flatnonzero(np.isin(levels.codes, new)).tolist()
+                found += [(row, name, listed[levels.codes[row]]) for row in with_new]
         return found

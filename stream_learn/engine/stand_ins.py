@@ -58,6 +58,8 @@ class StandIns:
             for name in self._categories
             if name in rows.categories
         }
+        if not any(map(np.count_nonzero, (*gaps.values(), *new.values()))):
+            return said
         none = np.zeros(len(rows), np.bool_)
         unknown = {name: gaps.get(name, none) | new.get(name, none) for name in gaps | new}
         has_gap = np.any([none, *gaps.values()], axis=0)

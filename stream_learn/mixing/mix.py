@@ -38,10 +38,11 @@ class Mix:
         )
         self._stored = Mixer(forecasters, of_classes, raw, section(stored, "stored"))
         self._serving = Mixer(forecasters, of_classes, raw)
-        self._forecasters = forecasters
+        self._forecasters, self._has_learnt = forecasters, True  # since `_serving` took its shares
 
     def run(self, rows: RecArray, forecasts: Floats, out: Floats, recall: Recall | None, part: slice) -> None:
         """Mix `forecasts[row, class, forecaster]` into `out`, learning from each row in turn."""
+        self._has_learnt = True
         if recall is None:
             return self.fresh.mix(BOTH, rows, packed(forecasts), out)
         recall.exchange(f"forecasts:{self._name}", forecasts, part)
@@ -54,6 +55,7 @@ class Mix:
 
         The stored mix starts from the first lane, the steadiest, or from all models but the baselines.
         """
+        self._has_learnt = True
         if self._name == BLEND:
             self._stored.lean(np.append(np.ones(self._forecasters - 1), 0.0), BLEND_LEANING)
         else:
@@ -62,6 +64,7 @@ class Mix:
 
     def judge(self, rows: RecArray, blind: RecArray, stale: Floats, out: Floats) -> None:
         """As `run`, for the stored mix and the copies' forecasts. `blind` are the rows without labels."""
+        self._has_learnt = True
         self._stored.mix(TRACK, blind, packed(stale), out)
         self._stored.mix(STACK, rows, packed(stale), out)
 
@@ -72,7 +75,9 @@ class Mix:
         """Good until more is learnt."""
         if fresh:
             return self.fresh
-        self._serving.hold(self.shares(fresh=False))
+        if self._has_learnt:
+            self._serving.hold(self.shares(fresh=False))
+            self._has_learnt = False
         return self._serving
 
     def shares(self, *, fresh: bool) -> Floats:

@@ -170,6 +170,8 @@ def levels(cells: pa.Array, missing: Sequence[str] = ()) -> Levels:
     cells = plain(cells)
     if cells.null_count == len(cells):
         return Levels(np.full(len(cells), -1, np.int32), _NO_NAMES)
+    if len(cells) == 1 and not (name := names(cells, missing)).null_count:  # as in most requests
+        return Levels(np.zeros(1, np.int32), name)
     raw = cells.dictionary_encode()
     tidy = names(raw.dictionary, missing)
     codes = (raw.indices.fill_null(-1) if raw.null_count else raw.indices).to_numpy()
