@@ -3,6 +3,7 @@
 python -m benchmarks.serving [latency] [table]
 """
 
+import gc
 import http.client
 import json
 import runpy
@@ -22,7 +23,7 @@ from benchmarks.live import milliseconds, running
 from stream_learn import Producer, learn
 from tools.local_kafka import free_ports
 
-RATE, SECONDS, CONNECTIONS, HISTORY = 200, 35, 16, 50_000  # each part outlasts one snapshot
+RATE, SECONDS, CONNECTIONS, HISTORY = 200, 32, 16, 50_000  # a part with new rows outlasts one snapshot
 COUNT = 'count("10m", by=card)'
 FEATURES = [COUNT, "log(amount/mean(amount, 20, by=card))", 'mean(y, "1d", by=merchant)']
 PAYMENTS = runpy.run_path(str(Path(__file__).parents[1] / "producers" / "payments.py"))["payments"]
@@ -104,22 +105,25 @@ def measure(port, coming, producer):
     while not is_ready(port):
         time.sleep(0.5)
     for act in (predict, write):  # the learner starts up meanwhile
-        paced(islice(coming, 5 * RATE), act)
+        paced(islice(coming, 3 * RATE), act)
     asked, sent = (list(islice(coming, SECONDS * RATE)) for _ in range(2))
-    row("`/predict`", *milliseconds(paced(asked, predict)))
+    gc.freeze()  # or this process's own pauses would count
+    row("`/predict`", *milliseconds(paced(asked[: 10 * RATE], predict)))
     with ThreadPoolExecutor() as others:
-        others.submit(paced, sent, lambda item: producer.send(item[1][0], id=item[0]))
+        sending = others.submit(paced, sent, lambda item: producer.send(item[1][0], id=item[0]))
         row("`/predict`, while as many rows come by the topic", *milliseconds(paced(asked, predict)))
+        sending.result()
     with ThreadPoolExecutor() as others:
         labels = [{"id": number, "y": fraud} for number, (_, fraud) in sent]
-        others.submit(paced, labels[::10], lambda it: post("/labels", it), RATE / 10)
+        sending = others.submit(paced, labels[::10], lambda it: post("/labels", it), RATE / 10)
         row("`/rows`", *milliseconds(paced(islice(coming, SECONDS * RATE), write)))
+        sending.result()
     with ThreadPoolExecutor() as others:
         many = [{"x": x} for _, (x, _) in asked[:1000]]
         long = [others.submit(post, "/predict?explain=true", many) for _ in range(2)]
         row("`/predict`, beside 2,000 explanations", *milliseconds(paced(asked[: 5 * RATE], predict)))
         assert all(it.result() for it in long)
-    fresh = paced(islice(coming, 300), until_counted, 20)
+    fresh = paced(islice(coming, 200), until_counted, 20)
     row("From `Producer.send` until an answer counts the row, at 20 a second", *milliseconds(fresh))
 
 

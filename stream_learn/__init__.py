@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from stream_learn.estimators.regressors import LMS, RLS, MLPRegressor, TreesRegressor
     from stream_learn.streams.producer import Producer
     from stream_learn.web.report import compare
+    from stream_learn.web.service import serve
 
 __all__ = [
     "LMS",
@@ -40,6 +41,7 @@ __all__ = [
     "forecast",
     "learn",
     "load",
+    "serve",
 ]
 
 _HOMES = {
@@ -53,6 +55,7 @@ _HOMES = {
     "commands.predict.stored": ("load",),
     "streams.producer": ("Producer",),
     "web.report": ("compare",),
+    "web.service": ("serve",),
 }
 
 

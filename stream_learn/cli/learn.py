@@ -1,6 +1,5 @@
 """`stream-learn learn`."""
 
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,11 +7,12 @@ from typing import Annotated, Any
 import typer
 
 from stream_learn.base.errors import InputError
+from stream_learn.cli.config import settings_of
 from stream_learn.cli.flags import Json, with_flags
 from stream_learn.cli.progress import showing_progress
 from stream_learn.cli.startup import importing_quickly
 from stream_learn.cli.terminal import challenger_table, say, say_json, score_table, table
-from stream_learn.pipeline.settings import GROUPS, Options, key_of
+from stream_learn.pipeline.settings import GROUPS, Options
 from stream_learn.pipeline.signals import stop_on_signals
 
 _LISTED = 5  # alerts
@@ -31,7 +31,7 @@ def command(
     **flags: Any,
 ) -> None:
     """Learn from a source, row by row. The same command resumes."""
-    settings = _read(config) | {key: value for key, value in flags.items() if value is not None}
+    settings = settings_of(config, flags)
     configured, as_json = settings.pop("source", None), settings.pop("json", False) or as_json
     if not isinstance(address := source or configured, str):
         raise InputError("Name a SOURCE: a file, -, kafka://host:port/topic or synthetic:NAME.")
@@ -73,22 +73,3 @@ def counts(summary: dict[str, Any]) -> str:
     others |= {name.replace("_", " "): count for name, count in summary.get("labels", {}).items()}
     learnt = "1 row learnt" if summary["rows"] == 1 else f"{summary['rows']:,} rows learnt"
     return ", ".join([learnt, *(f"{n:,} {name}" for name, n in others.items() if n)]) + "."
-
-
-def _read(config: Path | None) -> dict[str, Any]:
-    try:
-        settings = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {config}: {getattr(error, 'strerror', error)}.") from None
-    return {
-        key_of(key): _dotted(value) if isinstance(value, dict) else value for key, value in settings.items()
-    }
-
-
-def _dotted(table: dict[str, Any]) -> dict[str, Any]:
-    """TOML takes a bare `sasl.username` for a table within a table."""
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        inner = _dotted(value) if isinstance(value, dict) else {"": value}
-        flat |= {f"{key}.{name}".rstrip("."): item for name, item in inner.items()}
-    return flat

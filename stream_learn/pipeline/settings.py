@@ -116,6 +116,22 @@ class CompareOptions(Struct, frozen=True, kw_only=True):
     allow_pickle: Annotated[bool, about("Load River models, which can run any code.")] = False
 
 
+class ServeOptions(Struct, frozen=True, kw_only=True):
+    model: Annotated[str | None, about("Which model answers (blend, if any).", "NAME")] = None
+    port: Annotated[int, Meta(ge=0, le=65535), about("0 takes any free one.", "PORT")] = 8080
+    host: Annotated[str, about("The address to bind to.", "HOST")] = "127.0.0.1"
+    token: Annotated[str | None, about("Require this bearer token, or STREAM_LEARN_TOKEN.", "TOKEN")] = None
+    no_token: Annotated[bool, about("Allow an address other than loopback without a token.")] = False
+    write: Annotated[bool, about("Take POST /rows and /labels, and write them to the run's topics.")] = False
+    no_follow: Annotated[bool, about("Answer from snapshots alone, and do not read the topic.")] = False
+    threshold: Annotated[float | None, about("Choose the positive class from this probability.", "P")] = None
+    fresh: Annotated[bool, about("Answer as for the very next row, by the last few labels.")] = False
+    allow_pickle: Annotated[bool, about("Load River models, which can run any code.")] = False
+
+    def __repr__(self) -> str:
+        return "ServeOptions(...)"  # they may hold a token
+
+
 class KafkaOptions(Struct, frozen=True, kw_only=True):
     kafka_option: Annotated[tuple[Any, ...], about("TLS, SASL or tuning for Kafka.", "KEY=VALUE")] = ()
     schema_registry: Annotated[str | None, about("Where the topics' schemas are registered.", "URL")] = None

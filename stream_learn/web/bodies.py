@@ -1,5 +1,8 @@
 """A request's body, up to a limit."""
 
+from typing import Any
+
+import msgspec
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
@@ -16,3 +19,19 @@ async def body_of(request: Request) -> bytearray:
     except ClientDisconnect:
         raise HTTPException(400, "The request was cut short.") from None
     return body
+
+
+def explains(request: Request) -> bool:
+    try:
+        return bool(request.scope["query_string"]) and msgspec.convert(
+            request.query_params.get("explain", False), bool, strict=False
+        )
+    except msgspec.ValidationError:
+        raise HTTPException(422, "`explain` is true or false.") from None
+
+
+def parsed(body: bytearray, kind: Any, form: str) -> Any:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise HTTPException(422, f"{error}. Send {form}.") from None

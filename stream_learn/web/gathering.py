@@ -19,7 +19,8 @@ _LONGEST_REST = 0.01  # seconds
 class Gatherer:
     """While several requests are under way, it rests for as long as it has worked, so that they gather."""
 
-    def __init__(self) -> None:
+    def __init__(self, least_rest: float = 0.0) -> None:
+        self._least_rest = least_rest
         self._gathered: dict[Hashable, tuple[Any, list[tuple[Any, asyncio.Future[Any]]]]] = {}
         self._under_way, self._rested_at = 0, 0.0
 
@@ -45,7 +46,7 @@ class Gatherer:
         began, gathered, self._gathered = loop.time(), self._gathered, {}
         for work, items in gathered.values():
             _settle(work, items)
-        self._rested_at = loop.time() + min(loop.time() - began, _LONGEST_REST)
+        self._rested_at = loop.time() + max(min(loop.time() - began, _LONGEST_REST), self._least_rest)
 
 
 def _settle(work: Callable[[list[T]], Sequence[R]], gathered: list[tuple[T, asyncio.Future[R]]]) -> None:

@@ -1,9 +1,11 @@
 """`serve`: predictions over HTTP."""
 
 import logging
+import os
 import socket
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing, nullcontext
 from importlib.metadata import version
 from typing import Any
 
@@ -15,14 +17,55 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stream_learn.base.errors import InputError
+from stream_learn.pipeline.settings import Options, ServeOptions, filled
+from stream_learn.pipeline.signals import stop_on_signals
+from stream_learn.runs.places import place
 from stream_learn.web import openapi, site
-from stream_learn.web.access import Gate
+from stream_learn.web.access import Gate, check_exposure
 from stream_learn.web.answering import Desk
 from stream_learn.web.bodies import MAX_BYTES
 from stream_learn.web.following import Follower
+from stream_learn.web.gathering import Gatherer
 from stream_learn.web.metrics import ServerMetrics
+from stream_learn.web.writes import Writes
 
 log = logging.getLogger(__name__)
+
+
+def serve(
+    path: str | os.PathLike[str],
+    model: str | None = None,
+    *,
+    stop: threading.Event | None = None,
+    **options: Any,
+) -> None:
+    """Answer over HTTP from a run, a snapshot or a fitted model, as `stream-learn serve` does.
+
+    The options are that command's flags, with `_` for `-`. It returns once `stop` is set; without one, at
+    SIGTERM or Ctrl-C.
+    """
+    with nullcontext(stop) if stop else stop_on_signals() as stopping:
+        Service(path, options | {"model": model}).run(stopping)
+
+
+class Service:
+    """Its options are checked and its model is loaded, before anything is bound."""
+
+    def __init__(self, path: str | os.PathLike[str], given: Mapping[str, Any]) -> None:
+        own = given.keys() & ServeOptions.__struct_fields__
+        options = filled(ServeOptions, {key: given[key] for key in own})
+        kafka = Options.of({key: given[key] for key in given.keys() - own}, ("kafka",)).kafka.parsed()
+        self._address = options.host, options.port
+        self._token = options.token or os.environ.get("STREAM_LEARN_TOKEN")
+        check_exposure(options.host, self._token, no_token=options.no_token)
+        choice = options.model, options.threshold, options.allow_pickle, options.fresh
+        self._follower = Follower(
+            place(path), *choice, no_follow=options.no_follow, write=options.write, kafka=kafka
+        )
+
+    def run(self, stop: threading.Event) -> None:
+        with closing(self._follower):
+            listen(self._follower, *self._address, self._token, stop)
 
 
 def application(follower: Follower, token: str | None) -> FastAPI:
@@ -33,11 +76,12 @@ def application(follower: Follower, token: str | None) -> FastAPI:
     gate = Gate(token)
     metrics = ServerMetrics(follower)
     desk = Desk(follower, metrics)
+    writes = Writes(desk)
     posts: dict[str, Callable[[Request], Awaitable[Response]]] = {}
 
-    def add_post(path: str, answer: Callable[[Request], Awaitable[bytes]]) -> None:
+    def add_post(path: str, answer: Callable[[Request], Awaitable[bytes]], gatherer: Gatherer) -> None:
         async def post(request: Request) -> Response:
-            with metrics.request(writes=path != "/predict"), desk.gatherer.expecting():
+            with metrics.request(writes=path != "/predict"), gatherer.expecting():
                 gate.check(request)
                 return Response(await answer(request), media_type="application/json")
 
@@ -45,9 +89,9 @@ def application(follower: Follower, token: str | None) -> FastAPI:
         about: dict[str, Any] = {"name": answer.__name__, "description": answer.__doc__}
         app.post(path, include_in_schema=path in described, openapi_extra=described.get(path), **about)(post)
 
-    add_post("/predict", desk.predict)
-    add_post("/rows", desk.add_row)
-    add_post("/labels", desk.add_label)
+    add_post("/predict", desk.predict, desk.gatherer)
+    add_post("/rows", writes.add_row, writes.rounds)
+    add_post("/labels", writes.add_label, writes.rounds)
 
     @app.get("/forecast", response_class=Response, responses=openapi.FORECASTS)
     async def forecast(request: Request, key: str | None = None) -> Response:
@@ -89,7 +133,7 @@ def application(follower: Follower, token: str | None) -> FastAPI:
     return app
 
 
-def serve(follower: Follower, host: str, port: int, token: str | None, stop: threading.Event) -> None:
+def listen(follower: Follower, host: str, port: int, token: str | None, stop: threading.Event) -> None:
     """Answer until `stop` is set, and then finish the requests under way."""
     try:
         listener = socket.create_server(
@@ -121,4 +165,3 @@ def serve(follower: Follower, host: str, port: int, token: str | None, stop: thr
     finally:
         server.should_exit = True
         thread.join()
-        follower.close()

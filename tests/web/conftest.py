@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from stream_learn.web.following import Follower
-from stream_learn.web.service import serve
+from stream_learn.web.service import listen
 from tests.support import free_port, until
 
 
@@ -53,8 +53,9 @@ def serving():
 
     def start(path, label=None, *, token=None, threshold=None, **more):
         port, follower = free_port(), Follower(Path(path), label, threshold, allow_pickle=False, **more)
-        thread = threading.Thread(target=serve, args=(follower, "127.0.0.1", port, token, stop))
+        thread = threading.Thread(target=listen, args=(follower, "127.0.0.1", port, token, stop))
         thread.start()
+        stack.callback(follower.close)
         stack.callback(thread.join)
         stack.callback(stop.set)
         client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)

@@ -2,6 +2,7 @@
 
 import pytest
 
+import stream_learn
 from stream_learn import InputError
 from stream_learn.cli import serve
 from stream_learn.web import service
@@ -12,7 +13,7 @@ def served(monkeypatch, tmp_path):
     """Runs the command up to where it would listen, and gives the host and token that it would use."""
     calls = []
     monkeypatch.delenv("STREAM_LEARN_TOKEN", raising=False)
-    monkeypatch.setattr(service, "serve", lambda _, host, port, token, stop: calls.append((host, token)))
+    monkeypatch.setattr(service, "listen", lambda _, host, port, token, stop: calls.append((host, token)))
 
     def run(**flags):
         serve.command(str(tmp_path), **flags)
@@ -39,3 +40,14 @@ def test_loopback_needs_neither(host, served):
 def test_no_token_beside_a_token_is_refused(served):
     with pytest.raises(InputError, match="contradicts"):
         served(token="secret", no_token=True)
+
+
+def test_flags_are_config_keys_and_python_arguments(served, tmp_path):
+    config = tmp_path / "serve.toml"
+    config.write_text('host = "0.0.0.0"\nno-token = true\n')
+    assert served(config=config) == ("0.0.0.0", None)
+    assert served(config=config, host="::") == ("::", None)
+    with pytest.raises(InputError, match="--no-token"):
+        stream_learn.serve(tmp_path, host="0.0.0.0")
+    with pytest.raises(InputError, match="no option 'folow'"):
+        stream_learn.serve(tmp_path, folow=False)

@@ -284,9 +284,13 @@ def test_a_joined_table_is_followed_and_a_written_row_is_explained_as_it_was_ans
     change(merchants, [(None, "m1", {"risk": 50})])
     assert post(client, "/rows?explain=true", {"id": "b", "x": x})["features"]["risk"] == 50
     assert post(client, "/rows?explain=true", {"id": "a", "x": x}) == first
+    for id, other in enumerate([{}, {"merchant": "new"}, {"amount": None}, {"odd": 1}]):
+        written = post(client, "/rows", {"id": id, "x": x | other})
+        asked = post(client, "/predict", {"id": id, "x": x | other})
+        assert written == asked | {it: written[it] for it in ("partition", "offset", "behind_seconds")}
     change(merchants, [(None, "m1", None)])
     until(lambda: post(client, "/predict", {"x": x}).get("missing_keys") == {"merchant": "m1"})
-    assert figures(client)["missing_keys_total", "merchant"] == 1
+    assert figures(client)["missing_keys_total", "merchant"] == 3
 
     send(topic, payments(50, 200))
     drain(topic, run)

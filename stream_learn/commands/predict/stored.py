@@ -26,13 +26,14 @@ from stream_learn.data.rows import Rows
 from stream_learn.engine.answers import listed, native
 from stream_learn.engine.past import Past
 from stream_learn.engine.reasons import Reasons
+from stream_learn.engine.step import Prepared
 from stream_learn.features.joins.joins import lacked_in
 from stream_learn.pipeline.settings import Options
 from stream_learn.runs import find
 from stream_learn.runs.find import Found
 from stream_learn.runs.format import Snapshot
 from stream_learn.runs.places import Place, place
-from stream_learn.schema import names, respelling
+from stream_learn.schema import Schema, names, respelling
 
 MOST_UNKNOWN = 10  # fields that are named in an answer
 _STEP_ROWS, _STEP_EXPLAINED = 1000, 2  # that take some milliseconds
@@ -191,14 +192,26 @@ class StoredModel:
             prediction = self.answer(with_features, explain=explain)
             self._remarks.on_answered(rows, prediction)
             answers = self._annotated(prediction, own, strict=strict)
-            for name, keys in lacked.items():
-                for answer, key in zip(answers, keys[part].to_pylist(), strict=True):
-                    if key is not None:
-                        answer.setdefault("missing_keys", {})[name] = key
+            _name_missing_keys(answers, {name: keys[part] for name, keys in lacked.items()})
             if explain and (derived_names := [*self._predictor.features.names, *sorted(past.joins.columns)]):
                 for answer, features in zip(answers, listed(derived, derived_names, part), strict=True):
                     answer["features"] = features
             yield answers
+
+    def answers_within(self, prepared: Prepared, rows: Sequence[int]) -> list[dict[str, Any]]:
+        """The same for some rows that a run has read and given their features, if it `reads_alike`."""
+        chosen = np.array(rows)
+        records = prepared.kept[chosen]
+        answers = self._annotated(self.answer(prepared.rows[chosen]), prepared.read[records], strict=True)
+        _name_missing_keys(
+            answers, {name: it.take(records) for name, it in lacked_in(prepared.batch).items()}
+        )
+        return answers
+
+    def reads_alike(self, schema: Schema, batch: Batch) -> bool:
+        """Whether a later schema of its run makes the same rows of this batch."""
+        is_same = schema.columns == self.schema.columns and schema.spellings == self.schema.spellings
+        return is_same and not self.unknown(batch)
 
     def read(self, batch: Batch, *, strict: bool = False) -> Rows:
         """The rows, all of which must be usable."""
@@ -296,3 +309,10 @@ class StoredModel:
     def _respaced(self, name: str) -> str:
         """A lag that a row brings may be written with any spaces."""
         return self._unspaced_lags.get(name.replace(" ", ""), name)
+
+
+def _name_missing_keys(answers: list[dict[str, Any]], lacked: dict[str, pa.StringArray]) -> None:
+    for name, keys in lacked.items():
+        for answer, key in zip(answers, keys.to_pylist(), strict=True):
+            if key is not None:
+                answer.setdefault("missing_keys", {})[name] = key

@@ -6,10 +6,12 @@ hold the same past, so a server takes only its models, and this goes on.
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from stream_learn.pipeline.joining import TableReader
 from stream_learn.pipeline.reading import cut, reopen, skipping
 from stream_learn.pipeline.settings import is_topic
 from stream_learn.runs.run import Run
+from stream_learn.schema import Schema
 from stream_learn.streams.source import Source
 
 FAR_BEHIND = 5.0  # seconds, from which a server is not ready
@@ -31,6 +34,15 @@ _FEW_ROWS = 500  # whose cost is mostly that of any batch
 _PAUSE = 1.0  # seconds before another try
 _GATHERING = 0.03  # seconds for which records gather, unless a write waits. Lower leaves requests less time
 _LOOK = 0.25  # seconds between looks at the tables, while no row comes
+_AT_HAND = 16  # batches, whose rows need not be read again to be answered
+
+
+class Arrival(NamedTuple):
+    """A row in the batch that it came in."""
+
+    schema: Schema
+    prepared: Prepared
+    row: int
 
 
 class _NoRows(Source):
@@ -61,6 +73,7 @@ class Tail:
         self._moved, self._closed = threading.Condition(), threading.Event()
         self._awaited: dict[str, list[Future[Sighting]]] = {}
         self._hurry = threading.Event()
+        self._arrivals = deque[dict[str, Arrival]](maxlen=_AT_HAND)  # by id
         self._thread = threading.Thread(target=self._run, name="tail", daemon=True)
         self._thread.start()
 
@@ -102,6 +115,10 @@ class Tail:
 
     def sighted(self, id: str) -> Sighting | None:
         return self.past.sightings.get(id) if self.past else None
+
+    def arrival(self, id: str) -> Arrival | None:
+        """Of a row that a server has written, if it has only just come."""
+        return next((batch[id] for batch in reversed(self._arrivals.copy()) if id in batch), None)
 
     def sighting(self, id: str) -> Future[Sighting]:
         """Of a row that Kafka has confirmed, once it has been read. Cancel it to wait no longer."""
@@ -162,6 +179,8 @@ class Tail:
         for run, own in self._shares(batch, past):
             with past.turn:
                 prepared = run.engine.prepare(own)
+                if SERVED in own.envelope and len(own) < _FEW_ROWS:
+                    self._arrivals.append(_arrivals_in(prepared, run.engine.schema))
                 _note(prepared, run.engine, past)
         with self._moved:
             self._position = self._position | batch.end()
@@ -189,6 +208,11 @@ class Tail:
                     self.runs[number].engine.intake.joins = past.joins
                     past.intakes.append(self.runs[number].engine.intake)
             yield self.runs[number], batch.take(np.flatnonzero(numbers == number))
+
+
+def _arrivals_in(prepared: Prepared, schema: Schema) -> dict[str, Arrival]:
+    ids = [] if prepared.rows.ids is None else prepared.rows.ids.to_pylist()
+    return {id: Arrival(schema, prepared, row) for row, id in enumerate(ids)}
 
 
 def _note(prepared: Prepared, engine: Engine, past: Past) -> None:

@@ -2,7 +2,6 @@
 
 import queue
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -15,7 +14,6 @@ from stream_learn.runs.run import Run
 from stream_learn.streams.kafka.sink import TopicSink
 
 PATIENCE = 4.0  # seconds, after which a message counts as undelivered
-_ROUND = 0.015  # seconds between sends while requests overlap. Every reader pays for each, whatever its size
 _FRAMING = 500  # bytes around a message, at most
 
 
@@ -62,7 +60,6 @@ class TopicWriter:
         with suppress(StreamLearnError):  # the first request then tries again
             self._connected()
         while (messages := self._gathered()) is not None:
-            began = time.monotonic()
             try:
                 self._deliver(messages)
             except Exception as error:
@@ -70,8 +67,6 @@ class TopicWriter:
                     if not message.delivered.done():
                         message.delivered.set_exception(Unavailable(str(error)))
                 self._disconnect()
-            if len(messages) > 1 or not self._waiting.empty():
-                time.sleep(max(began + _ROUND - time.monotonic(), 0))
         self._disconnect()
 
     def _gathered(self) -> list[_Message] | None:
