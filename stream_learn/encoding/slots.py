@@ -52,6 +52,7 @@ class Slots:
         self.names = list(names)
         self.taken = taken  # which of the hashed slots a learnt row has had
         self._hashes = hashes.copy()
+        self._found: dict[str, int] = {}  # a slot is for good
         self._reserve(len(names))
 
     @property
@@ -63,8 +64,12 @@ class Slots:
 
     def find(self, name: str) -> int | None:
         """The slot of a feature that has one of its own."""
-        slot = _slot_of(self._table, self._hashes, hashing.hash_names([name]))
-        return None if slot == ABSENT else slot
+        if name not in self._found:
+            slot = _slot_of(self._table, self._hashes, hashing.hash_names([name]))
+            if slot == ABSENT:
+                return None
+            self._found[name] = slot
+        return self._found[name]
 
     def assign(self, rows: Rows, labels: Floats, grows: Bools) -> Encoded:
         """Lay the rows out as entries. Those marked in `grows` may add slots."""

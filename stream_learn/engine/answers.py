@@ -106,7 +106,7 @@ def decisions(
     probabilities: Floats, two: Any, positive: int, threshold: float, singled: bool = False
 ) -> tuple[Ints, Ints]:
     """Each row's class, or -1, and the class whose probability is shown: the positive one, or its own."""
-    known = np.nan_to_num(probabilities)
+    known = np.fmax(probabilities, 0.0)
     others = np.where(np.arange(known.shape[1]) == positive, -1.0, known).argmax(axis=1)
     by_threshold = np.where(known[:, positive] >= threshold, positive, others)
     chosen = np.where(two | (threshold != 0.5), by_threshold, known.argmax(axis=1))

@@ -92,7 +92,7 @@ class Mix:
 
 def side_by_side(predictions: Floats) -> Floats:
     """From `[model, row, class]` to a copy that is `[row, class, model]`."""
-    return np.moveaxis(predictions, 0, -1).copy()
+    return predictions.transpose(1, 2, 0).copy()
 
 
 def blinded(rows: RecArray) -> RecArray:

@@ -72,6 +72,8 @@ def _all_numbers(text: pa.StringArray) -> Floats | None:
 
 
 def _floats(cells: pa.Array) -> Floats:
+    if cells.type == pa.int64():  # Arrow's cast takes far longer to begin
+        return cells.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
     floats = cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)
     return floats.to_numpy(zero_copy_only=False)
 
@@ -183,7 +185,7 @@ def levels(cells: pa.Array, missing: Sequence[str] = ()) -> Levels:
 
 def shortened(column: Levels) -> Levels:
     """Each long name cut short and told apart by a hash, since a model keeps the names that it meets."""
-    if column.names.nbytes <= _LONGEST_LEVEL:
+    if column.names.get_total_buffer_size() <= _LONGEST_LEVEL:
         return column
     if not (long := flags(pc.greater(pc.binary_length(column.names), _LONGEST_LEVEL))).any():
         return column

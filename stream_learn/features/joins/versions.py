@@ -28,6 +28,12 @@ class VersionLayer(NamedTuple):
         cells = {name: self.cells[name].take(chosen) for name in sorted(self.cells)}
         return VersionLayer(self.keys[chosen], self.times[chosen], self.deleted[chosen], cells)
 
+    def cells_at(self, places: Ints, blank: Bools) -> dict[str, pa.Array]:
+        if len(places) == 1 and not blank[0]:  # as for most requests. This copy takes a fraction of a `take`
+            return {name: pa.concat_arrays([it.slice(places[0], 1)]) for name, it in self.cells.items()}
+        own = pa.array(places, mask=blank if blank.any() else None)
+        return {name: column.take(own) for name, column in self.cells.items()}
+
 
 class Versions:
     """One thread may add to it while others look up."""
@@ -82,10 +88,8 @@ class Versions:
             latest[newer], held[newer] = layer.times[at], ~layer.deleted[at]
         cells: dict[str, pa.Array] = {}
         for number in set(owners[held].tolist()):
-            elsewhere = ~held | (owners != number)
-            own = pa.array(places, mask=elsewhere if elsewhere.any() else None)
-            for name, column in layers[number].cells.items():
-                cells[name] = either(cells.get(name), column.take(own))
+            for name, column in layers[number].cells_at(places, ~held | (owners != number)).items():
+                cells[name] = either(cells.get(name), column)
         return held, cells
 
     def whole(self) -> VersionLayer | None:
