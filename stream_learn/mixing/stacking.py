@@ -13,7 +13,7 @@ A stored mix has less to go by, since it judges only a few stale copies. So it d
 
 - Its first answer is fixed, and it pays `pull (Σs)²` for leaving that. Errors that lean one way for a whole
   block are no independent evidence, so the pull grows with them.
-- A lane pays for its *jitter*: the error that it adds to the steadiest lane's even while it sees every label.
+- A lane pays for its *jitter*: the error that it adds to a steadier lane's even while it sees every label.
   The copies may all have missed its wild moments.
 - A class's squared error is divided by its variance. That is near the log loss, and tells more of a rare one.
 """
@@ -60,10 +60,10 @@ def init(forecasters: int) -> Floats:
 
 
 def jitter_of(state: Floats, counters: Rec) -> Floats:
-    """By how much each forecaster's squared error has exceeded the first one's, as a share of the noise."""
+    """By how much each forecaster's squared error has exceeded an earlier one's, as a share of the noise."""
     errors = state[_SQUARES : _SQUARES + state.shape[1]].diagonal() - 2 * state[_PRODUCTS]
     noise = counters.noise * min(MEMORY * counters.rows, LONGEST_MEMORY)
-    return np.maximum(errors - errors[0], 0.0) / noise if noise > 0 else np.zeros(len(errors))
+    return (errors - np.minimum.accumulate(errors)) / noise if noise > 0 else np.zeros(len(errors))
 
 
 @inlined

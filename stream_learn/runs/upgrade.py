@@ -285,12 +285,12 @@ def _models_from_2(arrays: Arrays, scales: RecArray) -> None:
 
 
 def _lms_from_2(arrays: Arrays, prefix: str, described: Json) -> None:
-    """Its lanes' constants have become part of its state. The third one's intercept drifted too."""
+    """Its lanes' constants have become part of its state. The fourth one's intercept drifted faster."""
     if described["kind"] == "lms":
         lms = Lms(rate=described["rate"], raw=described["raw"])
         lanes = arrays[f"{prefix}/lanes"] = lms.init(Dimensions(1, 0))["lanes"]
         if lms.adaptive:
-            lanes[Lane._fields.index("intercept"), 2] = 1e-3
+            lanes[Lane._fields.index("intercept"), 3] = 0.1
 
 
 def _clock_from_2(old: RecArray) -> RecArray:

@@ -112,14 +112,14 @@ def _next_to_evict(join: JoinArrays) -> int:
 
 @kernel
 def finish(join: JoinArrays) -> None:
-    """The source has ended, so no label need be held for a correction.
+    """The source has ended, so a label is held only if its correction is likely to be still on the way.
 
     Under a default label, rows still go in order, up to the first that may yet get one.
     """
     state, ends, held = join.state[0], join.rows.ends[0], join.holding[0]
     if np.isnan(join.rules.default):
         if not (join.rules.of_classes and holding.is_one_sided(held)):
-            state.least_age = state.turn_age = 0.0
+            state.least_age = state.turn_age = holding.for_corrections(held)
         return
     while ends.waiting and not holding.corrections_matter(held):
         row = join.rows.items[ends.head]

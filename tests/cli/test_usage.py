@@ -54,7 +54,7 @@ WRONG = {
     "learn localhost:9092/rows": "write kafka://localhost:9092/rows",
     "predict rows.csv ols.npz": "no snapshot or fitted model",
     "predict . rows.csv": "holds no run",
-    "predict run rows.csv --model ols": "Choose from lms, mlp, trees, blend. The batch models",
+    "predict run rows.csv --model ols": "Choose from lms, mlp, trees, fm, gam, blend. The batch models",
     "predict run other.csv": "none of the model's columns: a",
     "predict run rows.csv --id z": "no column 'z' for --id",
     "predict run rows.csv --threshold 0.3": "this model is a regression",

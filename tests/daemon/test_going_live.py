@@ -103,7 +103,7 @@ def test_a_shadow_is_added_to_the_runs_models_and_then_promoted(tmp_path, caplog
     promoted = learn(source, out=tmp_path / "promoted", from_=tmp_path / "trial", model=wide)
     assert promoted["scores"].keys() == trial["scores"].keys() > {"wide", "lms", "mlp", "trees"}
     learn(source, out=tmp_path / "fewer", from_=tmp_path / "promoted", model="lms")
-    for said in ("it adds wide.", "it promotes wide.", "it drops wide, mlp, trees."):
+    for said in ("it adds wide.", "it promotes wide.", "it drops wide, mlp, trees, fm, gam."):
         assert said in caplog.text
 
 

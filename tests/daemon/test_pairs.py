@@ -14,7 +14,7 @@ from stream_learn import InputError, compare, load
 from stream_learn.pipeline.settings import Options
 from tests.broker import create_topic, fresh_url, send_raw
 from tests.daemon.running import START, drain
-from tests.support import sampled, write_csv
+from tests.support import sampled, until, write_csv
 from tests.web.conftest import serving  # noqa: F401
 
 ROWS = 2000
@@ -82,7 +82,9 @@ def test_each_pair_learns_the_law_and_compare_predict_and_serve_agree(pair, brok
     key = 3 * ("by" in pair)
     x = {"a": 1.0, "k": f"k{key}", "t": ROWS} | ({lag: 20 * key + 2} if "lags" in pair else {})
     right = 2 + 10 * key + (1 + 10 * key) * ("lags" in pair)
-    served = serving(run).post("/predict", json={"x": x}).json()["prediction"]
+    client = serving(run)
+    until(lambda: client.get("/health").is_success)  # with lags, once it has caught up with the topic
+    served = client.post("/predict", json={"x": x}).json()["prediction"]
     assert served == load(run).predict_one(x) == pytest.approx(right, abs=0.1)
 
     later = [row for row in rows[-200:] if "by" in pair or "group" not in pair or row["id"] % 4 == 0]

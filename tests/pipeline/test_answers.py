@@ -88,7 +88,8 @@ def test_unknown_fields_make_no_columns(stored):
     model = load(stored / "run")
     batch = model.batch_of([{"a": 1, f"field{i}": i} for i in range(10_000)])
     assert len(batch.columns) == 11 and model.unknown(batch)[0] == "field0"
-    assert {answer["prediction"] for answer in model.answers(batch)} == {model.predict_one({"a": 1})}
+    assert model.answers(batch) == model.answers(model.batch_of([{"a": 1}] * 10_000))
+    assert model.answers(batch)[0]["prediction"] == model.predict_one({"a": 1})
 
 
 @pytest.mark.parametrize("job", ["ols", "gmdh", "descent"])

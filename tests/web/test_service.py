@@ -46,7 +46,7 @@ def test_one_row_or_many_are_answered_as_by_predict(serving, tmp_path, classes):
 
 
 def test_every_regressor_has_an_interval(serving, tmp_path):
-    run = learnt(tmp_path, plane(500), model=["rls", "lms"])
+    run = learnt(tmp_path, plane(2000), model=["rls", "lms"])
     fit(tmp_path / "rows.csv", out=tmp_path / "ols.npz")
     for client in (serving(run, "rls"), serving(run, "lms"), serving(run), serving(tmp_path / "ols.npz")):
         answer = ask(client, {"a": 1, "b": "1"})

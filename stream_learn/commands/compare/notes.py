@@ -76,9 +76,9 @@ def on_scores(
         return
     best = min(scored, key=losses.__getitem__)
     leads = losses[best] < losses[best_batch] and verdict["gaps"][best]["beyond_noise"]
-    if leads and losses.get(best + FROZEN, 0.0) > losses[best_batch]:
+    if leads and losses.get(best + FROZEN, 0.0) > (losses[best] + losses[best_batch]) / 2:
         yield (
-            f"{best} leads because it keeps learning: frozen at the split, it falls behind {best_batch}. "
+            f"{best} leads because it keeps learning: frozen at the split, it loses most of that lead. "
             "Expect that lead only if labels come as promptly as here; learn --delay tries later ones."
         )
     baseline = min((name for name in losses if name.startswith("baseline_")), key=losses.__getitem__)
