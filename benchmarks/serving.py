@@ -24,6 +24,7 @@ from stream_learn import Producer, learn
 from tools.local_kafka import free_ports
 
 RATE, SECONDS, CONNECTIONS, HISTORY = 200, 32, 16, 50_000  # a part with new rows outlasts one snapshot
+IDLE = 4  # seconds, soon after which the server closes a connection
 COUNT = 'count("10m", by=card)'
 FEATURES = [COUNT, "log(amount/mean(amount, 20, by=card))", 'mean(y, "1d", by=merchant)']
 PAYMENTS = runpy.run_path(str(Path(__file__).parents[1] / "producers" / "payments.py"))["payments"]
@@ -34,8 +35,12 @@ class Caller(threading.local):
 
     def __init__(self, port):
         self._connection = http.client.HTTPConnection("127.0.0.1", port)
+        self._used_at = 0.0
 
     def post(self, path, body):
+        if time.monotonic() - self._used_at > IDLE:
+            self._connection.close()  # the request opens another
+        self._used_at = time.monotonic()
         try:
             self._connection.request("POST", path, json.dumps(body))
             response = self._connection.getresponse()
@@ -62,7 +67,6 @@ def paced(items, act, rate=RATE):
 
 def latency():
     """The learner runs beside the server, with the default models and snapshots."""
-    heading("At 200 a second", "Median", "99th percentile", "Longest")
     coming, [port] = enumerate(PAYMENTS(10**7, time.time() + 600)), free_ports(1)
     with broker() as servers, tempfile.TemporaryDirectory() as run:
         payments, verdicts, merchants = new_topic(servers, 3), new_topic(servers, 3), new_topic(servers)
@@ -107,6 +111,7 @@ def measure(port, coming, producer):
     for act in (predict, write):  # the learner starts up meanwhile
         paced(islice(coming, 3 * RATE), act)
     asked, sent = (list(islice(coming, SECONDS * RATE)) for _ in range(2))
+    heading("At 200 a second", "Median", "99th percentile", "Longest")
     gc.freeze()  # or this process's own pauses would count
     row("`/predict`", *milliseconds(paced(asked[: 10 * RATE], predict)))
     with ThreadPoolExecutor() as others:
