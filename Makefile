@@ -36,7 +36,7 @@ bench: .venv/bench
 
 # Each of these files records that the package is installed with those extras.
 .venv/base .venv/dev .venv/bench: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".$(filter-out [base],[$(@F)])"
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".$(filter-out [base],[$(@F)])"
 	@touch $@ .venv/base
 
 $(BIN)/pip:

@@ -28,16 +28,18 @@ from stream_learn.learners.parts.margin import Margin, Scorer, calibrate
 class Lms(Margin, frozen=True, kw_only=True):
     """For classes it is the adaline, whose targets are +1 and -1."""
 
-    lanes = (
+    class_lanes = (
         Lane(start=1.0, numbers=0.0, levels=0.0, intercept=0.0, own=0.003),  # nothing changes; keys are alike
         Lane(start=0.1, numbers=1e-6, levels=1e-5, intercept=1e-5),  # everything does, slowly or quickly
         Lane(start=0.1, numbers=1e-3, levels=1e-2, intercept=1e-3),
-        Lane(start=1.0, numbers=0.1, levels=1.0, intercept=1e-4),  # a trend is put down to its column
+        Lane(start=1.0, numbers=0.1, levels=1.0, intercept=0.1),
         Lane(start=0.03, numbers=1e-6, levels=1e-5, intercept=1e-2),  # slopes hold, the label's level wanders
         Lane(start=0.03, numbers=1e-5, levels=1e-3, intercept=1.0),
         Lane(start=0.1, numbers=1e-3, levels=1.0, intercept=100.0),
         Lane(start=1.0, numbers=1e-2, levels=100.0, intercept=1e-2),  # each category wanders on its own
     )
+    # With an intercept that hardly drifts, one lane puts a trend down to its column.
+    lanes = (*class_lanes[:3], class_lanes[3]._replace(intercept=1e-4), *class_lanes[4:])
 
     training_only = (*Margin.training_only, "lanes")
 

@@ -16,7 +16,7 @@ class Svm(Margin, frozen=True, kw_only=True):
     """`w += rate * y * x` while `y * w·x < 1`, with `y` +1 or -1. Of more classes, one against the rest."""
 
     tasks = ("classification",)
-    lanes = Lms.lanes
+    lanes = Lms.class_lanes
 
     def bind(self, state: Arrays, dims: Dimensions) -> Kernel:
         return bound(_learn, self.scorer(state, dims), self.rule(dims))

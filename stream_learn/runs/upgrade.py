@@ -28,7 +28,6 @@ from stream_learn.engine.waiting.held import HELD, PLACE
 from stream_learn.features.expression import Column
 from stream_learn.features.windows.waiting import WAITING
 from stream_learn.learners.lms import Lms
-from stream_learn.learners.parts.descent import Lane
 from stream_learn.learners.parts.learner import Dimensions, Learner
 from stream_learn.mixing import quantiles, staleness
 from stream_learn.mixing.mixer import Mixer
@@ -285,12 +284,10 @@ def _models_from_2(arrays: Arrays, scales: RecArray) -> None:
 
 
 def _lms_from_2(arrays: Arrays, prefix: str, described: Json) -> None:
-    """Its lanes' constants have become part of its state. The fourth one's intercept drifted faster."""
+    """Its lanes' constants have become part of its state. Numbers had those that classes still have."""
     if described["kind"] == "lms":
         lms = Lms(rate=described["rate"], raw=described["raw"])
-        lanes = arrays[f"{prefix}/lanes"] = lms.init(Dimensions(1, 0))["lanes"]
-        if lms.adaptive:
-            lanes[Lane._fields.index("intercept"), 3] = 0.1
+        arrays[f"{prefix}/lanes"] = lms.table(Dimensions(slots=1, classes=2))
 
 
 def _clock_from_2(old: RecArray) -> RecArray:

@@ -135,13 +135,14 @@ def test_events_are_ranked_by_their_effect_in_the_summary_the_log_and_the_report
     frame.loc[AT:, ["pressure", "temperature"]] += 20
     frame.to_csv(tmp_path / "plant.csv", index=False)
     with caplog.at_level(logging.WARNING):
-        found = learn(tmp_path / "plant.csv", model="lms", out=tmp_path / "run")["drift"]
+        summary = learn(tmp_path / "plant.csv", model="lms", out=tmp_path / "run")
+    found, slopes = summary["drift"], summary["weights"]["lms"]["coefficients"]
     assert [(event["column"], "model" in event) for event in found] == [
         ("temperature", False),
         ("pressure", False),
     ]
-    moved = [event["is"] - event["was"] for event in found]
-    assert [event["effect"] for event in found] == pytest.approx([3 * moved[0], 0.1 * moved[1]], rel=0.1)
+    moved = [slopes[event["column"]] * (event["is"] - event["was"]) for event in found]
+    assert [event["effect"] for event in found] == pytest.approx(moved, rel=0.05)
     assert [line.split("'")[1] for line in caplog.messages if line.startswith("Shift")] == [
         "temperature",
         "pressure",

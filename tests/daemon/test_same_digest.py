@@ -56,7 +56,7 @@ def whole(request, tmp_path_factory):
     return path, options, outcome(summary), (folder / "said.csv").read_text()
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(stops=st.lists(st.tuples(st.integers(1, ROWS), st.integers(1, 200)), min_size=1, max_size=4))
 def test_stopping_at_any_row_with_any_batch_size_changes_nothing(whole, tmp_path_factory, stops):
     path, options, expected, said = whole

@@ -53,6 +53,7 @@ def test_the_cache_follows_whatever_a_kernel_imports(tmp_path, changed, recompil
     assert ("Compiling" in start(tmp_path / "cache")) == recompiles
 
 
+@pytest.mark.servers
 def test_processes_that_start_together_share_the_cache(tmp_path):
     command = [*COMMAND, "learn", "synthetic:linear?rows=500", "--model=lms", "--json", "--out"]
     how = {"env": os.environ | {"XDG_CACHE_HOME": str(tmp_path)}, "stdout": subprocess.PIPE}

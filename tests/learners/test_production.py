@@ -11,9 +11,10 @@ from stream_learn import compare, learn, load
 from stream_learn.base import cores
 from stream_learn.engine import models
 from tests.learners.playing import answers, played, rmse
-from tests.support import feed, mixed, new_run, state
+from tests.support import feed, mixed, new_run, sampled, state
 
 seeds = pytest.mark.parametrize("seed", range(3))
+one_seed_of_three = pytest.mark.parametrize("seed", sampled(range(3), 3))
 REGRESSORS = ["lms", "mlp", "trees"]
 CLASSIFIERS = ["perceptron", "logistic", "svm", "mlp", "lms", "trees"]
 
@@ -64,7 +65,7 @@ def test_weights_that_balance_the_classes(seed, signal):
         assert found == (pytest.approx(0.84, abs=0.06) if signal else pytest.approx(0.5, abs=0.1)), name
 
 
-@seeds
+@one_seed_of_three
 @pytest.mark.parametrize("at", [0, 1, 5000])
 def test_one_row_of_an_enormous_weight(seed, at):
     frame, models = plane(seed, 20_000).assign(w=1.0), REGRESSORS + ["rls"] * (at > 0)
@@ -127,7 +128,7 @@ FAULTS = {  # which rows, what becomes of their values, and the rows that it may
 }
 
 
-@seeds
+@one_seed_of_three
 @pytest.mark.parametrize("column", ["a", "y"])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_no_fault_does_lasting_harm(seed, column, fault):

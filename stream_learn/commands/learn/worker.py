@@ -24,6 +24,8 @@ from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
 
+# A step costs much the same for a few rows as for one. So after a small poll, the next rows may gather.
+_FEW_ROWS, _RESTS, _LONGEST_REST = 50, 5.0, 0.02  # rows; times the step's own time; seconds
 _MOST_PREDICTED = 1 << 18  # numbers in one step, which bounds its memory where models and classes are many
 
 Observer: TypeAlias = Callable[["Worker", Step | None], None]
@@ -69,6 +71,7 @@ class Worker:
                 observer(self, None)
             for batch in cut(self._until_failure(batches), self._room):
                 self._confirm(wait=False)
+                began = time.monotonic()
                 if step := run.engine.step(batch) if len(batch) else None:
                     for output in self._outputs:
                         output.write(batch, step)
@@ -76,6 +79,8 @@ class Worker:
                 for output in self._outputs:
                     output.tick()
                 self._note_figures()
+                if batch.passed and 0 < len(batch) < min(_FEW_ROWS, self._room()):
+                    time.sleep(min(_RESTS * (time.monotonic() - began), _LONGEST_REST))
                 counted_out = step and run.cursor.records % self._every_rows == 0
                 if counted_out or time.monotonic() - self._saved_at >= self._every_seconds:
                     self.checkpoint(wait=False)
