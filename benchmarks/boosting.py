@@ -94,14 +94,16 @@ def tables():
 
 
 def stored():
-    heading("Stream", "`ols`", "`lms` or `logistic`", "`mlp`", "`trees`", "`blend`", "LightGBM")
+    heading(
+        "Stream", "`ols`", "`lms` or `logistic`", "`mlp`", "`trees`", "`fm`", "`gam`", "`blend`", "LightGBM"
+    )
     every, ratios = streams() | streams("tables"), []
     for name in ORDERED.split():
-        *_, linear, mlp, trees, blend, ols = stored_losses(every[name]).values()
+        *ours, ols = list(stored_losses(every[name]).values())[-7:]  # without the perceptron
         X, y = read(every[name])
         split = int(0.8 * len(y))
         said = fitted(every[name], X[:split], y[:split], np.random.default_rng(0)).predict(X[split:])
-        ratios.append(np.array([linear, mlp, trees, blend, loss(every[name], said, y[split:])]) / ols)
+        ratios.append(np.array([*ours, loss(every[name], said, y[split:])]) / ols)
         row(name, f"{ols:.4g}", *(f"{ratio:.3f}" for ratio in ratios[-1]))
     row("Geometric mean", "", *(f"{ratio:.3f}" for ratio in geometric_mean(ratios)))
 

@@ -1,6 +1,6 @@
 """A server that follows the stream, with three windows and a join; and what a large join costs.
 
-python -m benchmarks.serving [latency] [table]
+python -m benchmarks.serving [latency] [one_partition] [table]
 """
 
 import gc
@@ -65,11 +65,12 @@ def paced(items, act, rate=RATE):
         return [it.result() for it in futures]
 
 
-def latency():
+def latency(partitions=3):
     """The learner runs beside the server, with the default models and snapshots."""
     coming, [port] = enumerate(PAYMENTS(10**7, time.time() + 600)), free_ports(1)
     with broker() as servers, tempfile.TemporaryDirectory() as run:
-        payments, verdicts, merchants = new_topic(servers, 3), new_topic(servers, 3), new_topic(servers)
+        payments, verdicts = new_topic(servers, partitions), new_topic(servers, partitions)
+        merchants = new_topic(servers)
         with Producer(merchants) as table:
             for number in range(300):
                 table.send({"years": number % 17, "trade": f"t{number % 5}"}, key=f"shop{number}")
@@ -84,6 +85,11 @@ def latency():
             learn(payments, labels=verdicts, out=run, until_end=True, feature=FEATURES, **options)
             with running("learn", payments, "--out", run), running("serve", run, "--write", "--port", port):
                 measure(port, coming, paid)
+
+
+def one_partition():
+    """A write then need not wait until the server has read the other partitions."""
+    latency(1)
 
 
 def measure(port, coming, producer):
@@ -189,4 +195,4 @@ def peak_until_exit(*arguments):
 
 
 if __name__ == "__main__":
-    run_chosen(latency, table)
+    run_chosen(latency, one_partition, table)

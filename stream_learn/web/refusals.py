@@ -8,7 +8,7 @@ from fastapi import HTTPException
 from stream_learn.base.errors import StreamLearnError, Unavailable
 from stream_learn.commands.forecast import NoSuchSeries
 from stream_learn.commands.predict.stored import TooLarge
-from stream_learn.commands.serve.stream import Conflict
+from stream_learn.commands.serve.stream import Disagreement
 
 AGAIN = {"Retry-After": "1"}
 
@@ -21,7 +21,7 @@ def refusing() -> Iterator[None]:
         raise HTTPException(503, str(error), AGAIN) from None
     except NoSuchSeries as error:
         raise HTTPException(404, str(error)) from None
-    except Conflict as error:
+    except Disagreement as error:
         raise HTTPException(409, str(error)) from None
     except TooLarge as error:
         raise HTTPException(413, str(error)) from None

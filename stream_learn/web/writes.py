@@ -15,7 +15,7 @@ from stream_learn.commands.predict.opening import AnswerOptions
 from stream_learn.commands.predict.stored import StoredModel
 from stream_learn.commands.serve.receipt import Receipt
 from stream_learn.commands.serve.stream import (
-    Conflict,
+    Disagreement,
     NewLabel,
     NewRow,
     RowUnknown,
@@ -126,7 +126,7 @@ async def _written(stream: Stream, model: StoredModel, new: NewRow, rows: Rows) 
             await asyncio.wrap_future(stream.write_row(model, rows, new))
             sighting = stream.tail.sighted(id) or await asyncio.wrap_future(stream.tail.sighting(id))
     if sighting.values is None:
-        raise Conflict("This row came too long ago to be answered again. It counts once.")
+        raise Disagreement("This row came too long ago to be answered again. It counts once.")
     return sighting
 
 

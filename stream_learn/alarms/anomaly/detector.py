@@ -26,7 +26,7 @@ class Judged(NamedTuple):
     strange: Floats  # [row, column]
 
 
-class Field(NamedTuple):
+class WatchedColumn(NamedTuple):
     name: str
     is_category: bool
 
@@ -36,7 +36,7 @@ class Detector:
 
     def __init__(self, schema: Schema, most_columns: int) -> None:
         self._schema, self._most_columns = schema, most_columns
-        self.fields: list[Field] = []
+        self.fields: list[WatchedColumn] = []
         self._levels: dict[str, Vocabulary] = {}
         self._keys, self._generations = Vocabulary(0), np.zeros(1, np.int64)
         self._normals = Normals.blank(1, 0, 0, 2)
@@ -108,17 +108,17 @@ class Detector:
         sight = Sight.of(len(self.fields), categories)
         return Workspace(normals, sight, normals.in_lanes(), sight.in_lanes(), categories, related)
 
-    def _first_rows(self, rows: Rows) -> dict[Field, int]:
+    def _first_rows(self, rows: Rows) -> dict[WatchedColumn, int]:
         """Of each new column that has room, the first with a value. Times and their parts are left out."""
         known, schema = set(self.fields), self._schema
         times = {f"{name}.{part}" for name, column in schema.columns.items() for part in column.parts}
-        given: dict[Field, Bools] = {}
+        given: dict[WatchedColumn, Bools] = {}
         for name, numbers in rows.numbers.items():
-            if Field(name, False) not in known and name != schema.options.time:
-                given[Field(name, False)] = ~np.isnan(numbers)
+            if WatchedColumn(name, False) not in known and name != schema.options.time:
+                given[WatchedColumn(name, False)] = ~np.isnan(numbers)
         for name, levels in rows.categories.items():
-            if Field(name, True) not in known and name not in times:
-                given[Field(name, True)] = levels.codes >= 0
+            if WatchedColumn(name, True) not in known and name not in times:
+                given[WatchedColumn(name, True)] = levels.codes >= 0
         firsts = sorted((int(present.argmax()), field) for field, present in given.items() if present.any())
         return {field: first for first, field in firsts[: max(self._most_columns - len(known), 0)]}
 
@@ -140,7 +140,7 @@ class Detector:
                 own[:] = np.where(column.codes < 0, 0, numbers + 1 + _OTHER_LEVELS)
         return cells.T.copy(), levels
 
-    def _add(self, fields: list[Field]) -> None:
+    def _add(self, fields: list[WatchedColumn]) -> None:
         self.fields += fields
         for name, is_category in fields:
             if is_category:
@@ -168,7 +168,7 @@ class Detector:
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         self._keys, self._generations = Vocabulary(0, names["keys"]), arrays["generations"]
-        self._add([Field(*field) for field in names["fields"]])
+        self._add([WatchedColumn(*field) for field in names["fields"]])
         self._levels = {name: Vocabulary(MOST_LEVELS, names["levels"][name]) for name in self._levels}
         self._make_room()
         copy_into(self._normals._asdict(), {name: arrays[name] for name in Normals._fields})

@@ -49,11 +49,11 @@ class NewLabel(Struct, forbid_unknown_fields=True):
     y: Label
 
 
-class Conflict(InputError):
+class Disagreement(InputError):
     """A request does not agree with what has come before."""
 
 
-class RowUnknown(Conflict):
+class RowUnknown(Disagreement):
     """A label cannot be sent to its row's partition."""
 
 
@@ -108,7 +108,7 @@ class Stream:
         with self.tail.past.turn:
             read = engine.intake.as_sent(engine.schema.trial().read(batch))
         if engine.repeats.fingerprints(read)[0] != sighting.fingerprint:
-            raise Conflict(
+            raise Disagreement(
                 f"Another row has this id, at {sighting.partition}:{sighting.offset}. "
                 "A retry must have the same fields, and a new row a new id."
             )
@@ -138,7 +138,9 @@ class Stream:
 
     def write_label(self, model: StoredModel, new: NewLabel) -> Future[None]:
         if not self._labels:
-            raise Conflict("The run has no topic of --labels. Start one that has, or send `y` with the row.")
+            raise Disagreement(
+                "The run has no topic of --labels. Start one that has, or send `y` with the row."
+            )
         batch = batch_of([Record({}, structs.asdict(new))])
         places = replace(batch.places, partition=np.full(1, LABEL_PARTITIONS))
         _check_learnable(model.schema, replace(batch, places=places))

@@ -13,7 +13,7 @@ _MOST_COLUMNS = 8  # whose past is kept. Others are used without it
 _ENOUGH_GAPS, _ENOUGH_TIMES, _MOST_ROWS = 5000, 25, 500_000
 
 
-class Sample:
+class SeriesSample:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema.trial()
         self.series = defaultdict[str | None, list[tuple[float, float]]](list)  # times and labels

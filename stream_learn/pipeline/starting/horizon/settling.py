@@ -20,7 +20,7 @@ from stream_learn.features.forecasts.horizon import Horizon
 from stream_learn.pipeline.settings import Options
 from stream_learn.pipeline.starting.horizon import seasons
 from stream_learn.pipeline.starting.horizon.flags import check_flags
-from stream_learn.pipeline.starting.horizon.sample import Sample
+from stream_learn.pipeline.starting.horizon.sample import SeriesSample
 from stream_learn.schema import infer
 from stream_learn.streams.source import Source
 
@@ -42,7 +42,7 @@ def settled(
     options = replace(options, columns=structs.replace(options.columns, task="regression"))
     if not len(head):
         return None, options, batches
-    sample, taken, waiting = Sample(infer(head, options.columns)), [], False
+    sample, taken, waiting = SeriesSample(infer(head, options.columns)), [], False
     for batch in batches:
         if len(batch) or batch.passed:
             taken.append(batch)
@@ -62,7 +62,7 @@ def settled(
     return horizon, options, chain(taken, batches)
 
 
-def _horizon(sample: Sample, head: Batch, asked: str, address: str) -> Horizon:
+def _horizon(sample: SeriesSample, head: Batch, asked: str, address: str) -> Horizon:
     schema = sample.schema
     name, clock = str(schema.options.time), schema.columns.get(str(schema.options.time))
     series = [np.array(rows).T for rows in sample.series.values()]
@@ -128,7 +128,7 @@ def _in_working_days(horizon: Horizon, days_off: tuple[int, ...], *, counted: bo
     return structs.replace(horizon, steps=max(steps, horizon.steps), days_off=days_off, working_days=working)
 
 
-def _check_order(gaps: Floats, sample: Sample, address: str) -> None:
+def _check_order(gaps: Floats, sample: SeriesSample, address: str) -> None:
     time, by = sample.schema.options.time, sample.schema.options.by
     distinct = sum(len({time for time, _ in rows}) for rows in sample.series.values())
     series = f"each {by!r}" if by else "the series"
