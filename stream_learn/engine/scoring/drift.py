@@ -13,6 +13,7 @@ _ALLOWANCE = 0.5  # the rise that is let pass. Lower notices smaller ones, and m
 _LARGEST_STEP = 2.5  # so that no handful of outliers is a drift
 _THRESHOLD = 50.0  # higher raises fewer false alarms, and true ones later
 _MOST_CORRELATION = 0.8  # higher lets longer spells pass, and a small drift among them too
+_BY_CHANCE = 0.3  # what the covariance of independent rises is, over their mean square
 _SETTLED = 10  # rows, after which the level is good enough to measure the correlation by
 
 DETECTOR = rec_dtype(
@@ -43,7 +44,7 @@ def rise_to(detector: Rec, error: float, negligible: float) -> float:
         detector.excess = max(detector.excess + min((rise / unit - _ALLOWANCE) * worth, _LARGEST_STEP), 0.0)
         rise = min(rise, 100 * unit)
     if detector.count >= _SETTLED:
-        _correlate(detector, min(rise / unit, _LARGEST_STEP))
+        _correlate(detector, min(max(rise / unit, 0.0), _LARGEST_STEP))
     detector.count = min(detector.count + 1, _MEMORY)
     share = 1.0 / detector.count
     detector.level += share * rise
@@ -58,11 +59,11 @@ def rise_to(detector: Rec, error: float, negligible: float) -> float:
 
 @inlined
 def _correlate(detector: Rec, rise: float) -> None:
+    """Of errors above the level alone. Those of a model that is still improving all lie below it."""
     detector.pairs = min(detector.pairs + 1, _MEMORY)
     detector.variance += (rise * rise - detector.variance) / detector.pairs
     detector.covariance += (rise * detector.latest - detector.covariance) / detector.pairs
     detector.latest = rise
     if not detector.excess:
-        detector.correlation = min(
-            max(detector.covariance, 0.0) / (detector.variance + 1e-9), _MOST_CORRELATION
-        )
+        together = detector.covariance / (detector.variance + 1e-9)
+        detector.correlation = min(max(together - _BY_CHANCE, 0.0) / (1 - _BY_CHANCE), _MOST_CORRELATION)
