@@ -43,11 +43,7 @@ class Ensemble:
         if not self.engines[at].storable:
             return ask(rows)
         rows = self._calendars[at].as_known(rows)
-        return (
-            ask(rows)
-            if fresh or self.engines[at].features.forecasts
-            else self._stand_ins[at].predict(rows, ask)
-        )
+        return ask(rows) if fresh else self._stand_ins[at].predict(rows, ask)
 
     @cached_property
     def _calendars(self) -> list[Calendar]:
