@@ -23,6 +23,7 @@ from stream_learn.cli import (
     serve,
     terminal,
 )
+from stream_learn.cli.help import GroupedHelp
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,8 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 for module in (demo, produce, learn, compare, fit, predict, forecast, explain, inspect, preview, serve):
-    app.command(module.__name__.rpartition(".")[2], short_help=module.command.__doc__)(module.command)
+    name = module.__name__.rpartition(".")[2]
+    app.command(name, cls=GroupedHelp, short_help=module.command.__doc__)(module.command)
 
 
 def _show_version(asked: bool) -> None:

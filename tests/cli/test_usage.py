@@ -130,3 +130,15 @@ def test_every_flag_has_help_and_is_in_the_manual(run, name):
 def test_the_manual_names_no_flag_that_is_gone():
     flags = {flag for command in COMMANDS.values() for parameter in command.params for flag in parameter.opts}
     assert set(re.findall(r"`(--[a-z-]+)", MANUAL.read_text())) <= flags | {"--help", "--version"}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_lists_every_flag_once_and_in_short_sections(run, name):
+    sections = re.findall(r"^(\w.*):\n((?:  .*\n)+)", run(name, "--help").out, re.MULTILINE)
+    listed = {title: re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE) for title, text in sections}
+    flags = [it.opts[0] for it in COMMANDS[name].params if it.param_type_name == "option"]
+    assert sorted(flag for own in listed.values() for flag in own) == sorted([*flags, "--help"])
+    assert max(map(len, listed.values())) <= 8
+    if name == "learn":
+        assert next(filter(None, listed.values()))[:2] == ["--target", "--out"]
+        assert listed["Other options"] == ["--help"]
