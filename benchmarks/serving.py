@@ -23,7 +23,7 @@ from benchmarks.live import milliseconds, running
 from stream_learn import Producer, learn
 from tools.local_kafka import free_ports
 
-RATE, SECONDS, CONNECTIONS, HISTORY = 200, 32, 16, 50_000  # a part with new rows outlasts one snapshot
+RATE, SECONDS, CONNECTIONS, HISTORY = 200, 32, 64, 50_000  # a part with new rows outlasts one snapshot
 IDLE = 4  # seconds, soon after which the server closes a connection
 COUNT = 'count("10m", by=card)'
 FEATURES = [COUNT, "log(amount/mean(amount, 20, by=card))", 'mean(y, "1d", by=merchant)']

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 from stream_learn.base.compiling.dispatchers import Entry, Helper, skipped
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _config: Any = numba.config
+_array_types: dict[tuple[Any, ...], Any] = {}
 
 
 def kernel(function: F) -> F:
@@ -35,10 +37,20 @@ def bound(function: Callable[..., Any], *state: Any) -> Callable[..., Any]:
         return functools.partial(function, *state)
 
     def first_call(*arguments: Any) -> Any:
-        code = function.compile(tuple(map(numba.typeof, arguments)))
+        code = function.compile(tuple(map(_type_of, arguments)))
         if code is not skipped:
             call.__setstate__((code, state, {}, None))  # later calls pass through no Python at all
         return code(*arguments)
 
     call: Any = functools.partial(first_call, *state)
     return call
+
+
+def _type_of(value: Any) -> Any:
+    """That of an array of records takes long to work out, and every model that is loaded asks again."""
+    if not isinstance(value, np.ndarray):
+        return numba.typeof(value)
+    form = type(value), value.dtype, value.ndim, value.flags.num
+    if form not in _array_types:
+        _array_types[form] = numba.typeof(value)
+    return _array_types[form]

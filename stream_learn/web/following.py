@@ -126,8 +126,10 @@ class Follower:
         return time.time() - max(made, default=math.nan)
 
     def _take(self, new: StoredModel) -> None:
-        """Falling back past a damaged file must not replace a model with an older one."""
+        """Falling back past damaged or deleted files must not replace a model with an older one."""
         old = self.predictor
+        if old and not self._seen and _records(new) < _records(old) and _id(new) == _id(old):
+            raise NoRun(f"{self.path} is being deleted, and only its origin is left.")
         fell_back = any(file not in {run.path for run in new.runs} for file in self._seen)
         if not (old and fell_back and _records(new) < _records(old)):
             self._serve(new)
@@ -162,3 +164,7 @@ class Follower:
 
 def _records(predictor: StoredModel) -> int:
     return sum(run.cursor.records for run in predictor.runs)
+
+
+def _id(predictor: StoredModel) -> str | None:
+    return predictor.runs[0].cursor.id if predictor.runs else None

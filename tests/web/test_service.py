@@ -204,6 +204,15 @@ def test_a_damaged_or_vanished_run_leaves_the_model_in_place(serving, tmp_path, 
     until(lambda: ask(client, {})["snapshot"].endswith("400.npz"))
 
 
+def test_the_origin_of_a_half_deleted_run_does_not_answer(serving, tmp_path, caplog):
+    run = learnt(tmp_path, plane(200))
+    client = serving(run)
+    before = ask(client, {"a": 1})
+    (run / "snapshots").rename(tmp_path / "gone")
+    until(lambda: "was moved or deleted. Still answering" in caplog.text)
+    assert ask(client, {"a": 1}) == before
+
+
 @pytest.mark.parametrize("columns", [None, "a"])
 def test_each_key_has_its_own_lags_and_asking_moves_none(serving, tmp_path, columns):
     last, rows = {"p": 0.0, "q": 0.0}, []
