@@ -44,7 +44,7 @@ def _show(result: dict[str, Any]) -> None:
     from stream_learn.display.tables import compared_weights
 
     exact = "reached" if result["replay_exact"] else "did not reach"
-    say(result["verdict"]["text"], *result["notes"], "")
+    say(result["verdict"]["text"], *result["notes"], *result.get("conditions", ()), "")
     learnt = "Learnt from" if "horizon" in result else "Fitted on"
     rows = f"{learnt} {counted(result['train_rows'], 'row')}, scored on {result['test_rows']:,}."
     say(f"{rows} The replay {exact} the snapshot's digest.")

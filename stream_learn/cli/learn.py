@@ -12,6 +12,7 @@ from stream_learn.cli.flags import Json, with_flags
 from stream_learn.cli.progress import showing_progress
 from stream_learn.cli.startup import importing_quickly
 from stream_learn.cli.terminal import challenger_table, say, say_json, score_table, table
+from stream_learn.engine.measure import Measure
 from stream_learn.pipeline.settings import GROUPS, Options
 from stream_learn.pipeline.signals import stop_on_signals
 
@@ -56,7 +57,9 @@ def results(summary: dict[str, Any], most: int) -> Iterator[str]:
     from stream_learn.display.steps import by_step
 
     if summary["scores"]:
-        yield score_table(summary["scores"])
+        measure = Measure.of(summary)
+        advice = f"\nJudge by {measure.key}{measure.reason}." if measure.reason else ""
+        yield score_table(summary["scores"]) + advice
     if "by_step" in summary:
         steps = by_step(summary)
         yield table(steps.header, steps.rows)

@@ -38,7 +38,8 @@ class Progress:
         from stream_learn.commands.learn.status import Status
 
         status = Status.of(worker, (records - before) / (now - then))
-        measure = worker.run.engine.task.loss_in_words
+        measure = status.standings.measure.words if worker.run.engine.task.has_labels else None
+        losses = status.standings.by()
         counts = {
             "alerts": status.alerts,
             "rejected": status.rejected,
@@ -50,17 +51,14 @@ class Progress:
         whose = "" if worker.partition is None else f"Partition {worker.partition}: "
         line = whose + ", ".join(filter(None, [*facts, status.trouble]))
         if self._live:
-            losses = ([name, *pair] for name, pair in status.losses.items())
+            rows = ([name, it.recent, it.overall] for name, it in losses.items())
             with self._lock:
-                scores = f"\n{table([measure, 'recent', 'overall'], losses)}" if measure else ""
+                scores = f"\n{table([measure, 'recent', 'overall'], rows)}" if measure else ""
                 self._shown[worker.partition] = line + scores
                 self._live.update("\n\n".join(self._shown.values()), refresh=True)
         else:
             self._gap = min(2 * self._gap, _LINE_SECONDS)
-            pairs = (
-                f"{name} {figure(recent)} ({figure(overall)})"
-                for name, (recent, overall) in status.losses.items()
-            )
+            pairs = (f"{name} {figure(it.recent)} ({figure(it.overall)})" for name, it in losses.items())
             scores = f" Recent (overall) {measure}: {', '.join(pairs) or 'none yet'}" if measure else ""
             log.info(f"{line}.{scores}")
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from stream_learn.display.wording import figure, harmless
+from stream_learn.engine.measure import Measure
 
 
 class _Handler(logging.Handler):
@@ -71,9 +72,14 @@ def _cell(value: str | float | None) -> str:
 
 
 def challenger_table(summary: Mapping[str, Any]) -> list[str]:
-    found = summary.get("challengers", {})
-    header = ["challenger", *next(iter(found.values()), ())]
-    return [table(header, ([name, *figures.values()] for name, figures in found.items()))] if found else []
+    """By the loss that decides."""
+    if not (found := summary.get("challengers")):
+        return []
+    loss = Measure.of(summary).key
+    keys = ["rows", loss, "champion", f"champion_{loss}"]
+    return [
+        table(["challenger", *keys], ([name, *map(figures.get, keys)] for name, figures in found.items()))
+    ]
 
 
 def score_table(scores: Mapping[str, Mapping[str, float | None]]) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+_ACRONYMS = ("rmse", "mae", "mase", "roc", "auc")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -45,10 +46,10 @@ def gap(share: float) -> str:
 
 def measure(key: str) -> str:
     """
-    >>> measure("log_loss"), measure("roc_auc")
-    ('log loss', 'ROC AUC')
+    >>> measure("log_loss"), measure("roc_auc"), measure("weighted_rmse")
+    ('log loss', 'ROC AUC', 'weighted RMSE')
     """
-    return (key.upper() if key in ("rmse", "mae", "mase", "roc_auc") else key).replace("_", " ")
+    return " ".join(word.upper() if word in _ACRONYMS else word for word in key.split("_"))
 
 
 def harmless(text: str) -> str:

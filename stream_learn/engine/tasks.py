@@ -16,6 +16,7 @@ from stream_learn.encoding.encoder import MAX_CLASSES
 from stream_learn.encoding.typical import Typical
 from stream_learn.engine import ranking
 from stream_learn.engine.answers import Answers, ClassAnswers, NumberAnswers
+from stream_learn.engine.measure import ERROR_RATE, LOG_LOSS, RMSE
 from stream_learn.engine.reasons import Reasons
 from stream_learn.engine.shares import Shares
 from stream_learn.features.features import Features
@@ -29,10 +30,7 @@ class Task:
     name: ClassVar[TaskName]
     baselines: ClassVar[tuple[str, ...]]  # the best constant, and the last label
     constant: ClassVar[str]  # in words
-    loss: ClassVar[str]  # as JSON names it,
-    loss_in_words: ClassVar[str]
-    loss_power: ClassVar[float]  # and the power of the rows' mean loss that it is
-    second_score: ClassVar[str]  # that is shown beside it
+    measures: ClassVar[tuple[str, ...]]  # the losses that may decide between models
     has_bands: ClassVar[bool] = False
     has_labels: ClassVar[bool] = True
 
@@ -51,6 +49,10 @@ class Task:
     @property
     def positive(self) -> int:
         return self._schema.positive_of(self.classes)
+
+    @property
+    def weighted(self) -> bool:
+        return bool(self._schema.options.weight or self._schema.options.variance)
 
     @property
     def probabilities(self) -> int:
@@ -113,8 +115,7 @@ class Regression(Task):
     name = "regression"
     baselines = ("baseline_mean", "baseline_last")
     constant = "mean"
-    loss, loss_in_words, loss_power = "rmse", "RMSE", 0.5
-    second_score = "coverage"
+    measures = (RMSE,)
     has_bands = True
 
     def labels(self, y: Floats | Levels, weight: Floats) -> Floats:
@@ -133,7 +134,7 @@ class Regression(Task):
     def scores(
         self, sums: Rec, band: Rec, confusion: Ints, histogram: Ints, positive: int | None
     ) -> dict[str, float | None]:
-        rows, squared, absolute, _ = sums.tolist()
+        rows, squared, absolute = sums.tolist()
         figures = {
             "rmse": (squared / rows) ** 0.5 if rows else None,
             "mae": absolute / rows if rows else None,
@@ -160,8 +161,7 @@ class Classification(Task):
     name = "classification"
     baselines = ("baseline_majority", "baseline_last")
     constant = "majority class"
-    loss, loss_in_words, loss_power = "error_rate", "error rate", 1.0
-    second_score = "log_loss"
+    measures = (ERROR_RATE, LOG_LOSS)
 
     @property
     def probabilities(self) -> int:
@@ -199,7 +199,7 @@ class Classification(Task):
     def scores(
         self, sums: Rec, band: Rec, confusion: Ints, histogram: Ints, positive: int | None
     ) -> dict[str, float | None]:
-        rows, mistakes, log_loss, _ = sums.tolist()
+        rows, mistakes, log_loss = sums.tolist()
         figures = {"accuracy": 1 - mistakes / rows if rows else None}
         figures["log_loss"] = log_loss / rows if rows else None
         if positive is not None:
@@ -224,8 +224,8 @@ class Anomaly(Task):
 
     name = "anomaly"
     baselines = ()
-    constant = loss = loss_in_words = second_score = ""
-    loss_power = 1.0
+    constant = ""
+    measures = ()
     has_labels = False
 
     def labels(self, y: Floats | Levels, weight: Floats) -> Floats:

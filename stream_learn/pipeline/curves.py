@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_learn.base.arrays import Floats, Ints
+from stream_learn.engine.measure import LOG_LOSS, Measure
 from stream_learn.engine.scoring import tally
 from stream_learn.engine.scoring.board import Scoreboard
+from stream_learn.engine.scoring.standings import LAST
 
 POINTS = 64
 
@@ -16,22 +18,14 @@ class Stretches(NamedTuple):
     """Losses, summed over consecutive stretches of learnt rows."""
 
     ends: Ints  # the rows learnt by the end of each
-    sums: Floats  # [series, stretch, (rows scored, loss)]
+    sums: Floats  # [series, stretch, (weight scored, loss)]
 
     @classmethod
-    def on(cls, board: Scoreboard) -> "Stretches":
-        """Squared errors, or mistakes."""
+    def on(cls, board: Scoreboard, measure: Measure) -> "Stretches":
         learnt = int(board.learnt[0])
         width = tally.point_width(learnt)
         ends = np.minimum(np.arange(width, learnt + width, width), learnt)
-        return cls(ends, board.tally.curves[:, : len(ends)])
-
-    def extended(self, losses: Floats, width: int) -> "Stretches":
-        """With `losses[series, row]` of further rows, which are NaN where a row was not scored."""
-        starts = np.arange(0, losses.shape[1], width)
-        ends = self.rows + np.minimum(starts + width, losses.shape[1])
-        sums = np.add.reduceat(np.dstack([~np.isnan(losses), np.nan_to_num(losses)]), starts, axis=1)
-        return Stretches(np.append(self.ends, ends), np.hstack([self.sums, sums]))
+        return cls(ends, board.tally.curves[:, board.task.measures.index(measure.name), : len(ends)])
 
     @property
     def rows(self) -> int:
@@ -46,20 +40,21 @@ class Stretches(NamedTuple):
 
 
 def curves(
-    parts: Sequence[Stretches], series: Sequence[str], measure: str, points: int = POINTS
+    parts: Sequence[Stretches], series: Sequence[str], measure: Measure, points: int = POINTS
 ) -> dict[str, Floats]:
     """Each scored series' loss over equal stretches, as rows of (rows learnt by its end, loss).
 
     >>> part = Stretches(np.array([2]), np.array([[[2.0, 8.0]]]))
-    >>> curves([part], ["lms"], "rmse")["lms"].tolist()
+    >>> curves([part], ["lms"], Measure("rmse"))["lms"].tolist()
     [[1.0, 2.0], [2.0, 2.0]]
     """
     learnt = sum(part.rows for part in parts)
     shares = np.linspace(0, 1, min(points, learnt) + 1)
-    rows, losses = np.sum([part.between(shares) for part in parts], axis=0).transpose(2, 0, 1)
-    means = (losses / np.where(scored := rows > 1e-6, rows, 1)) ** (0.5 if measure == "rmse" else 1.0)
+    weights, losses = np.sum([part.between(shares) for part in parts], axis=0).transpose(2, 0, 1)
+    scored = weights > 1e-9 * weights.max(initial=0)
+    means = (losses / np.where(scored, weights, 1)) ** measure.power
     return {
         name: np.column_stack([np.round(learnt * shares[1:]), means[i]])[scored[i]]
         for i, name in enumerate(series)
-        if scored[i].any()
+        if scored[i].any() and (name, measure.name) != (LAST, LOG_LOSS)
     }

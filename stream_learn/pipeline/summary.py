@@ -15,6 +15,7 @@ from stream_learn.data import values
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.ensemble import Ensemble
+from stream_learn.engine.measure import Measure
 from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.engine.thresholds import Alerts, pooled
 from stream_learn.runs.places import Place
@@ -90,7 +91,8 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
     scores = board.scores(positive if singled else None)
     taught = [part for part in parts if part.rows] or parts[:1]
     weights = _pooled([(part, part.weights) for part in taught], classes, positive)
-    best_first = sorted(weights, key=lambda name: _loss(scores[name]))
+    losses = {name: it.overall for name, it in board.losses(board.measure.name).items()}
+    best_first = sorted(weights, key=lambda name: losses.get(name, math.inf))
     drifts = sorted((event for it in parts for event in it.board.events), key=lambda event: event["row"])
     summary: dict[str, Any] = {
         "task": first.schema.task,
@@ -113,9 +115,11 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
             for number, (offset, row) in sorted(part.cursor.position.items())
         },
     }
+    if first.task.has_labels:
+        summary |= board.measure.described()
     if first.task.probabilities:
         summary |= {"classes": classes} | ({"positive": classes[positive]} if singled and classes[1:] else {})
-    if challengers := _challengers(first, parts):
+    if challengers := _challengers(first, parts, board.measure):
         summary["challengers"] = challengers
     if words := _strongest_words(first_taught, summary["weights"]):
         summary["words"] = words
@@ -217,11 +221,6 @@ def strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _loss(scores: Mapping[str, float | None]) -> float:
-    loss = scores.get("rmse", scores.get("log_loss"))
-    return math.inf if loss is None else loss
-
-
 def _added(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     total = Counter[str]()
     for each in counts:
@@ -229,20 +228,20 @@ def _added(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     return dict(total)
 
 
-def _challengers(first: Engine, parts: Sequence[_Part]) -> dict[str, Any]:
+def _challengers(first: Engine, parts: Sequence[_Part], deciding: Measure) -> dict[str, Any]:
     """Each shadow, and each model that was added later, beside the one that answers, on the same rows."""
-    found = {}
-    champion, measure = first.names[-1], first.task.loss
+    found, champion = {}, first.names[-1]
     for name in first.learners:
-        if name != champion and (name in first.shadows or name in first.board.joined):
-            rows, losses = np.sum([part.board.beside(name, champion) for part in parts], axis=0).T
-            own, theirs = (losses / np.where(rows, rows, np.nan)) ** first.task.loss_power
-            found[name] = {
-                "rows": int(rows[0]),
-                measure: own,
-                "champion": champion,
-                f"champion_{measure}": theirs,
-            }
+        if name == champion or not (name in first.shadows or name in first.board.joined):
+            continue
+        totals = np.sum([part.board.beside(name, champion) for part in parts], axis=0)
+        own: dict[str, Any] = {"rows": int(totals[0, first.task.measures.index(deciding.name), 0])}
+        theirs: dict[str, Any] = {"champion": champion}
+        for at, kind in enumerate(first.task.measures):
+            measure, (_, weights, losses) = Measure(kind, deciding.weighted), totals[:, at].T
+            means = (losses / np.where(weights, weights, np.nan)) ** measure.power
+            own[measure.key], theirs[f"champion_{measure.key}"] = means
+        found[name] = own | theirs
     return found
 
 

@@ -23,7 +23,8 @@ from stream_learn.encoding.scaling import PATIENCE, SCALE, TOTALS, WINDOW
 from stream_learn.engine.intake import Intake
 from stream_learn.engine.model import high_halves
 from stream_learn.engine.recipe import Inputs
-from stream_learn.engine.scoring import coverage, drift
+from stream_learn.engine.scoring import coverage, drift, tally
+from stream_learn.engine.scoring.board import summed
 from stream_learn.engine.waiting.held import HELD, PLACE
 from stream_learn.features.expression import Column
 from stream_learn.features.windows.waiting import WAITING
@@ -234,6 +235,9 @@ def _run_from_2(manifest: Json, arrays: Arrays) -> None:
     _features_from_2(state["features"], arrays, manifest["recipe"]["inputs"])
     arrays["repeats/fingerprints"] = np.zeros(0, np.uint64)
     arrays["scores/detectors"] = _recast(arrays["scores/detectors"], drift.DETECTOR)
+    _scores_from_2(
+        state["scores"], arrays, manifest["recipe"]["inputs"]["schema"]["task"] == "classification"
+    )
     state["scores"]["rises"], arrays["hours"] = {}, np.full(1, np.nan)
     _models_from_2(arrays, arrays["encoder/scales"].view(SCALE))
     for i, described in enumerate(manifest["models"].values()):
@@ -257,6 +261,30 @@ def _run_from_2(manifest: Json, arrays: Arrays) -> None:
         if late.get("label_time"):
             timeline["pending"] = pending[~np.isnan(pending["due"])]
     arrays |= nested(held=held, timeline=timeline)
+
+
+def _scores_from_2(names: Json, arrays: Arrays, of_classes: bool) -> None:
+    """Scores ignored weights, so each row now has the mean weight. Of the log loss only its sum was kept."""
+    [learnt], old = arrays["encoder/totals"].view(TOTALS), arrays["scores/sums"]
+    weight = (learnt["weight"] + learnt["heaviest"]) / learnt["rows"] if learnt["rows"] else 1.0
+    weighed = np.zeros((len(old), 1 + of_classes), tally.WEIGHED)
+    weighed["rows"] = old["rows"][:, None]
+    weighed["weight"], weighed["recent_weight"] = weight * weighed["rows"], weight * (weighed["rows"] > 0)
+    weighed["loss"][:, 0], weighed["recent_loss"][:, 0] = weight * old["loss"], weight * old["recent"]
+    if of_classes:
+        weighed["loss"][:, 1] = weight * old["second"]
+        weighed["recent_loss"][:, 1] = weight * old["second"] / np.maximum(old["rows"], 1)
+    curves = np.zeros((*weighed.shape, tally.CURVE_POINTS, 2))
+    curves[:, 0] = weight * arrays["scores/curves"]
+    arrays |= nested(scores={"sums": _recast(old, tally.SUMS), "weighed": weighed, "curves": curves})
+    arrays["baselines"] = arrays["baselines"] * np.where(
+        np.arange(len(arrays["baselines"])) == 1, 1.0, weight
+    )
+    for marks in names["joined"].values():  # a challenger's log loss is compared from now on
+        now = dict(zip(names["series"], summed(weighed).tolist(), strict=True))
+        for other, (_, *rest) in now.items():
+            rows, loss = marks.get(other, (0.0, 0.0))
+            marks[other] = [[rows, weight * rows, weight * loss], *rest]
 
 
 def _models_from_2(arrays: Arrays, scales: RecArray) -> None:

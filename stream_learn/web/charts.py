@@ -41,6 +41,7 @@ _STYLE: Any = {
 }
 _DASHES = {"-": "solid", "--": "dashed", ":": "dotted"}
 SMALL, WIDE = (4.4, 3.3), (9.6, 3.4)  # inches. Text stays legible at a phone's width, and at a page's
+_HEADROOM = 1.6  # the top of a chart of losses, in times the usual loss
 _drawing = threading.Lock()  # matplotlib's style is global
 
 
@@ -136,14 +137,23 @@ def learning_curves(
     if drift:
         top = axes.get_xaxis_transform()
         [lines["drift"]] = axes.plot(drift, [0.98] * len(drift), "v", color=_DRIFT, transform=top, ms=5)
-    # The first rows, and a hopeless baseline, would flatten all that matters.
-    settled = [_columns(it)[1][len(it) // 10 :] for name, it in curves.items() if name[:9] != "baseline_"]
-    usual = max([*(np.nanquantile(losses, 0.95) for losses in settled), *(levels or {}).values()], default=0)
+    usual = _usual_loss(curves, levels or {})
     axes.set(ylabel=measure, xlim=(0, end))
-    axes.set_ylim(0, min(axes.get_ylim()[1], 1.6 * usual) if usual > 0 else None)
+    axes.set_ylim(0, min(axes.get_ylim()[1], _HEADROOM * usual) if usual > 0 else None)
     _count_rows(axes, "rows learnt")
-    above = [name for name, points in curves.items() if (_columns(points)[1] > axes.get_ylim()[1]).all()]
+    lowest = {name: _columns(points)[1].min() for name, points in curves.items()}
+    lowest |= {f"{name} (batch)": level for name, level in (levels or {}).items()}
+    above = [name for name, loss in lowest.items() if loss > axes.get_ylim()[1]]
     return {name + " (above the chart)" * (name in above): line for name, line in lines.items()}
+
+
+def _usual_loss(curves: Mapping[str, Points], levels: Mapping[str, float]) -> float:
+    """The highest that matters. The first rows, the baselines and a hopeless model would flatten the rest."""
+    settled = {name: np.nanquantile(_columns(it)[1][len(it) // 10 :], 0.95) for name, it in curves.items()}
+    constant = next((loss for name, loss in settled.items() if name.startswith("baseline_")), 0) or np.inf
+    models = [loss for name, loss in (settled | dict(levels)).items() if not name.startswith("baseline_")]
+    hopeful = [loss for loss in models if loss <= _HEADROOM * constant]
+    return float(max(hopeful, default=constant if models else 0))
 
 
 @charted((3.4, 2))
@@ -177,13 +187,18 @@ def column_curve(axes: Axes, curve: Mapping[str, Any]) -> Legend:
 @charted(SMALL)
 def predicted_against_actual(axes: Axes, points: Points) -> Legend:
     actual, predicted = _columns(points)
-    axes.plot(actual, predicted, "o", ms=3, alpha=0.45, mew=0)
-    if len(actual):
-        ends = [actual.min(), actual.max()]
-        axes.plot(ends, ends, color=GREY, lw=1)
     axes.locator_params("x", nbins=5)
     axes.set(xlabel="actual", ylabel="predicted")
-    return {}
+    if not len(actual):
+        return {}
+    ends, span = [actual.min(), actual.max()], np.ptp(actual) or np.inf
+    drawn = predicted.clip(ends[0] - span, ends[1] + span)  # one wild prediction would flatten the rest
+    wild = drawn != predicted
+    axes.plot(actual[~wild], predicted[~wild], "o", ms=3, alpha=0.45, mew=0)
+    axes.plot(ends, ends, color=GREY, lw=1)
+    return (
+        {"beyond the chart": axes.plot(actual[wild], drawn[wild], "v", color=_DRIFT)[0]} if wild.any() else {}
+    )
 
 
 @charted(SMALL)

@@ -12,6 +12,7 @@ from stream_learn.base.errors import Unavailable
 from stream_learn.commands.predict.stored import StoredModel
 from stream_learn.display import tables
 from stream_learn.engine.ensemble import Ensemble
+from stream_learn.engine.measure import Measure
 from stream_learn.pipeline.curves import Stretches, curves
 from stream_learn.pipeline.summary import summarise
 from stream_learn.runs.store import COMPARISON, Store
@@ -67,17 +68,18 @@ def _of_snapshot(predictor: StoredModel) -> dict[str, Any]:
     if not engines:
         return shown
     summary = summarise(predictor.runs)
-    measure = engines[0].task.loss_in_words
-    parts = [Stretches.on(engine.board) for engine in engines]
-    lines = curves(parts, engines[0].board.series, measure.lower())
+    measure = Measure.of(summary) if "measure" in summary else None
+    parts = [Stretches.on(engine.board, measure) for engine in engines] if measure else []
+    lines = curves(parts, engines[0].board.series, measure) if measure else {}
     drift = [
         event["row"] * sum(it.rows for it in parts) // part.rows
-        for engine, part in zip(engines, parts, strict=True)
+        for engine, part in zip(engines, parts, strict=False)
         for event in engine.board.events
     ]
     title = tables.whose(predictor.schema.options.by)
     return shown | {
-        "chart": charts.learning_curves(lines, measure, drift) if lines else None,
+        "chart": charts.learning_curves(lines, measure.words, drift) if measure and lines else None,
+        "measure": measure,
         "challengers": summary.get("challengers", {}),
         "positive": summary.get("positive") if len(predictor.classes) == 2 else None,
         "importance": summary["importance"],

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from stream_learn.base.grammar import counted, natural
 from stream_learn.commands.compare import verdict
 from stream_learn.display import tables, wording
+from stream_learn.engine.measure import Measure
 from stream_learn.web import charts
 
 _LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]+"
@@ -47,7 +48,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"charts": charts, "tables": tables, "evidence": verdict.evidence}
+_templates.globals |= {"charts": charts, "tables": tables, "evidence": verdict.evidence, "Measure": Measure}
 _templates.filters |= {it.__name__: it for it in (text, moment, counted)} | {
     name: getattr(wording, name) for name in ("figure", "gap", "measure", "size", "summands", "provisos")
 }

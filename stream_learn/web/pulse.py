@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_learn.commands.compare.verdict import RARE
 from stream_learn.commands.learn.status import Event, Status
 from stream_learn.data.batch import LABEL_PARTITIONS
+from stream_learn.engine.measure import ERROR_RATE, LOG_LOSS, RMSE, Measure
+from stream_learn.engine.scoring.standings import Standings
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
 
 SILENT_BEATS = 5  # after which a worker is taken to have stopped
 _DRIFTS = 5
+_OTHER = {ERROR_RATE: LOG_LOSS, LOG_LOSS: ERROR_RATE}
 
 
 class Part(NamedTuple):
@@ -27,9 +29,9 @@ class Part(NamedTuple):
 
 
 class Losses(NamedTuple):
-    recent: float  # the RMSE or the error rate
-    overall: float
-    other: float | None  # the interval's coverage, or the log loss
+    recent: float | None  # by the measure that decides
+    overall: float | None
+    other: float | None  # the interval's coverage, or the other measure of classes
 
 
 class Pulse:
@@ -44,8 +46,7 @@ class Pulse:
         self.silent = [part for part in self.parts if not part.working]
         self.troubles = list(dict.fromkeys(it.trouble.rstrip(".") + "." for it in self.working if it.trouble))
         self.heard = max((part.report.time for part in self.silent if part.report), default=None)
-        self._task = runs[0].engine.task if runs else None
-        self._classes = len({name for run in runs for name in run.engine.classes})
+        self.standings = Standings.pooled([part.figures.standings for part in self.parts])
         self._inherited = runs[0].cursor.common_rows if runs else 0
 
     def total(self, count: str) -> int:
@@ -56,37 +57,32 @@ class Pulse:
         """Every partition began with those of `--from`."""
         return self.total("rows") - self._inherited * (len(self.parts) - 1)
 
+    @property
+    def other_score(self) -> str:
+        """What is shown beside the measure that decides, in words."""
+        other = _OTHER.get(self.standings.measure.name)
+        return Measure(other, self.standings.weighted).words if other else "coverage"
+
     def losses(self) -> dict[str, Losses]:
         """Of each series that has been scored."""
-        if self._task is None:
-            return {}
-        names = dict.fromkeys(name for part in self.parts for name in part.figures.losses)
-        return {name: self._pooled(name) for name in names}
+        deciding, other = self.standings.by(), _OTHER.get(self.standings.measure.name)
+        names = self.standings.by(ERROR_RATE if other else RMSE)
+        others: dict[str, float | None]
+        if other:
+            others = {name: it.overall for name, it in self.standings.by(other).items()}
+        else:
+            others = {name: self._coverage(name) for name in names}
+        return {
+            name: Losses(it.recent, it.overall, others.get(name))
+            if (it := deciding.get(name))
+            else Losses(None, None, others.get(name))
+            for name in names
+        }
 
-    def _pooled(self, name: str) -> Losses:
-        each = [part.figures for part in self.parts if name in part.figures.losses]
-        scores = [it.scores.get(name, {}) for it in each]  # an earlier release's status has none
-        assert self._task
-        rows = [it.get("rows") or 1 for it in scores]
-        power = 1 / self._task.loss_power
-        means = np.average(np.power([it.losses[name] for it in each], power), axis=0, weights=rows)
-        recent, overall = (means ** (1 / power)).tolist()
-        others = np.array([it.get(self._task.second_score) for it in scores], np.float64)
-        return Losses(
-            recent, overall, None if np.isnan(others).any() else float(np.average(others, weights=rows))
-        )
-
-    def is_rare(self) -> bool:
-        """Whether one of two classes is so rare that the share of mistakes says little."""
-        majority = self.losses().get("baseline_majority")
-        return bool(self._classes == 2 and majority and majority.overall < RARE)
-
-    def best(self) -> str | None:
-        """By recent loss, or where a class is rare by log loss. No model is best for matching a baseline."""
-        rare = self.is_rare()
-        losses = {name: it.other if rare else it.recent for name, it in reversed(self.losses().items())}
-        known = {name: loss for name, loss in losses.items() if loss is not None}
-        return min(known, key=known.__getitem__, default=None)
+    def _coverage(self, name: str) -> float | None:
+        scores = [part.figures.scores.get(name, {}) for part in self.parts]
+        known = np.array([(it["coverage"], it["rows"]) for it in scores if it.get("coverage") is not None])
+        return float(np.average(known[:, 0], weights=known[:, 1])) if len(known) else None
 
     def drifts(self) -> list[tuple[Event, Part]]:
         """The latest first."""

@@ -10,6 +10,7 @@ from sklearn import metrics
 from stream_learn import InputError, fit, learn, load
 from stream_learn.commands.compare import notes, verdict
 from stream_learn.commands.compare.verdict import judge
+from stream_learn.engine.measure import Measure
 from stream_learn.offline.registry import JOBS
 from tests.comparison.comparing import QUICK_GMDH, compared, learnt, plane, predictions, rmse
 from tests.support import mixed, read_csv, write_csv
@@ -87,7 +88,7 @@ def test_a_lead_that_comes_from_following_a_change_is_explained(tmp_path):
 def test_a_stored_blend_that_trails_one_of_its_models_is_pointed_out(worse, noted):
     squares = np.random.default_rng(0).normal(size=400) ** 2
     losses = {"lms_frozen": 9 * squares, "trees_frozen": squares, "blend_frozen": worse**2 * squares}
-    judged = verdict.judge("rmse", losses | {"ols": squares}, [], ["ols"], None)
+    judged = verdict.judge(Measure("rmse"), losses | {"ols": squares}, [], ["ols"], None)
     said = list(notes.on_serving(judged, losses, ["lms", "trees", "blend"]))
     assert ["--model trees" in it for it in said] == [True] * noted
 
@@ -238,7 +239,7 @@ def test_too_little_evidence_gets_no_verdict(tmp_path, reason):
 
 def test_a_wide_gap_from_one_row_is_not_called_noise():
     losses = {"ols": np.ones(100), "lms": np.append(np.ones(99), 1e12)}
-    text = judge("rmse", losses, ["lms"], ["ols"], None)["text"]
+    text = judge(Measure("rmse"), losses, ["lms"], ["ols"], None)["text"]
     assert text.endswith("there is too little evidence on lms, whose gap rests on a few rows.")
 
 
@@ -280,3 +281,11 @@ def test_wrong_usage(tmp_path, models, options, message):
     learn("synthetic:linear?rows=50", out=tmp_path, model="lms")
     with pytest.raises(InputError, match=message):
         compared(tmp_path, *models, **options)
+
+
+def test_a_lead_over_a_hopeless_batch_model_is_no_news():
+    losses = {"lms": np.full(100, 1.0), "ols": np.full(100, 100.0), "baseline_mean": np.full(100, 4.0)}
+    assert judge(Measure("rmse"), losses, ["lms"], ["ols"], hopeless=["ols"])["text"] == (
+        "No batch model beats baseline_mean: the best is ols, with an RMSE of 10 on the held-out rows "
+        "against 2. Learning online, and set against baseline_mean, lms is 50.0% better (more than noise)."
+    )

@@ -85,7 +85,7 @@ def test_no_label_leaks_into_its_own_prediction(spec, classes):
 
 def test_it_beats_the_constant_baseline(spec, classes):
     run, _ = learnt(spec, mixed(1500, classes))
-    model, baseline, _ = (recent for recent, _ in run.engine.board.losses().values())
+    model, baseline, _ = (it.recent for it in run.engine.board.losses().values())
     assert model < 0.75 * baseline
 
 

@@ -113,7 +113,7 @@ def test_the_page_follows_a_run_and_disturbs_nothing(page, serving, tmp_path):
     until(lambda: page.locator("#losses td").first.inner_text() != selected)
     link.hover()
     page.mouse.down()
-    Store(run).write(STATUS, msgspec.json.encode(Status(time.time() + 1000, 450, 0, 0, 1234, 567.8, {})))
+    Store(run).write(STATUS, msgspec.json.encode(Status(time.time() + 1000, 450, 0, 0, 1234, 567.8)))
     see(page, "#lag", "1,234")
     assert [page.inner_text(it) for it in ("#rows", "#rate")] == ["450", "568"]
     page.mouse.up()
@@ -211,7 +211,7 @@ def test_with_a_rare_class_the_best_is_by_log_loss(page, serving, tmp_path):
     page.goto(str(serving(tmp_path / "run").base_url))
     [(name, cells)] = [it for it in table_in(page.locator("#losses")).items() if "best" in it[0].split()]
     lowest = min(it["log_loss"] for it in scores.values() if "log_loss" in it)
-    assert scores[name.split()[0]]["log_loss"] == lowest == pytest.approx(number(cells["log loss"]), rel=1e-3)
+    assert scores[name.split()[0]]["log_loss"] == lowest == pytest.approx(number(cells["overall"]), rel=1e-3)
     assert "A weight above 0 speaks for “fraud”." in page.inner_text("#weights")
 
 

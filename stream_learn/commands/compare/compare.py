@@ -18,7 +18,7 @@ from stream_learn.commands.fit import BatchModel, begin_job
 from stream_learn.encoding.encoded import ROW
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.scoring.board import Scoreboard
-from stream_learn.engine.scoring.verdicts import order_gives_away
+from stream_learn.engine.scoring.verdicts import hopeless, order_gives_away
 from stream_learn.learners.registry import name_taken
 from stream_learn.offline.registry import JOBS
 from stream_learn.pipeline.reading import reopen
@@ -141,16 +141,17 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
     ]
     board = Scoreboard(order, engine.task, threshold, engine.recipe.quantiles)
     rows = np.zeros(len(held.y), ROW)
-    rows["y"], rows["given"], rows["classes"] = held.y, 1.0, len(held.classes)
+    rows["y"], rows["given"], rows["classes"] = held.y, held.weight, len(held.classes)
     quantiles = np.stack([held.quantiles[name] for name in order], axis=1)
     board.add(rows, np.array([held.predictions[name] for name in order]), positive, quantiles)
 
-    measure = verdict.measure_for(held.y, len(held.classes))
-    losses = {
-        name: verdict.row_losses(measure, held.y, held.predictions[name], positive, threshold)
-        for name in order
-    }
-    judged = verdict.judge(measure, losses, online, list(held.fitted), verdict.shortage(held.y, held.classes))
+    losses = {name: verdict.row_losses(board.measure, held, name, positive, threshold) for name in order}
+    short, beaten = (
+        verdict.shortage(held.y, held.classes),
+        [name for name in order[:-2] if hopeless(board, name)],
+    )
+    judged = verdict.judge(board.measure, losses, online, list(held.fitted), short, beaten)
+    judged["last_label_leads"] = not short and board.standings().last_label_leads()
     if ordered := order_gives_away(board) or all(order_gives_away(it.board) for it in replays):
         judged["text"] += " Any lead comes from the rows' order: the last label alone does about as well."
     summaries = {name: fitted.summary() for name, fitted in held.fitted.items()}
@@ -171,8 +172,10 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
             *notes.on_replay(replays, head_start),
             *notes.on_inputs(replays[0], summaries["ols"]),
             *notes.on_scores(held, judged, online, ordered, engine.schema.target),
+            *notes.on_baselines(judged, board),
             *notes.on_serving(judged, losses, online),
         ],
+        "conditions": list(notes.conditions(engine, board.measure, held.classes, threshold)),
         "scores": board.scores(positive if singled else None),
         "shadows": engine.shadows,
         "quantiles": engine.recipe.quantiles,

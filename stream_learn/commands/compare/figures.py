@@ -11,6 +11,7 @@ from stream_learn.commands.compare.replay import Replay
 from stream_learn.data.prediction import BOUNDS
 from stream_learn.engine import ranking
 from stream_learn.engine.ensemble import Ensemble
+from stream_learn.engine.measure import LOG_LOSS, Measure
 from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.pipeline.curves import POINTS, Stretches, curves
 
@@ -29,7 +30,7 @@ def of(
     pair = {name: board.series.index(name) for name in (online, verdict["best_batch"])}
     learnt = sum(it.board.learnt[0] for it in replays)
     figures: dict[str, Any] = {
-        "curves": _curves(replays, verdict["measure"]),
+        "curves": _curves(replays, Measure.of(verdict)),
         "split": sum(it.split for it in replays),
         "drift": [event["row"] * learnt // it.board.learnt[0] for it in replays for event in it.drifts],
         "levels": {name: loss for name, loss in verdict["losses"].items() if name in held.fitted},
@@ -56,13 +57,14 @@ def of(
     return figures
 
 
-def _curves(replays: Sequence[Replay], measure: str) -> dict[str, Floats]:
-    series = replays[0].board.series
-    if measure != "log_loss":
-        return curves([Stretches.on(it.board) for it in replays], series, measure)
-    rare = sum(len(it.train.y) - int(np.bincount(it.train.y.astype(int)).max()) for it in replays)
-    points = min(max(rare // _RARE_ROWS, POINTS // 8), POINTS)
-    return curves([it.log_losses for it in replays], series[:-1], measure, points)  # the last label has none
+def _curves(replays: Sequence[Replay], measure: Measure) -> dict[str, Floats]:
+    points = POINTS
+    if measure.name == LOG_LOSS:
+        rare = sum(len(it.train.y) - int(np.bincount(it.train.y.astype(int)).max()) for it in replays)
+        points = min(max(rare // _RARE_ROWS, POINTS // 8), POINTS)
+    return curves(
+        [Stretches.on(it.board, measure) for it in replays], replays[0].board.series, measure, points
+    )
 
 
 def _band(held: Holdout, model: str) -> dict[str, Any] | None:

@@ -27,6 +27,7 @@ class Holdout:
 
     classes: tuple[str, ...]
     y: Floats
+    weight: Floats
     predictions: dict[str, Floats]
     levels: tuple[float, ...]
     quantiles: dict[str, Floats]  # [row, level], with NaN for one that the model does not give
@@ -63,7 +64,8 @@ def predict(replays: Sequence[Replay], sources: Sequence[Source], jobs: Mapping[
     y = np.concatenate([_labels(replay, classes) for replay in replays])
     predictions = {name: np.concatenate([it.aligned(classes) for it in own]) for name, own in pieces.items()}
     bands = {name: np.concatenate([it.at(levels) for it in own]) for name, own in pieces.items()}
-    return Holdout(classes, y, predictions, levels, bands, fitted, _online_costs(replays) | costs)
+    weight = np.concatenate([replay.test.weight for replay in replays])
+    return Holdout(classes, y, weight, predictions, levels, bands, fitted, _online_costs(replays) | costs)
 
 
 def _finish(job: Job, cost: Cost) -> Fitted:

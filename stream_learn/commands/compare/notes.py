@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 
 from stream_learn.base.arrays import Floats
+from stream_learn.base.durations import rows_or_seconds
 from stream_learn.base.grammar import counted
 from stream_learn.commands.compare.holdout import FROZEN, Holdout
 from stream_learn.commands.compare.replay import Replay
 from stream_learn.commands.compare.verdict import differs
+from stream_learn.engine.engine import Engine
+from stream_learn.engine.measure import Measure
+from stream_learn.engine.scoring.board import Scoreboard
+from stream_learn.engine.scoring.standings import LAST
 from stream_learn.engine.scoring.verdicts import ORDER
 from stream_learn.features.expression import Lag
 from stream_learn.offline.inputs import MAX_LEVELS
@@ -23,6 +28,30 @@ INEXACT = (
     "another kind of processor may round otherwise."
 )
 _WORTH_A_CHANGE = 1.05  # of the loss
+
+
+def conditions(engine: Engine, measure: Measure, classes: Sequence[str], threshold: float) -> Iterator[str]:
+    """The run's settings that the scores depend on."""
+    options, late = engine.schema.options, engine.recipe.late
+    if measure.reason:
+        yield f"The verdict goes by the {measure.words}{measure.reason}."
+    if measure.weighted:
+        weight = (
+            f"--weight {options.weight}"
+            if options.weight
+            else f"the inverse of --variance {options.variance}"
+        )
+        yield f"There each row counts by {weight}, and in the other scores once."
+    if classes and threshold != 0.5:
+        flag = f"--alert-rate {engine.recipe.alert_rate:g}" if engine.recipe.alert_rate else "--threshold"
+        positive = classes[engine.schema.positive_of(classes)]
+        yield f"Every model answers {positive!r} from a probability of {threshold:.4g} ({flag})."
+    if late.delay:
+        rows = " rows" * isinstance(rows_or_seconds(late.delay), int)
+        yield f"The learners get each label {late.delay}{rows} after its row (--delay)."
+    elif engine.late:
+        when = f"at its {late.label_time} (--label-time)" if late.label_time else "when it came"
+        yield f"The learners get each label {when}, and not with its row."
 
 
 def on_replay(replays: Sequence[Replay], head_start: int) -> Iterator[str]:
@@ -85,6 +114,22 @@ def on_scores(
     if losses[baseline] < losses[best]:
         hint = f" Try the last label as a feature: --feature {shlex.quote(str(Lag(target, 1)))}."
         yield f"No online learner beats {baseline}." + hint * (baseline == "baseline_last")
+
+
+def on_baselines(verdict: Mapping[str, Any], board: Scoreboard) -> Iterator[str]:
+    losses, constant = verdict["losses"], board.series[-2]
+    if beaten := [f"{name} ({losses[name]:.4g})" for name in verdict["hopeless"]]:
+        yield (
+            f"Hopeless on these rows, where {constant} has {board.measure.a_loss} of only "
+            f"{losses[constant]:.4g}: {', '.join(beaten)}."
+        )
+    if verdict["last_label_leads"]:
+        rates = {name: loss.overall for name, loss in board.losses().items()}
+        last = rates.pop(LAST)
+        yield (
+            f"{LAST} makes the fewest mistakes: it errs on {last:.2%} of the rows, and every model on "
+            f"{min(rates.values()):.2%} or more. The log loss leaves it out, since it has no probabilities."
+        )
 
 
 def on_serving(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_learn.base.arrays import Floats, Ints
-from stream_learn.commands.compare.verdict import log_losses
 from stream_learn.commands.compare.window import ComparedRows, TooFewRows
 from stream_learn.data.rows import Rows
 from stream_learn.engine.engine import Engine
@@ -15,14 +14,12 @@ from stream_learn.engine.scoring.board import Drift, Scoreboard
 from stream_learn.engine.scoring.verdicts import UNSCORED
 from stream_learn.engine.step import Predicted
 from stream_learn.engine.tasks import Task
-from stream_learn.pipeline.curves import Stretches
 from stream_learn.pipeline.reading import cut, unread
 from stream_learn.runs.run import Run
 from stream_learn.streams.source import Source
 
 _BATCH_ROWS = 8192
 _WEIGHT_POINTS = 40
-_STRETCHES = 256  # of log losses
 _LABEL = np.dtype([("y", "f8"), ("given", "f8")])
 
 
@@ -71,7 +68,6 @@ class Replay:
     test: Labelled
     board: Scoreboard  # of the window alone
     drifts: list[Drift]  # likewise
-    log_losses: Stretches  # likewise; of classes only
     split: int  # the rows of the window that had been learnt by then
     slopes: dict[int, dict[str, dict[str, float]]]  # by rows learnt, on the way to the split
     costs: dict[str, tuple[float, int]]  # each model's seconds over the window, and its bytes
@@ -118,14 +114,10 @@ def replay(window: ComparedRows, source: Source, holdout: float) -> Replay:
         pass
     opening, train, test, slopes = run.copy(), list[Predicted](), list[Predicted](), {}
     board = Scoreboard(engine.board.series, engine.task, engine.recipe.threshold, engine.recipe.quantiles)
-    spent, logs = engine.insight.costs(), Stretches.on(board)
+    spent = engine.insight.costs()
 
     def note(taught: Predicted, kept: list[Predicted], since: Engine) -> None:
-        nonlocal logs
         board.add(taught.rows, taught.predictions, engine.positive, taught.quantiles, taught.thresholds)
-        if engine.task.probabilities and (given := taught.rows["given"] > 0).any():
-            losses = log_losses(taught.rows["y"][given], taught.predictions[:, given])
-            logs = logs.extended(losses, (last - first) // _STRETCHES + 1)
         chosen = (taught.rows["given"] > 0) & (taught.seqs >= since.timeline.arrived)
         if engine.late:
             chosen &= taught.seqs < last
@@ -160,7 +152,7 @@ def replay(window: ComparedRows, source: Source, holdout: float) -> Replay:
     costs = {
         name: (seconds - spent[name][0], size) for name, (seconds, size) in engine.insight.costs().items()
     }
-    return Replay(window, opening, frozen, engine, exact, *parts, board, drifts, logs, learnt, slopes, costs)
+    return Replay(window, opening, frozen, engine, exact, *parts, board, drifts, learnt, slopes, costs)
 
 
 def _slopes(engine: Engine) -> dict[str, dict[str, float]]:

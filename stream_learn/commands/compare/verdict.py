@@ -9,38 +9,30 @@ from scipy.special import stdtrit
 
 from stream_learn.base.arrays import Floats
 from stream_learn.base.grammar import counted
+from stream_learn.commands.compare.holdout import Holdout
 from stream_learn.engine.answers import decisions
+from stream_learn.engine.measure import LOG_LOSS, RMSE, Measure
 
 BLOCKS = 20  # neighbouring rows of a stream are alike, so the test compares stretches of rows
 CONFIDENCE = 0.95
-RARE = 0.1  # with a class rarer than this, the share of mistakes says little
 FEWEST_ROWS, FEWEST_RARE = 50, 10  # held out, for a verdict: in all, and outside the commonest class
 FAR = 3  # one loss in times another, from which a gap is no longer told in percent
 
 TOO_LITTLE = "too little evidence"
 
-NAMES = {"rmse": "an RMSE", "error_rate": "an error rate", "log_loss": "a log loss"}
 
-
-def measure_for(y: Floats, classes: int) -> str:
-    if not classes:
-        return "rmse"
-    return "log_loss" if classes == 2 and not RARE <= y.mean() <= 1 - RARE else "error_rate"
-
-
-def row_losses(measure: str, y: Floats, predicted: Floats, positive: int, threshold: float) -> Floats:
-    """NaN where there is no prediction."""
-    if measure == "rmse":
-        return np.minimum(np.abs(y - predicted[:, 0]), 1e140) ** 2
-    if measure == "log_loss":
-        return log_losses(y, predicted)
-    chosen, _ = decisions(predicted, predicted.shape[1] == 2, positive, threshold)
-    return np.where(chosen < 0, np.nan, chosen != y)
-
-
-def log_losses(y: Floats, predicted: Floats) -> Floats:
-    """Of `predicted[..., row, class]`."""
-    return -np.log(np.maximum(predicted[..., np.arange(len(y)), y.astype(int)], 1e-15))
+def row_losses(measure: Measure, held: Holdout, name: str, positive: int, threshold: float) -> Floats:
+    """A model's loss on each row, times the row's weight over the mean. NaN where it has no prediction."""
+    y, predicted = held.y, held.predictions[name]
+    if measure.name == RMSE:
+        losses = np.minimum(np.abs(y - predicted[:, 0]), 1e140) ** 2
+    elif measure.name == LOG_LOSS:
+        losses = -np.log(np.maximum(predicted[np.arange(len(y)), y.astype(int)], 1e-15))
+    else:
+        chosen, _ = decisions(predicted, predicted.shape[1] == 2, positive, threshold)
+        losses = np.where(chosen < 0, np.nan, chosen != y)
+    answered = ~np.isnan(losses)
+    return losses * (held.weight / held.weight[answered].mean()) if answered.any() else losses
 
 
 def shortage(y: Floats, classes: Sequence[str]) -> str | None:
@@ -69,29 +61,56 @@ def _only(rows: int) -> str:
 
 
 def judge(
-    measure: str, losses: Mapping[str, Floats], online: Sequence[str], batch: Sequence[str], short: str | None
+    measure: Measure,
+    losses: Mapping[str, Floats],
+    online: Sequence[str],
+    batch: Sequence[str],
+    short: str | None = None,
+    hopeless: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """A `gap` is the share by which a loss exceeds the best batch model's, which cannot win by abstaining."""
-    power = 0.5 if measure == "rmse" else 1.0
+    """A `gap` is the share by which a loss exceeds the best batch model's, which cannot win by abstaining.
+
+    `hopeless` are the models that a constant beats. To lead one of those is no news, so if the best batch
+    model is among them, the text sets the learners against the constant.
+    """
     means = {
-        name: float(np.nanmean(rows)) ** power for name, rows in losses.items() if not np.isnan(rows).all()
+        name: float(np.nanmean(rows)) ** measure.power
+        for name, rows in losses.items()
+        if not np.isnan(rows).all()
     }
     unanswered = {name: int(np.isnan(losses[name]).sum()) for name in batch if name in means}
     best = min(unanswered, key=lambda name: (unanswered[name], means[name]))
-    gaps = {
-        name: {
-            "gap": means[name] / means[best] - 1 if means[best] else None,
-            "beyond_noise": not short and differs(losses[name] - losses[best]),
+
+    def against(rival: str) -> dict[str, Any]:
+        gaps = {
+            name: {
+                "gap": means[name] / means[rival] - 1 if means[rival] else None,
+                "beyond_noise": not short and differs(losses[name] - losses[rival]),
+            }
+            for name in means
+            if name not in batch
         }
-        for name in means
-        if name not in batch
-    }
-    verdict = {"measure": measure, "losses": means, "best_batch": best, "gaps": gaps, "enough": not short}
+        return {"losses": means, "best_batch": rival, "gaps": gaps}
+
+    verdict = (
+        measure.described() | against(best) | {"enough": not short, "hopeless": [] if short else hopeless}
+    )
+    scored, loss = [name for name in online if name in means], f"{measure.a_loss} of {means[best]:.4g}"
     if short:
-        return verdict | {
-            "text": f"Too little evidence: {short}. Let the run learn more, or raise --holdout."
-        }
-    return verdict | {"text": _in_words(verdict, [name for name in online if name in means])}
+        text = f"Too little evidence: {short}. Let the run learn more, or raise --holdout."
+    elif best in hopeless:
+        constant = next(name for name in means if name.startswith("baseline_"))
+        text = (
+            f"No batch model beats {constant}: the best is {best}, with {loss} on the held-out rows against "
+            f"{means[constant]:.4g}. Learning online, and set against {constant}, "
+            f"{_clauses(against(constant), scored)}."
+        )
+    else:
+        text = (
+            f"The best batch model is {best}, with {loss} on the held-out rows. "
+            f"Learning online, {_clauses(verdict, scored)}."
+        )
+    return verdict | {"text": text}
 
 
 def evidence(verdict: Mapping[str, Any], name: str) -> str:
@@ -112,8 +131,8 @@ def differs(differences: Floats) -> bool:
     return bool(abs(means.mean()) > stdtrit(len(means) - 1, (1 + CONFIDENCE) / 2) * error)
 
 
-def _in_words(verdict: dict[str, Any], online: Sequence[str]) -> str:
-    losses, best, measure = verdict["losses"], verdict["best_batch"], verdict["measure"]
+def _clauses(verdict: Mapping[str, Any], online: Sequence[str]) -> str:
+    losses, best = verdict["losses"], verdict["best_batch"]
     ranked, clauses = sorted(online, key=losses.__getitem__), []
     for worth, names in groupby(ranked, lambda name: evidence(verdict, name)):
         unsure = worth == TOO_LITTLE
@@ -127,10 +146,7 @@ def _in_words(verdict: dict[str, Any], online: Sequence[str]) -> str:
             if unsure
             else f"{listed} ({each}{worth})"
         )
-    return (
-        f"The best batch model is {best}, with {NAMES[measure]} of {losses[best]:.4g} on the held-out rows. "
-        f"Learning online, {'; '.join(clauses)}."
-    )
+    return "; ".join(clauses)
 
 
 def _standing(loss: float, best: float) -> str:

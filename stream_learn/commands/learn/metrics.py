@@ -179,7 +179,7 @@ def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
         ("shift_events_total", "column"): _shifts(engine),
         ("labels_waiting", "side"): {"rows": late.pop("waiting", 0), "labels": late.pop("labels_waiting", 0)},
         ("labels_total", "outcome"): late,
-        ("recent_loss", "model"): {name: recent for name, (recent, _) in engine.board.losses().items()},
+        ("recent_loss", "model"): {name: it.recent for name, it in engine.board.losses().items()},
         ("recent_coverage", "model"): {name: it[0] for name, it in engine.board.coverages().items()},
         ("missing_ratio", "column"): gauges.missing,
         ("mean_prediction", "model"): gauges.means,

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
+from stream_learn.engine.scoring.standings import Standings
 from stream_learn.runs.store import STATUS, Store
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Status(msgspec.Struct):
     clipped: int
     lag: int
     rate: float  # records a second
-    losses: dict[str, tuple[float, float]]  # recent and overall
+    standings: Standings = Standings()
     trouble: str | None = None
     scores: dict[str, dict[str, float | None]] = {}
     drifts: int = 0
@@ -57,7 +58,7 @@ class Status(msgspec.Struct):
             engine.clipped,
             lag=0,
             rate=0.0,
-            losses=board.losses(),
+            standings=board.standings(),
             scores=board.scores(None),
             drifts=sum(board.alarms.values()) + sum(engine.watch.counts.values()),
             alerts=engine.alert_count,

@@ -8,15 +8,18 @@ import numpy as np
 from stream_learn.base.arrays import Arrays, Floats, RecArray
 from stream_learn.base.kernel import bound
 from stream_learn.data.prediction import BOUNDS, with_bounds
+from stream_learn.engine.measure import LOG_LOSS, Measure, deciding
 from stream_learn.engine.ranking import BINS
 from stream_learn.engine.scoring import coverage, drift, tally
 from stream_learn.engine.scoring.cycles import Cycles
+from stream_learn.engine.scoring.standings import LAST, Loss, Standings
 from stream_learn.engine.scoring.tally import Tally
 from stream_learn.engine.tasks import Task
 
 MAX_EVENTS = 1000  # the latest are kept
 
 _NO_THRESHOLDS = np.zeros((0, 0))
+_TOTALS = ("rows", "weight", "loss")
 
 
 class Drift(TypedDict):
@@ -25,7 +28,10 @@ class Drift(TypedDict):
 
 
 class Scoreboard:
-    """Scores each series of predictions. A row without one is not scored, and weights are ignored."""
+    """Scores each series of predictions. A row without one is not scored.
+
+    Weights count in the losses that decide between models, and in no other score.
+    """
 
     def __init__(
         self, series: Sequence[str], task: Task, threshold: float, quantiles: Sequence[float] = ()
@@ -34,13 +40,14 @@ class Scoreboard:
         self.events: list[Drift] = []
         self._cycles = Cycles()
         self.alarms = dict.fromkeys((name for name in series if not name.startswith("baseline_")), 0)
-        # For a series that joined later: the others' rows and loss at that time.
-        self.joined: dict[str, dict[str, list[float]]] = {}
+        # For a series that joined later: the others' totals at that time.
+        self.joined: dict[str, dict[str, list[list[float]]]] = {}
         self.learnt = np.zeros(1, np.int64)
         self.tally = Tally(
             np.zeros(len(series), tally.SUMS),
+            np.zeros((len(series), len(task.measures)), tally.WEIGHED),
             np.zeros(len(series), drift.DETECTOR),
-            np.zeros((len(series), tally.CURVE_POINTS, 2)),
+            np.zeros((len(series), len(task.measures), tally.CURVE_POINTS, 2)),
             np.zeros((len(series), 2, 2), np.int64),
             np.zeros((len(series), 2, BINS if task.probabilities else 0), np.int64),
         )
@@ -92,6 +99,8 @@ class Scoreboard:
         ours, theirs, known = self.tally, other.tally, len(places)
         for name in ("rows", "loss", "second"):
             ours.sums[name] += theirs.sums[name]
+        for name in _TOTALS:
+            ours.weighed[name] += theirs.weighed[name]
         for name in ("rows", "covered", "width", "pinball"):
             self.bands[name] += other.bands[name]
         ours.confusion[np.ix_(range(len(self.series)), places, places)] += theirs.confusion[:, :known, :known]
@@ -105,32 +114,61 @@ class Scoreboard:
     def scores(self, positive: int | None) -> dict[str, dict[str, float | None]]:
         """Each series' figures, with those of a `positive` class. One that does not exist yet is None."""
         return {
-            name: self._figures(i, positive) | {"rows": int(self.tally.sums["rows"][i])}
+            name: self._weighted(name)
+            | self._figures(i, positive)
+            | {"rows": int(self.tally.sums["rows"][i])}
             for i, name in enumerate(self.series)
         }
-
-    def beside(self, challenger: str, champion: str) -> Floats:
-        """`[(challenger, champion), (rows, loss)]`, summed over the rows that both have been scored on."""
-        now = dict(zip(self.series, self.tally.sums[["rows", "loss"]].tolist(), strict=True))
-        marks = [self.joined.get(name, {}) for name in (challenger, champion)]
-        since = marks[0] if champion in marks[0] else marks[1]
-        return np.array([np.subtract(now[name], since.get(name, 0.0)) for name in (challenger, champion)])
 
     def _figures(self, series: int, positive: int | None) -> dict[str, float | None]:
         own = self.tally.sums, self.bands, self.tally.confusion, self.tally.histograms
         sums, band, confusion, histogram = (array[series] for array in own)
         figures = self.task.scores(sums, band, confusion, histogram, positive)
-        if self.series[series] == "baseline_last" and "accuracy" in figures:  # it has no probabilities
+        if self.series[series] == LAST and "accuracy" in figures:  # it has no probabilities
             return {"accuracy": figures["accuracy"]}
         return figures
 
-    def losses(self) -> dict[str, tuple[float, float]]:
-        """Each scored series' recent and overall loss: the RMSE, or the share of mistakes."""
-        power = self.task.loss_power
-        named = zip(self.series, self.tally.sums.tolist(), strict=True)
-        return {
-            name: (recent**power, (loss / rows) ** power) for name, (rows, loss, _, recent) in named if rows
-        }
+    def _weighted(self, name: str) -> dict[str, float | None]:
+        if not self.task.weighted:
+            return {}
+        losses = {measure: self.losses(measure).get(name) for measure in self.task.measures}
+        return {Measure(measure, True).key: it.overall if it else None for measure, it in losses.items()}
+
+    @property
+    def measure(self) -> Measure:
+        """The one that decides, on the rows so far."""
+        return deciding(self._class_rows(), self.task.weighted)
+
+    def _class_rows(self) -> list[int]:
+        return self.tally.confusion.sum(axis=2).max(axis=0).tolist() if self.task.probabilities else []
+
+    def standings(self) -> Standings:
+        class_rows = dict(zip(self.task.classes or [""], self._class_rows(), strict=False))
+        return Standings({it: self.losses(it) for it in self.task.measures}, class_rows, self.task.weighted)
+
+    def losses(self, measure: str | None = None) -> dict[str, Loss]:
+        """Of each scored series, by default in the RMSE or the error rate."""
+        if not self.task.measures:
+            return {}
+        measure = measure or self.task.measures[0]
+        power, sums = Measure(measure).power, self.tally.weighed[:, self.task.measures.index(measure)]
+        found = {}
+        for name, (_, weight, loss, recent_weight, recent_loss) in zip(
+            self.series, sums.tolist(), strict=True
+        ):
+            if weight and (name, measure) != (LAST, LOG_LOSS):
+                recent = recent_loss / recent_weight if recent_weight else loss / weight
+                found[name] = Loss(recent**power, (loss / weight) ** power, weight)
+        return found
+
+    def beside(self, challenger: str, champion: str) -> Floats:
+        """`[(challenger, champion), measure, (rows, weight, loss)]`, over the rows that both were scored on.
+
+        Totals only grow, so the larger are those from when the later of the two joined.
+        """
+        pair, now = (challenger, champion), dict(zip(self.series, summed(self.tally.weighed), strict=True))
+        ours, theirs = (self.joined.get(name, {}) for name in pair)
+        return np.array([now[name] - np.maximum(ours.get(name, 0.0), theirs.get(name, 0.0)) for name in pair])
 
     def coverages(self) -> dict[str, tuple[float, float]]:
         """Each interval's recent and overall coverage."""
@@ -149,7 +187,7 @@ class Scoreboard:
         self.events = [event for event in names["events"] if event["model"] in self.alarms]
         self._cycles = Cycles({name: it for name, it in names["rises"].items() if name in self.alarms})
         self.alarms = {name: names["alarms"].get(name, 0) for name in self.alarms}
-        then = dict(zip(names["series"], map(list, arrays["sums"][["rows", "loss"]].tolist()), strict=True))
+        then = dict(zip(names["series"], summed(arrays["weighed"]).tolist(), strict=True))
         stored = {
             name: {other: it[other] for other in it.keys() & set(self.series)}
             for name, it in names["joined"].items()
@@ -163,3 +201,8 @@ class Scoreboard:
                 continue
             for field, array in parts.items():
                 array[self.series.index(name)] = arrays[field][old]
+
+
+def summed(weighed: RecArray) -> Floats:
+    """`[series, measure, (rows, weight, loss)]`."""
+    return np.stack([weighed[name] for name in _TOTALS], axis=-1)

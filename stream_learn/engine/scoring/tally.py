@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Floats, Ints, RecArray, rec_dtype
+from stream_learn.base.arrays import LARGEST, Floats, Ints, RecArray, rec_dtype
 from stream_learn.base.kernel import inlined, kernel
 from stream_learn.engine.ranking import BINS, LOG_ODDS
 from stream_learn.engine.scoring import drift
@@ -13,13 +13,19 @@ CURVE_POINTS = 256
 
 _RECENT_ROWS = 1000.0
 _SMALLEST_PROBABILITY = 1e-15
-_LARGEST_ERROR = 1e140
+_LARGEST_ERROR, _LARGEST_LOSS = 1e140, 1e290
 
 SUMS = rec_dtype(
     rows="f8",
     loss="f8",  # squared errors, or mistakes
     second="f8",  # absolute errors, or log losses
-    recent="f8",  # the mean loss, discounted
+)
+WEIGHED = rec_dtype(  # the same losses, where each row counts by its weight
+    rows="f8",
+    weight="f8",
+    loss="f8",
+    recent_weight="f8",  # discounted means
+    recent_loss="f8",
 )
 RISE = rec_dtype(at="i8", row="i8", series="i8", error="f8")  # `at` is its place in the batch
 
@@ -28,8 +34,9 @@ class Tally(NamedTuple):
     """Each array's first axis is the series: a model or a baseline."""
 
     sums: RecArray
+    weighed: RecArray  # [series, measure], in the order of the task's `measures`
     detectors: RecArray
-    curves: Floats  # [series, point, (rows, loss)]
+    curves: Floats  # [series, measure, point, (weight, loss)]
     confusion: Ints  # [series, label, decision]
     histograms: Ints  # [series, is positive, bin]
 
@@ -69,6 +76,19 @@ def _halve(curve: Floats) -> None:
             curve[point, j] = curve[2 * point, j] + curve[2 * point + 1, j] if merged else 0.0
 
 
+@inlined
+def _weigh(tally: Tally, series: int, measure: int, point: int, weight: float, loss: float) -> None:
+    own, weighed = tally.weighed[series, measure], min(weight * loss, _LARGEST_LOSS)
+    own.rows += 1
+    own.weight += weight
+    own.loss += weighed
+    share = 1 / own.rows if own.rows < _RECENT_ROWS else 1 / _RECENT_ROWS
+    own.recent_weight += (weight - own.recent_weight) * share
+    own.recent_loss += (weighed - own.recent_loss) * share
+    tally.curves[series, measure, point, 0] += weight
+    tally.curves[series, measure, point, 1] += weighed
+
+
 @kernel
 def add(
     tally: Tally,
@@ -94,8 +114,10 @@ def add(
         if point == CURVE_POINTS:
             point, width = point // 2, width * 2
             for series in range(len(tally.curves)):
-                _halve(tally.curves[series])
+                for measure in range(tally.curves.shape[1]):
+                    _halve(tally.curves[series, measure])
         learnt[0] += 1
+        weight = min(row.given, LARGEST)
         for series, sums in enumerate(tally.sums):
             if np.isnan(predictions[series, i, 0]):
                 continue
@@ -109,15 +131,13 @@ def add(
                 loss = error = 1.0 * (decision != y)
                 negligible = 0.01
                 second = -np.log(max(p[y], _SMALLEST_PROBABILITY))
+                _weigh(tally, series, 1, point, weight, second)
                 tally.confusion[series, y, decision] += 1
                 tally.histograms[series, int(y == positive), _bin(p[positive])] += 1
             sums.rows += 1
             sums.loss += loss
             sums.second += second
-            share = 1 / sums.rows if sums.rows < _RECENT_ROWS else 1 / _RECENT_ROWS
-            sums.recent += (loss - sums.recent) * share
-            tally.curves[series, point, 0] += 1
-            tally.curves[series, point, 1] += loss
+            _weigh(tally, series, 0, point, weight, loss)
             risen = drift.rise_to(tally.detectors[series], error, negligible) if series < watched else 0.0
             if risen:
                 rise = rises[raised]

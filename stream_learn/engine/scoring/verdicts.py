@@ -16,6 +16,7 @@ UNSCORED = (
 )
 
 _FEW_ROWS, _LASTING_ROWS = 100, 2000
+_HOPELESS = 1.1  # times the constant's loss
 
 
 def on_scores(board: Scoreboard, late_rows: int) -> Iterator[str]:
@@ -28,7 +29,7 @@ def on_scores(board: Scoreboard, late_rows: int) -> Iterator[str]:
 
 def order_gives_away(board: Scoreboard) -> bool:
     """Whether the last label is far better than a constant, and about as good as every model."""
-    losses = {name: overall for name, (_, overall) in board.losses().items()}
+    losses = {name: loss.overall for name, loss in board.losses().items()}
     if board.learnt[0] < _FEW_ROWS or not losses.keys() >= set(board.series[-2:]):
         return False
     constant, last = (losses.pop(name) for name in board.series[-2:])
@@ -36,18 +37,21 @@ def order_gives_away(board: Scoreboard) -> bool:
 
 
 def trails(board: Scoreboard, name: str) -> bool:
-    """Whether a model has had a tenth more loss than the constant, both of late and overall.
+    """Whether a model has been hopeless for long, and still is."""
+    return board.learnt[0] >= _LASTING_ROWS and all(hopeless(board, name, recent=it) for it in (False, True))
 
-    For classes, also in log loss: a threshold that finds a rare class makes more mistakes than the majority.
+
+def hopeless(board: Scoreboard, name: str, *, recent: bool = False) -> bool:
+    """Whether a model has a tenth more loss than the constant.
+
+    For classes, also in log loss: a threshold that finds more of a class may make more mistakes.
     """
-    constant, losses = board.series[-2], board.losses()
-    if board.learnt[0] < _LASTING_ROWS or not losses.keys() >= {name, constant}:
-        return False
-    pairs = list(zip(losses[name], losses[constant], strict=True))
-    if board.task.probabilities:
-        scores = board.scores(None)
-        pairs.append((scores[name]["log_loss"] or 0.0, scores[constant]["log_loss"] or 0.0))
-    return all(own > 1.1 * other for own, other in pairs)
+    constant = board.series[-2]
+    for measure in {board.measure.name, board.task.measures[-1]}:
+        losses = {it: loss.recent if recent else loss.overall for it, loss in board.losses(measure).items()}
+        if not losses.keys() >= {name, constant} or losses[name] <= _HOPELESS * losses[constant]:
+            return False
+    return True
 
 
 def worse_than_constant(name: str, task: Task) -> str:
