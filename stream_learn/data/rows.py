@@ -119,6 +119,12 @@ class Rows:
         """NaN throughout, if there is no `--time`."""
         return np.full(len(self), np.nan) if self.time is None else self.time
 
+    def without(self, column: str | None) -> "Rows":
+        """A copy that lacks this number or category."""
+        numbers = {name: it for name, it in self.numbers.items() if name != column}
+        categories = {name: it for name, it in self.categories.items() if name != column}
+        return replace(self, numbers=numbers, categories=categories)
+
     def anonymous(self) -> "Rows":
         return replace(self, ids=None)
 

@@ -56,6 +56,11 @@ class Conversion(NamedTuple):
     def restore(self, rows: RecArray) -> None:
         rows["y"] = self.table[:, _LABEL]
 
+    def applied(self, said: Floats, part: slice = slice(None)) -> Floats:
+        """The other way, for `[row, 1]` of these rows. A key that has never varied has only its centre."""
+        centres, spreads = self.table[part, [_CENTRE]], self.table[part, [_SPREAD]]
+        return (said - centres) / np.where(spreads > 0, spreads, np.inf)
+
     def undo(self, said: Floats, *, floored: bool = True) -> None:
         """In place, for `[row, ...]`."""
         centres, spreads, floors, _ = np.expand_dims(self.table.T, tuple(range(2, said.ndim + 1)))

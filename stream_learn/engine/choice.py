@@ -15,6 +15,10 @@ def engine_of(recipe: Recipe, learners: Mapping[str, Learner]) -> Engine:
         from stream_learn.engine.anomalies.engine import AnomalyEngine
 
         return AnomalyEngine(recipe)
+    if recipe.inputs.schema.incumbent:
+        from stream_learn.engine.trial.engine import TrialEngine
+
+        return TrialEngine(recipe, learners)
     if recipe.inputs.horizon is None:
         return Engine(recipe, learners)
     from stream_learn.engine.forecasting.engine import ForecastEngine

@@ -1,7 +1,6 @@
 """How far a shift in an input moves the answers, on made-up rows like those that were learnt."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -34,14 +33,14 @@ def effect(shift: Shift, rows: Rows, answer: Callable[[Rows], Floats]) -> float 
         return None
     before, share = rows, abs(now - was)
     if shift["change"] == "missing":
-        after = _without(rows, column)
+        after = rows.without(column)
     elif shift["change"] == "mix":
-        after = _without(rows, column)
+        after = rows.without(column)
         after.categories[column] = Levels.of([shift["of"]] * _ROWS)
     elif column not in rows.numbers:
         return None
     else:
-        before, after, share = _without(rows, column), _without(rows, column), 1.0
+        before, after, share = rows.without(column), rows.without(column), 1.0
         centre, signs = rows.numbers[column].mean(), np.resize([-1.0, 1.0], _ROWS)
         for own, value in ((before, was), (after, now)):
             own.numbers[column] = (
@@ -49,10 +48,3 @@ def effect(shift: Shift, rows: Rows, answer: Callable[[Rows], Floats]) -> float 
             )
     moved = share * float(np.abs(answer(after) - answer(before)).max(axis=1).mean())
     return moved if np.isfinite(moved) else None
-
-
-def _without(rows: Rows, column: str) -> Rows:
-    """A copy."""
-    numbers = {name: it for name, it in rows.numbers.items() if name != column}
-    categories = {name: it for name, it in rows.categories.items() if name != column}
-    return replace(rows, numbers=numbers, categories=categories)

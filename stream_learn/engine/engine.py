@@ -60,6 +60,8 @@ class Counts(Struct):
 
 
 class Engine:
+    beside: Scoreboard | None = None  # under `--incumbent`: it and ours, on the rows that have both
+
     def __init__(self, recipe: Recipe, learners: Mapping[str, Learner], *, storable: bool = True) -> None:
         """Unless it is `storable`, it answers only for the very next row, and without bands."""
         self.recipe, self.schema, self.storable = recipe, recipe.inputs.schema, storable
@@ -354,6 +356,7 @@ class Engine:
         self.models.restore(before, section(arrays, "model"))
         if held := section(arrays, "held"):
             same_answers = before == self.models.lineup and names["quantiles"] == list(self.recipe.quantiles)
+            same_answers &= names.get("incumbent") == self.schema.incumbent
             self._held.restore(held, with_answers=same_answers)
         if scores := section(arrays, "scores"):
             self.board.restore(names["scores"], scores)

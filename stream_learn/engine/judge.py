@@ -1,10 +1,11 @@
 """Takes the models' stale copies, and teaches the stored mixes and bands by what those say."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, picked
+from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, RecArray, picked
 from stream_learn.encoding.encoded import ENTRY, Encoded
 from stream_learn.encoding.frozen import FROZEN, as_then, freeze
 from stream_learn.engine.model import Model
@@ -12,6 +13,15 @@ from stream_learn.engine.scaled import Scaled
 from stream_learn.mixing.bands import Bands
 from stream_learn.mixing.mix import Mix, blinded, side_by_side
 from stream_learn.mixing.staleness import Staleness
+
+
+class Judged(NamedTuple):
+    """Some rows of a stretch, and what the copies made of them."""
+
+    chosen: Ints
+    encoded: Encoded  # scaled as when the copies were taken
+    answers: Floats  # [row, class], of the model that answers
+    trusted: Bools  # whether it was in no doubt
 
 
 class Judge:
@@ -22,6 +32,7 @@ class Judge:
         self._members, self._blend, self._bands, self._blended = members, blend, bands, blended
         self.staleness = Staleness(len(members), bool(members and members[0].dims.classes))
         self._scales = np.zeros(0, FROZEN)  # when the copies were taken, if any were
+        self.latest: Judged | None = None  # of the last stretch
 
     def copy(self, scales: RecArray) -> None:
         self.staleness.copied()
@@ -32,6 +43,7 @@ class Judge:
             self._blend.freeze()
 
     def run(self, scaled: Scaled, outputs: int) -> None:
+        self.latest = None
         if len(self._scales):
             chosen, counts = self.staleness.to_judge(scaled.encoded.rows)
             if len(chosen):
@@ -52,6 +64,7 @@ class Judge:
         if self._blend:
             self._blend.judge(rows, blind.rows, side_by_side(out[self._blended]), out[-1])
         trusted = self.staleness.score(rows, out)
+        self.latest = Judged(chosen, Encoded(rows, entries), out[-1], trusted)
         if self._bands:
             self._bands.run(Encoded(picked(rows, trusted), entries), out[:, trusted, 0])
 

@@ -8,6 +8,9 @@ from stream_learn.engine.tasks import Task
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.learners.registry import BLEND
 
+INCUMBENT = "incumbent"
+WITHOUT_INCUMBENT = "without_incumbent"  # what the blend would be in a run that had none
+
 
 class Lineup(NamedTuple):
     """Shadows come first, so that the last name is always the one that answers."""

@@ -37,7 +37,7 @@ class Models:
 
     members: list[Model]
     blend: Mix | None
-    _dims: Dimensions
+    dims: Dimensions
 
     def __init__(
         self,
@@ -66,25 +66,36 @@ class Models:
         start = 0
         while True:
             rest = encoded.rows[start:]
-            stop = start + (self._judge.staleness.until_copy(rest) if self._storable else len(rest))
+            stop = start + (self.judge.staleness.until_copy(rest) if self._storable else len(rest))
             scaled = Scaled.by(self.encoder, encoded, slice(start, stop), conversion, raw_too=self._any_raw)
             yield scaled
             start = scaled.part.stop
             if start == len(encoded.rows):
                 return
 
-    def teach(self, stretches: Iterable[Scaled], out: Floats, recall: Recall | None = None) -> Floats:
-        """Predict each row into `out`, then learn it if it has a weight. Return `[row, name, quantile]`."""
+    def teach(
+        self,
+        stretches: Iterable[Scaled],
+        out: Floats,
+        recall: Recall | None = None,
+        follow: Callable[[Scaled], None] | None = None,
+    ) -> Floats:
+        """Predict each row into `out`, then learn it if it has a weight. Return `[row, name, quantile]`.
+
+        `follow` is called after each stretch, before the models start again or are copied.
+        """
         self.make_room()
         said, parts = out[: len(self.names)], []
         for scaled in stretches:
             self._teach_stretch(scaled, out[:, scaled.part], recall)
             if self._bands:
                 parts.append(self._bands[_FRESH].run(scaled.batch, said[:, :, 0], recall, scaled.part))
+            if follow:
+                follow(scaled)
             if scaled.restarts:
                 self.restart(recall)
-            elif self._judge.staleness.copy_is_due:
-                self._judge.copy(self.encoder.scales)
+            elif self.judge.staleness.copy_is_due:
+                self.judge.copy(self.encoder.scales)
         rows = scaled.batch.rows
         for model, predictions in zip(self.by_name.values(), out, strict=False):
             check_not_diverged(model, rows, predictions)
@@ -103,7 +114,7 @@ class Models:
             partial(model.run, scaled.taken_by(model), own, recall, part) for model, own in slowest_first
         ]
         if self._storable:
-            jobs.append(partial(self._judge.run, scaled, self.task.outputs))
+            jobs.append(partial(self.judge.run, scaled, self.task.outputs))
         do_all(jobs, shared=len(rows) >= _SHARED_ROWS)
         if self.blend:
             forecasts = side_by_side(out[: len(self.members)][self.blended])
@@ -111,16 +122,23 @@ class Models:
 
     def follows(self, *, fresh: bool = False) -> bool:
         """Whether the fresh mix answers, as it also does for a stored one that is in doubt."""
-        return fresh or not self._storable or self._judge.staleness.in_doubt
+        return fresh or not self._storable or self.judge.staleness.in_doubt
 
     def predict(self, rows: Rows, *, fresh: bool, bare: bool = False) -> dict[str, Prediction]:
         """Each model's answer for rows whose labels go unseen. A `bare` one has no quantiles or floor."""
+        return self.answer(self.blind(rows, bare=bare), fresh=fresh, bare=bare)
+
+    def blind(self, rows: Rows, *, bare: bool) -> Scaled:
         blind = replace(rows, weight=np.zeros(len(rows)))
         no_labels, never = np.full(len(rows), np.nan), np.zeros(len(rows), np.bool_)
         [scaled] = self.scale(self.encoder.lay_out(blind, no_labels, grows=never))
+        scaled.encoded.rows["nonnegative"] &= not bare
+        return scaled
+
+    def answer(self, scaled: Scaled, *, fresh: bool, bare: bool) -> dict[str, Prediction]:
         self.make_room()
-        encoded, out = scaled.encoded, np.empty((len(self.names), len(rows), self.task.outputs))
-        encoded.rows["nonnegative"] &= not bare
+        encoded = scaled.encoded
+        out = np.empty((len(self.names), len(encoded.rows), self.task.outputs))
         follows = self.follows(fresh=fresh)
         for model, predictions in zip(self.members, out, strict=True):
             model.answer(scaled.taken_by(model), predictions, fresh=follows)
@@ -157,19 +175,19 @@ class Models:
 
     def warm_up(self, no_rows: RecArray) -> None:
         """Call the kernels that `teach` does not, for no rows."""
-        self._judge.warm_up(no_rows, self.task.outputs)
+        self.judge.warm_up(no_rows, self.task.outputs)
 
     def worse_than_constant(self) -> list[str]:
         """The models whose stale copies have lastingly lost to the mean or the majority."""
-        named = zip(self.names, self._judge.staleness.worse_than_constant(), strict=True)
+        named = zip(self.names, self.judge.staleness.worse_than_constant(), strict=True)
         return [name for name, worse in named if worse]
 
     def make_room(self) -> None:
         """Grow the learners to the slots and classes that are now known."""
         dims = self._dimensions()
-        if dims[:3] == self._dims[:3]:
+        if dims[:3] == self.dims[:3]:
             return
-        self._dims = dims
+        self.dims = dims
         for model in self.members:
             model.grow(dims)
         for bands in self._bands.values():
@@ -198,25 +216,25 @@ class Models:
         self.blend = Mix(BLEND, size, classes, False, stored_blend) if self.lineup.has_blend else None
         self._bands: dict[str, Bands] = {}
         if self._storable and self.task.has_bands:
-            shape = len(self.names), self._quantiles, self._dims.slots
+            shape = len(self.names), self._quantiles, self.dims.slots
             self._bands = {
                 _FRESH: Bands(*shape, stale=False),
                 _STORED: Bands(*shape, stale=True, widened=True),
             }
-        self._judge = Judge(self.members, self.blend, self._bands.get(_STORED), self.blended)
+        self.judge = Judge(self.members, self.blend, self._bands.get(_STORED), self.blended)
 
     def dump(self) -> Arrays:
         self.make_room()
         parts = {f"learner{i}": model.dump() for i, model in enumerate(self.members)}
         parts |= {kind: bands.dump() for kind, bands in self._bands.items()}
-        return nested(**parts, blend=self.blend.dump() if self.blend else {}, staleness=self._judge.dump())
+        return nested(**parts, blend=self.blend.dump() if self.blend else {}, staleness=self.judge.dump())
 
     def restore(self, before: Lineup, stored: Arrays) -> None:
         """After the encoder and the task, take up the `dump` of those models. Others start cold."""
-        self._dims = self._dimensions()
+        self.dims = self._dimensions()
         learners = self.learners | ({_BASELINE: Baseline()} if self.lineup.has_blend else {})
         own = {name: section(stored, f"learner{i}") for i, name in enumerate([*before.learners, _BASELINE])}
-        self.members = [Model(name, learner, self._dims, own.get(name)) for name, learner in learners.items()]
+        self.members = [Model(name, learner, self.dims, own.get(name)) for name, learner in learners.items()]
         self.by_name = dict(zip(self.learners, self.members, strict=False))
         self._start_mixing(section(stored, BLEND) if before.mixed == self.lineup.mixed else {})
         places = [before.names.index(name) if name in before.names else None for name in self.names]
@@ -224,7 +242,7 @@ class Models:
             if found := section(stored, kind):
                 bands.restore(found, places)
         if schedule := section(stored, "staleness"):
-            self._judge.restore(schedule, same_models=before.names == self.names)
+            self.judge.restore(schedule, same_models=before.names == self.names)
             for model in self.members:
                 if not own.get(model.name):
                     model.freeze()

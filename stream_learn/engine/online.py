@@ -28,4 +28,6 @@ class OnlineModel(NamedTuple):
 
     def short_way(self) -> ShortWay | None:
         first, *others = self.ensemble.engines
-        return None if others else short_way(first.models, self.name, self.always_had(), fresh=self.fresh)
+        if others or first.schema.incumbent:
+            return None
+        return short_way(first.models, self.name, self.always_had(), fresh=self.fresh)

@@ -35,6 +35,7 @@ class StandIns:
         self._engine = engine
         schema, encoder = engine.schema, engine.encoder
         kinds, levels = schema.kinds(), engine.insight.levels(engine.features)
+        kinds.pop(schema.incumbent or "", None)  # a row without it has an answer of its own
         shares = {name: sum(own.values()) for name, own in levels.items()}
         for name in kinds:
             if slot := encoder.slots.find(name):

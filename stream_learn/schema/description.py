@@ -30,6 +30,7 @@ class Description(Struct, kw_only=True):
     marks: dict[str, Mark] = {}
     columns: dict[str, ColumnType] = {}
     label_time: tuple[str, ColumnType] | None = None  # that column, which is no feature, and how it is read
+    incumbent: str | None = None  # the column of another model's predictions. It is read like a feature
     positives: tuple[str, ...] = ("1", "true", "yes")  # see `positive_of`
     width: int = 0  # of the arrays that were learnt
     keyed: tuple[str, ...] = ()  # the columns that windows are by
@@ -63,6 +64,8 @@ class Description(Struct, kw_only=True):
 
     def is_feature(self, name: str) -> bool:
         options = self.options
+        if name == self.incumbent:
+            return True
         if name in (options.id, options.weight, options.variance, options.by) or name in options.ignore:
             return False
         if self.label_time and name == self.label_time[0]:
@@ -76,7 +79,8 @@ class Description(Struct, kw_only=True):
     def is_named(self, name: str) -> bool:
         """Whether a flag asks for this column."""
         options = self.options
-        return name in (options.time, *options.columns, *options.categorical, *options.numeric, *options.text)
+        declared = (*options.categorical, *options.numeric, *options.text)
+        return name in (options.time, self.incumbent, *options.columns, *declared)
 
     def leave_out(self, columns: Sequence[str]) -> None:
         for name in columns:
@@ -149,7 +153,7 @@ class Description(Struct, kw_only=True):
 
     def describe(self) -> str:
         """One line that says what was settled."""
-        kinds = self.kinds()
+        kinds = {name: kind for name, kind in self.kinds().items() if name != self.incumbent}
         plurals = {"number": "numbers", "category": "categories", "time": "times", "text": "texts"}
         groups = []
         for kind, plural in plurals.items():
@@ -160,6 +164,8 @@ class Description(Struct, kw_only=True):
         said = f"{task}; {features}."
         if (clock := self.columns.get(self.options.time or "")) and clock.is_numeric:
             said += f" --time is in {times.UNITS[clock.unit]}."
+        if self.incumbent:
+            said += f" The incumbent is {names.listed([self.incumbent])}."
         if self.left_out:
             said += f" Left out: {names.listed(self.left_out)}."
         if positive := self.positive or (len(self.positives) == 1 and self.positives[0]):
