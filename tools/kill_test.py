@@ -25,54 +25,13 @@ from stream_learn.streams.kafka.address import Address
 from stream_learn.streams.kafka.cluster import Cluster
 from stream_learn.streams.kafka.options import ClientOptions
 from stream_learn.streams.kafka.sink import TopicSink
+from tools.kill_jobs import JOBS
 from tools.local_kafka import LocalKafka
 from tools.outcomes import differences, last_arrays
 from tools.topics import read_raw
 
-BAD = (b'{"x":', b"\xff", b"[]", b'{"x": {"a": 1}, "y": "high"}')
 CLIENTS = ["kafka-python", "confluent"]
 PATIENCE_SECONDS = 300
-START = 1_700_000_000_000  # the first record's time, in milliseconds
-EVERYTHING = {
-    "time": "at",
-    "feature": 'mean(y, "10m", by=city) - mean(a, 50, by=city)',
-    "quantiles": "0.1,0.5,0.9",
-}
-
-
-def fill(url: str, rows: int, chance: random.Random, labels: str | None = None) -> int:
-    """Spread the rows over three partitions, and return how many bad messages are among them.
-
-    With a topic of `labels`, a row comes each second, and its label up to a minute later.
-    """
-    messages = list[tuple[int, bytes]]()
-    late = list[tuple[int, bytes]]()
-    for number in range(rows):
-        a = chance.gauss()
-        b = chance.gauss()
-        city = chance.randrange(20)
-        when = START + 1000 * number
-        pair: dict[str, Any] = {
-            "x": {"a": a, "b": b, "city": f"c{city}"},
-            "y": 2 * a - a * b + city % 3 + chance.gauss() / 10,
-        }
-        if labels:
-            pair["id"] = number
-            pair["x"]["at"] = when
-            late.append(
-                (when + chance.randrange(60_000), json.dumps({"id": number, "y": pair.pop("y")}).encode())
-            )
-        messages.append((when, json.dumps(pair).encode()))
-        if chance.random() < 0.002:
-            messages.append((when, chance.choice(BAD)))
-    topics = {url: messages}
-    if labels:
-        topics[labels] = sorted(late)
-    for topic, timed in topics.items():
-        with TopicSink(topic, partitions=3) as sink:
-            sink.retention.keep(START)
-            sink.send([message for _, message in timed], time=[when for when, _ in timed])
-    return len(messages) - rows
 
 
 class Files:
@@ -137,6 +96,8 @@ class Topics(Files):
 def outcome(url: str, outputs: Files) -> dict[str, Any]:
     summary = learn(url, until_end=True, **outputs.options)
     figures = {key: summary[key] for key in ("rows", "rejected", "digest", "scores")}
+    if labels := summary.get("labels"):
+        figures["rows"] += labels["waiting"]  # for a correction
     return figures | outputs.contents() | last_arrays(outputs.folder)
 
 
@@ -197,17 +158,15 @@ def trial(
     rows: int,
     seed: int,
     exactly_once: bool = False,
-    everything: bool = False,
+    job: str = "plain",
 ) -> dict[str, Any]:
     """What happened, and under `differences` whatever is not as after an undisturbed run."""
     chance = random.Random(seed)
     url = f"kafka://{broker.address}/kills-{uuid.uuid4().hex[:12]}"
     calm, killed = ((Topics if exactly_once else Files)(folder / name, url) for name in ("calm", "killed"))
-    labels = f"{url}-labels" if everything else None
-    bad = fill(url, rows, chance, labels)
-    if everything:
-        for outputs in (calm, killed):
-            outputs.options |= EVERYTHING | {"labels": labels}
+    options, bad = JOBS[job](url, rows, chance)
+    for outputs in (calm, killed):
+        outputs.options |= options
     expected = outcome(url, calm) | {"rows": rows, "rejected": bad}
     total = calm.kept()
     reached = 0
@@ -243,7 +202,7 @@ def main() -> None:
     for name, default in (("--kills", 200), ("--rows", 300_000), ("--seed", 0)):
         parser.add_argument(name, type=int, default=default)
     parser.add_argument("--exactly-once", action="store_true", help="write to topics, in transactions")
-    parser.add_argument("--everything", action="store_true", help="with windows, quantiles and late labels")
+    parser.add_argument("--job", choices=JOBS, default="plain", help="what is learnt")
     arguments = vars(parser.parse_args())
     with LocalKafka() as broker, tempfile.TemporaryDirectory() as folder:
         result = trial(broker, Path(folder), **arguments)

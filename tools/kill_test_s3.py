@@ -17,7 +17,8 @@ from typing import Any
 from stream_learn import learn
 from stream_learn.runs.places import place
 from stream_learn.runs.store import Store
-from tools.kill_test import CLIENTS, fill, wait_for
+from tools.kill_jobs import plain
+from tools.kill_test import CLIENTS, wait_for
 from tools.local_kafka import LocalKafka
 from tools.local_s3 import LocalS3
 from tools.outcomes import differences, last_arrays
@@ -75,7 +76,7 @@ def trial(
     url = f"kafka://{servers}/{name}"
     out = f"{s3.url}/{name}"
     group = name if workers > 1 else None
-    bad = fill(url, rows, chance)
+    bad = plain(url, rows, chance).bad
     total = rows + bad
     expected = outcome(url, str(folder / "calm"), group and f"{group}-calm") | {"rows": rows, "rejected": bad}
     sharing = [f"--group={group}", "--kafka-option=session.timeout.ms=3000"] if group else []
