@@ -56,7 +56,7 @@ class _Recall:
         return np.where(lines.arrives, -1, origins)
 
     def forget(self) -> None:
-        self.log.forget()
+        self.log.forget(but=_EXACT)  # the answers that were given are still to be scored
 
 
 class Held:

@@ -68,9 +68,9 @@ class Log:
         said[~(lines.arrives | lines.here)] = np.nan
         said[returning] = kept.take(lines.at[returning], axis=0)
 
-    def forget(self) -> None:
-        """Drop all that was said, and keep the lines."""
-        self._columns = {name: self._columns[name] for name in ("seqs", "live")}
+    def forget(self, *, but: str) -> None:
+        """Drop all that was said but one column, and keep the lines."""
+        self._columns = {name: it for name, it in self._columns.items() if name in ("seqs", "live", but)}
 
     def remove(self, lines: Lines, leaves: Bools) -> None:
         gone = lines.at[lines.here & leaves]
