@@ -1,8 +1,9 @@
 """Each model's loss over LightGBM's, on the tables whose `boosting*.json` holds LightGBM's.
 
-STREAM_LEARN_DATA=FOLDER python -m benchmarks.field [late] [stored] [tables] [--set NAME] [--add MODEL]
+STREAM_LEARN_DATA=FOLDER python -m benchmarks.field [late] [stored] [tables] [incumbent] [--set NAME]
 
 `late` and `stored` are on the field tables, and `tables` is on the others, with labels 500 rows late.
+`incumbent` is `late` with a refitted LightGBM's predictions as `--incumbent`, and its ratios are to those.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import refitted
 from benchmarks.common import (
     column_flags,
     data_folder,
@@ -54,12 +56,40 @@ def probabilities_of_1(model, X):
 
 
 def late(table, chosen):
-    summary, said = predictions(table["path"], delay=table["delay"], **flags_of(table, chosen))
-    names, said = [name for name in summary["scores"] if name in said], said[UNSCORED:]
     theirs = lightgbm_losses("field", "boosting.json")[table["name"]]["late"]
-    if table["task"] == "binary":
-        return {name: log_loss(said[f"{name}_probability"], said["y"]) / theirs for name in names}
-    return {name: loss(table, said[name], said["y"]) / theirs for name in names}
+    ours = late_losses(table, table["path"], **flags_of(table, chosen))
+    return {name: it / theirs for name, it in ours.items()}
+
+
+def late_losses(table, source, **flags):
+    summary, said = predictions(source, delay=table["delay"], **flags)
+    suffix = "_probability" if table["task"] == "binary" else ""
+    names = [name for name in summary["scores"] if name in said]
+    return {name: late_loss(table, said[name + suffix], said["y"]) for name in names}
+
+
+def late_loss(table, said, y):
+    said, y = said[UNSCORED:], y[UNSCORED:]
+    return log_loss(said, y) if table["task"] == "binary" else loss(table, said, y)
+
+
+def incumbent(table, chosen):
+    frame = pd.read_csv(table["path"], dtype=str, keep_default_na=False)
+    y = frame[table["target"]]
+    each = [lightgbm_predictions(table, name, chosen.keep) for name in refitted.SETTINGS]
+    best = min(each, key=lambda said: late_loss(table, said, y))
+    with tempfile.TemporaryDirectory() as folder:
+        frame.assign(lightgbm=best).to_csv(source := Path(folder, "trial.csv"), index=False)
+        ours = late_losses(table, source, incumbent="lightgbm", **flags_of(table, chosen))
+    return {name: ours[name] / late_loss(table, best, y) for name in ("without_incumbent", "blend")}
+
+
+def lightgbm_predictions(table, settings, folder):
+    file = folder / f"{table['name']}-{settings}.csv"
+    if not file.exists():
+        said = refitted.predictions(table, refitted.SETTINGS[settings], UNSCORED)
+        pd.DataFrame({"lightgbm": said}).to_csv(file)
+    return pd.read_csv(file)["lightgbm"]
 
 
 def stored(table, chosen):
@@ -97,13 +127,16 @@ def show(measure, chosen):
 
 
 if __name__ == "__main__":
-    measures = {it.__name__: it for it in (late, stored, tables)}
+    measures = {it.__name__: it for it in (late, stored, tables, incumbent)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"any of {', '.join(measures)}; all by default")
     parser.add_argument("--set", action="append", help="only this table; may be repeated")
     parser.add_argument("--model", action="append", help="a model in place of the default ones")
     parser.add_argument("--add", action="append", default=[], help="a model beside the default ones")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps LightGBM's predictions between runs")
     arguments = parser.parse_args()
     logging.getLogger("stream_learn").setLevel(logging.ERROR)
-    for each in arguments.measures or measures:
-        show(measures[each], arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments.keep = arguments.keep or Path(scratch)
+        for each in arguments.measures or measures:
+            show(measures[each], arguments)
