@@ -60,12 +60,25 @@ def results(summary: dict[str, Any], most: int) -> Iterator[str]:
         measure = Measure.of(summary)
         advice = f"\nJudge by {measure.key}{measure.reason}." if measure.reason else ""
         yield score_table(summary["scores"]) + advice
+    if "incumbent" in summary:
+        yield trial_table(summary)
     if "by_step" in summary:
         steps = by_step(summary)
         yield table(steps.header, steps.rows)
     yield from challenger_table(summary)
     for found in tables.alerts(summary.get("alerts", {}), most):
         yield table(found.header, found.rows)
+
+
+def trial_table(summary: dict[str, Any]) -> str:
+    """The verdict on the incumbent and, if it has not answered every row, the scores on those that it has."""
+    trial = summary["incumbent"]
+    same_rows = trial["rows"] == summary["scores"]["blend"]["rows"]
+    return (
+        trial["text"]
+        if same_rows or not trial["rows"]
+        else f"{trial['text']}\n{score_table(trial['scores'])}"
+    )
 
 
 def counts(summary: dict[str, Any]) -> str:

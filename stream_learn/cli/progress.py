@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,8 @@ from stream_learn.display.wording import figure
 
 if TYPE_CHECKING:
     from stream_learn.commands.learn.worker import Worker
+    from stream_learn.engine.engine import Engine
+    from stream_learn.engine.scoring.standings import Loss
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,7 @@ class Progress:
         status = Status.of(worker, (records - before) / (now - then))
         measure = status.standings.measure.words if worker.run.engine.task.has_labels else None
         losses = status.standings.by()
+        losses = losses | _beside_incumbent(worker.run.engine, losses, status.standings.measure.name)
         counts = {
             "alerts": status.alerts,
             "rejected": status.rejected,
@@ -61,6 +64,13 @@ class Progress:
             pairs = (f"{name} {figure(it.recent)} ({figure(it.overall)})" for name, it in losses.items())
             scores = f" Recent (overall) {measure}: {', '.join(pairs) or 'none yet'}" if measure else ""
             log.info(f"{line}.{scores}")
+
+
+def _beside_incumbent(engine: "Engine", losses: "Mapping[str, Loss]", measure: str) -> "dict[str, Loss]":
+    """Our losses on the incumbent's rows, if those are not all."""
+    shared = engine.beside.losses(measure) if engine.beside else {}
+    ours = (name for name in engine.names if name in shared and shared[name] != losses[name])
+    return {f"{name} on the incumbent's rows": shared[name] for name in ours}
 
 
 @contextmanager

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_learn.base.arrays import Floats, Ints
-from stream_learn.engine.measure import LOG_LOSS, Measure
+from stream_learn.engine.measure import Measure
 from stream_learn.engine.scoring import tally
 from stream_learn.engine.scoring.board import Scoreboard
-from stream_learn.engine.scoring.standings import LAST
 
 POINTS = 64
 
@@ -25,7 +24,9 @@ class Stretches(NamedTuple):
         learnt = int(board.learnt[0])
         width = tally.point_width(learnt)
         ends = np.minimum(np.arange(width, learnt + width, width), learnt)
-        return cls(ends, board.tally.curves[:, board.task.measures.index(measure.name), : len(ends)])
+        sums = board.tally.curves[:, board.task.measures.index(measure.name), : len(ends)]
+        has_measure = np.array([board.has(name, measure.name) for name in board.series])
+        return cls(ends, np.where(has_measure[:, None, None], sums, 0.0))
 
     @property
     def rows(self) -> int:
@@ -56,5 +57,5 @@ def curves(
     return {
         name: np.column_stack([np.round(learnt * shares[1:]), means[i]])[scored[i]]
         for i, name in enumerate(series)
-        if scored[i].any() and (name, measure.name) != (LAST, LOG_LOSS)
+        if scored[i].any()
     }

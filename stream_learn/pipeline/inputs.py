@@ -14,7 +14,7 @@ from stream_learn.features.expression import parse_many
 from stream_learn.pipeline.settings import Options
 from stream_learn.runs import files
 from stream_learn.runs.places import place
-from stream_learn.schema import Schema, advise, booleans, infer, names
+from stream_learn.schema import Schema, advise, booleans, incumbent, infer, names
 from stream_learn.schema.arrivals import SETTLED_ROWS, Arrivals, Policy
 from stream_learn.schema.codes import Codes
 from stream_learn.schema.inference import KINDS, with_label_time
@@ -39,7 +39,9 @@ def settle(
     """
 
     def inferred(columns: ColumnOptions) -> Schema:
-        schema = infer(head, columns, classifier=classifier, labelled=not options.late.labels)
+        schema = infer(
+            head, columns, classifier=classifier, labelled=not options.late.labels, incumbent=theirs
+        )
         if options.late.label_time and len(head):
             schema = with_label_time(schema, options.late.label_time, head)
         return (
@@ -50,7 +52,9 @@ def settle(
 
     texts = [*options.features.feature, *_terms_of(options.features.features_from)]
     used = _columns_in(texts, head)
+    theirs = _incumbent_in(head, options.models.incumbent, parent)
     schema = inferred(options.columns)
+    incumbent.check(schema, head)
     if _is_amount(schema, texts):
         schema = inferred(
             structs.replace(schema.options, numeric=(*schema.options.numeric, schema.options.time or ""))
@@ -78,6 +82,11 @@ def settle(
         schema.tentative = {
             name: it for name, it in schema.tentative.items() if name not in (*used, *schema.keyed)
         }
+    if theirs in (*used, *schema.keyed):
+        raise InputError(
+            f"A --feature uses {theirs!r}, the --incumbent. Leave it out: the learners must be able to "
+            "answer without that column."
+        )
     if parent is None:
         _spell_classes_as(schema, options.late.default_label)
     _watch(schema, options.features.new_columns)
@@ -89,6 +98,14 @@ def settle(
         max_keys=options.features.max_keys,
         identified=bool(schema.options.id) or "id" in head.envelope,
     )
+
+
+def _incumbent_in(head: Batch, typed: str | None, parent: Schema | None) -> str | None:
+    if not typed or not len(head) or (parent and typed == parent.incumbent):
+        return typed or None
+    if (name := names.find(typed, list(head.columns), numbered=head.paired is None)) is None:
+        raise names.unknown(typed, head.columns, "--incumbent")
+    return name
 
 
 def _is_amount(schema: Schema, texts: list[str]) -> bool:
@@ -143,6 +160,7 @@ def _after(parent: Schema, fresh: Schema, used: list[str], policy: Policy | None
         columns=columns,
         marks=fresh.marks | parent.marks,
         label_time=label_time,
+        incumbent=fresh.incumbent,
         left_out=left_out,
         tentative=tentative,
     )

@@ -67,6 +67,9 @@ class ModelOptions(Struct, frozen=True, kw_only=True):
     horizon: Annotated[
         str | None, about("Forecast up to so many steps, or so long, ahead.", "N|DURATION")
     ] = None
+    incumbent: Annotated[
+        str | None, about("The column of another model's predictions, to score and to build on.", "COL")
+    ] = None
 
     def __post_init__(self) -> None:
         if self.horizon is not None and not rows_or_seconds(self.horizon):

@@ -28,7 +28,7 @@ _NUMBER_WITH_UNIT = r"""^[\s<>~='"]*(\pL{1,3} )?[-+]?\d[\d.,]*(D[-+]\d+)?\s*[\pL
 
 def advise(head: Batch, schema: Schema) -> list[str]:
     """Warnings about how the head reads, each with the flag that acts on it."""
-    rows = schema.trial().read(head)
+    rows = schema.trial().read(head).without(schema.incumbent)
     advice = [*_base64(head, schema), *_misreadings(head, schema, rows)]
     if len(rows) >= _ENOUGH:
         advice += _features(schema, rows)
@@ -60,7 +60,7 @@ def _base64(head: Batch, schema: Schema) -> Iterator[str]:
 def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
     hints = hints_of(head)
     for name, count in rows.strays.items():
-        if count > max(2, len(rows) // 20):
+        if count > max(2, len(rows) // 20) and name != schema.incumbent:
             yield (
                 f"{name!r} is read as {schema.columns[name].kind}s, but {count} of its first cells are not "
                 "and count as missing. If it holds categories, pass it to --categorical."

@@ -28,13 +28,22 @@ log = logging.getLogger(__name__)
 KINDS = ("categorical", "numeric", "text")  # the options that say what a column holds
 
 
-def infer(head: Batch, options: ColumnOptions, *, classifier: bool = False, labelled: bool = True) -> Schema:
+def infer(
+    head: Batch,
+    options: ColumnOptions,
+    *,
+    classifier: bool = False,
+    labelled: bool = True,
+    incumbent: str | None = None,
+) -> Schema:
     """Settle the names, the task and the columns' kinds. Without `labelled`, no target need be there."""
     head = head_of(head)
     times.zone_named(options.timezone)
     if options.task is None:  # with a task, a live topic's head may be as short as one bad message
         _check_usable(head)
-    schema = Schema(options=_resolved(head, options, labelled=labelled), task="regression")
+    schema = Schema(
+        options=_resolved(head, options, labelled=labelled), task="regression", incumbent=incumbent
+    )
     options, hints = schema.options, hints_of(head)
     schema.columns, schema.changes = _bags(head, options, hints), labels.has_changes(head)
     indexes = (head.columns[name] for name in names.INDEXES if name in head.columns)

@@ -45,7 +45,7 @@ def predict(replays: Sequence[Replay], sources: Sequence[Source], jobs: Mapping[
                 break
             for name, job in jobs.items():
                 with costs[name].timing():
-                    job.add(with_keys(rows, inputs))
+                    job.add(with_keys(rows.without(inputs.schema.incumbent), inputs))
     fitted = {name: _finish(job, costs[name]) for name, job in jobs.items()}
 
     classes = Ensemble([replay.engine for replay in replays]).classes

@@ -46,6 +46,11 @@ def conditions(engine: Engine, measure: Measure, classes: Sequence[str], thresho
         flag = f"--alert-rate {engine.recipe.alert_rate:g}" if engine.recipe.alert_rate else "--threshold"
         positive = classes[engine.schema.positive_of(classes)]
         yield f"Every model answers {positive!r} from a probability of {threshold:.4g} ({flag})."
+    if engine.schema.incumbent:
+        yield (
+            f"Only {engine.names[-1]} reads the incumbent's {engine.schema.incumbent!r}, so set the batch "
+            f"jobs beside {engine.names[-2]}."
+        )
     if late.delay:
         rows = " rows" * isinstance(rows_or_seconds(late.delay), int)
         yield f"The learners get each label {late.delay}{rows} after its row (--delay)."

@@ -47,6 +47,7 @@ METRICS = {
     "store_up": "0 while the run's bucket does not answer, or an upload is slow.",
     "snapshot_age_seconds": "Time since the last snapshot, or since this process took up the run.",
     "recent_loss": "RMSE or error rate over about the last 1,000 rows.",
+    "recent_trial_loss": "The same over the last rows that have the --incumbent's prediction.",
     "recent_coverage": "The share of about the last 1,000 labels that lay within the 90% interval.",
     "labels_waiting": "Rows that wait for a label, and labels that wait for a row.",
     "missing_ratio": "The share of recent rows without a value in the column.",
@@ -80,7 +81,7 @@ class _Gauges:
             absent = levels.codes < 0 if levels is not None else np.isnan(read.numbers.get(name, np.nan))
             absent = np.diff(read.bags[name].bounds) == 0 if name in read.bags else absent
             missing[name] = np.broadcast_to(absent, len(read))[kept].mean()
-        predicted = step.arrivals.predictions[:, :, engine.task.watched_output]
+        predicted = step.arrivals.predictions[: len(engine.names), :, engine.task.watched_output]
         known = predicted[:, ~np.isnan(predicted).any(axis=0)]
         self.missing = _smoothed(self.missing, missing, share)
         if known.size:
@@ -152,7 +153,7 @@ class DaemonMetrics:
 
 def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
     engine, now = worker.run.engine, time.time()
-    late = engine.waiting
+    late, beside = engine.waiting, engine.beside.losses() if engine.beside else {}
     plain = {
         "rows_total": engine.rows,
         "unlabelled_total": worker.unlabelled,
@@ -180,6 +181,7 @@ def _samples(worker: Worker, gauges: _Gauges) -> Iterator[Sample]:
         ("labels_waiting", "side"): {"rows": late.pop("waiting", 0), "labels": late.pop("labels_waiting", 0)},
         ("labels_total", "outcome"): late,
         ("recent_loss", "model"): {name: it.recent for name, it in engine.board.losses().items()},
+        ("recent_trial_loss", "model"): {name: it.recent for name, it in beside.items()},
         ("recent_coverage", "model"): {name: it[0] for name, it in engine.board.coverages().items()},
         ("missing_ratio", "column"): gauges.missing,
         ("mean_prediction", "model"): gauges.means,

@@ -8,6 +8,7 @@ import numpy as np
 from stream_learn.base.arrays import Arrays, Floats, RecArray
 from stream_learn.base.kernel import bound
 from stream_learn.data.prediction import BOUNDS, with_bounds
+from stream_learn.engine.lineup import INCUMBENT
 from stream_learn.engine.measure import LOG_LOSS, Measure, deciding
 from stream_learn.engine.ranking import BINS
 from stream_learn.engine.scoring import coverage, drift, tally
@@ -124,9 +125,16 @@ class Scoreboard:
         own = self.tally.sums, self.bands, self.tally.confusion, self.tally.histograms
         sums, band, confusion, histogram = (array[series] for array in own)
         figures = self.task.scores(sums, band, confusion, histogram, positive)
-        if self.series[series] == LAST and "accuracy" in figures:  # it has no probabilities
-            return {"accuracy": figures["accuracy"]}
-        return figures
+        if "accuracy" not in figures or self.has(self.series[series], LOG_LOSS):
+            return figures
+        kept = ("accuracy",) if self.series[series] == LAST else ("accuracy", "precision", "recall")
+        return {name: figure for name, figure in figures.items() if name in kept}
+
+    def has(self, name: str, measure: str) -> bool:
+        """The log loss needs probabilities. The last label has none, nor has every incumbent."""
+        if measure != LOG_LOSS or name not in (LAST, INCUMBENT):
+            return True
+        return name == INCUMBENT and bool(self.tally.histograms[self.series.index(name), :, 1:-1].any())
 
     def _weighted(self, name: str) -> dict[str, float | None]:
         if not self.task.weighted:
@@ -156,7 +164,7 @@ class Scoreboard:
         for name, (_, weight, loss, recent_weight, recent_loss) in zip(
             self.series, sums.tolist(), strict=True
         ):
-            if weight and (name, measure) != (LAST, LOG_LOSS):
+            if weight and self.has(name, measure):
                 recent = recent_loss / recent_weight if recent_weight else loss / weight
                 found[name] = Loss(recent**power, (loss / weight) ** power, weight)
         return found

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from stream_learn.engine.lineup import INCUMBENT
 from stream_learn.engine.measure import ERROR_RATE, LOG_LOSS, Measure, deciding
+from stream_learn.learners.registry import BLEND
 
 LAST = "baseline_last"
 
@@ -49,6 +51,8 @@ class Standings(Struct, frozen=True):
     def best(self) -> str | None:
         """Of late or, since few recent rows are of a rare class, overall. A tie goes to the baseline."""
         losses, rare = self.by(), self.measure.name == LOG_LOSS
+        if INCUMBENT in losses and losses[INCUMBENT].weight < losses[BLEND].weight:  # it has had other rows
+            losses = {name: loss for name, loss in losses.items() if name != INCUMBENT}
         return min(
             reversed(losses), key=lambda it: losses[it].overall if rare else losses[it].recent, default=None
         )

@@ -18,7 +18,7 @@ from stream_learn.engine.judge import Judged
 from stream_learn.engine.models import Models
 from stream_learn.engine.scaled import Scaled
 from stream_learn.engine.trial import cells
-from stream_learn.engine.trial.corrector import Corrector
+from stream_learn.engine.trial.corrector import Corrector, teaching_only
 from stream_learn.learners.registry import BLEND
 from stream_learn.mixing.bands import FEW_ERRORS, Bands
 from stream_learn.mixing.mix import Mix, Recall, blinded, side_by_side
@@ -44,9 +44,7 @@ class _Apart(NamedTuple):
 
 
 class _Members(NamedTuple):
-    forecasts: (
-        Floats  # [row, class, member]. They are NaN, and so teach nothing, in a row that is not `mixed`
-    )
+    forecasts: Floats  # [row, class, member]
     mixed: Bools
 
     @classmethod
@@ -60,9 +58,15 @@ class _Members(NamedTuple):
         else:
             said = said + DOUBT * (ours - said)
         each = [ours, np.where(helps[:, None], corrected, ours), np.where(believed[:, None], said, ours)]
-        forecasts, mixed = side_by_side(np.array(each)), (believed | helps) & (rows["classes"] > 0)
-        forecasts[~mixed] = np.nan
-        return cls(forecasts, mixed)
+        return cls(side_by_side(np.array(each)), believed | helps)
+
+
+def _on_arrival(mixed: Bools, recall: Recall | None, part: slice) -> Bools:
+    """Whether each row was mixed when it was answered."""
+    kept = mixed[:, None].astype(np.float64)
+    if recall:
+        recall.exchange("mixed", kept, part)
+    return kept[:, 0] == 1
 
 
 class TrialBlend:
@@ -103,7 +107,8 @@ class TrialBlend:
             said = cells.as_probabilities(read, task.classes, known, task.positive, ours)
         else:
             said = cells.as_numbers(read)
-        said[known == 0] = np.nan
+        lacking = np.isnan(said[:, 0]) | (known == 0)
+        said[lacking, :2], said[lacking, 2:] = np.nan, 0.0  # the same, however many classes come later
         return said
 
     def teach(self, scaled: Scaled, read: Floats, ours: Floats, recall: Recall | None) -> "Taught":
@@ -112,15 +117,12 @@ class TrialBlend:
         given = self.incumbent(read, rows, ours)
         said = scaled.conversion.applied(given, part) if scaled.conversion else given
         members = _Members.of(rows, ours, self.corrector.run(scaled.encoded, said, recall, part), said)
-        out = np.empty_like(ours)
-        self.mix.run(rows, members.forecasts, out, recall, part)
-        out[~members.mixed] = np.nan
-        quantiles, mixed = np.zeros((len(rows), 0, 0)), members.mixed[:, None].astype(np.float64)
-        if recall:
-            recall.exchange("mixed", mixed, part)
+        mixed = _on_arrival(members.mixed, recall, part)
+        out, quantiles = np.empty_like(ours), np.zeros((len(rows), 0, 0))
+        self.mix.run(teaching_only(rows, mixed), members.forecasts, out, recall, part)
         if self._bands:
             centres = np.empty((1, len(scaled.batch.rows)))
-            centres[0, part] = out[:, 0]
+            centres[0, part] = np.where(mixed, out[:, 0], np.nan)
             quantiles = self._bands[_FRESH].run(scaled.batch, centres, recall, part)
         if (judged := self._models.judge.latest) and self.corrector.has_copy:
             self._judge(judged, said[judged.chosen])
@@ -128,7 +130,7 @@ class TrialBlend:
             self.restore({})
         elif self._models.judge.staleness.copy_is_due:
             self._freeze()
-        return Taught(out, quantiles, given, mixed[:, 0] == 1)
+        return Taught(out, quantiles, given, mixed)
 
     def _freeze(self) -> None:
         self.corrector.freeze()
@@ -139,7 +141,7 @@ class TrialBlend:
         rows, entries = judged.encoded
         members = _Members.of(rows, judged.answers, self.corrector.judge(judged.encoded, said), said)
         out = np.empty_like(said)
-        self.mix.judge(rows, blinded(rows), members.forecasts, out)
+        self.mix.judge(teaching_only(rows, members.mixed), blinded(rows), members.forecasts, out)
         if self._bands:
             chosen = judged.trusted & members.mixed
             self._bands[_STORED].run(Encoded(picked(rows, chosen), entries), out[chosen].T)

@@ -6,7 +6,7 @@ a scale of its own, so whatever the incumbent does leaves the run's other models
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, RecArray, nested, picked, section
+from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, RecArray, nested, section
 from stream_learn.base.kernel import kernel
 from stream_learn.encoding.encoded import ENTRY, INTERCEPT, ROW, Encoded
 from stream_learn.encoding.frozen import FROZEN, as_then, freeze
@@ -69,8 +69,7 @@ class Corrector:
         sizes = np.abs(numbers["value"])
         usable = present.copy()
         usable[present] = (sizes > 0) & (sizes < self._frozen["limit"][_NUMBER])
-        rows, entries = self._beside(stale, said, picked(numbers, usable[present]), usable)
-        _leave_out(rows, ~usable)
+        rows, entries = self._beside(stale, said, numbers, present, usable)
         out = np.empty_like(said)
         self.model.judge(rows, Encoded(blinded(rows), entries), out)
         out[~usable] = np.nan
@@ -85,9 +84,8 @@ class Corrector:
         usable, teaches = present.copy(), present.copy()
         usable[present] = ~alone.rows["clipped"] & (alone.entries["value"] != 0)
         teaches[present] = ~alone.rows["clipped"] & (alone.rows["counted"] > 0)
-        both = self._beside(encoded, said, alone.entries, present)
+        both = self._beside(encoded, said, alone.entries, present, teaches)
         both.rows["renews"][present] |= alone.rows["renews"]
-        _leave_out(both.rows, ~teaches)
         return both, usable
 
     def _alone(self, said: Floats) -> Encoded:
@@ -101,8 +99,11 @@ class Corrector:
             entries["raw"] = np.log(chances / (1 - chances))
         return Encoded(rows, entries)
 
-    def _beside(self, encoded: Encoded, said: Floats, numbers: RecArray, present: Bools) -> Encoded:
-        rows = encoded.rows.copy()
+    def _beside(
+        self, encoded: Encoded, said: Floats, numbers: RecArray, present: Bools, teaches: Bools
+    ) -> Encoded:
+        """The `numbers` are the entries of the rows whose incumbent is `present`."""
+        rows = teaching_only(encoded.rows, teaches)
         entries = np.zeros((rows["stop"] - rows["start"]).sum() + 2 * len(numbers), ENTRY)
         _append(self._reserved, numbers, present, said.argmax(axis=1), rows, encoded.entries, entries)
         return Encoded(rows, entries)
@@ -114,8 +115,12 @@ class Corrector:
         return nested(model=self.model.dump()) | {"scales": self._scales, "frozen": self._frozen}
 
 
-def _leave_out(rows: RecArray, chosen: Bools) -> None:
-    rows["counted"][chosen] = rows["weight"][chosen] = 0.0
+def teaching_only(rows: RecArray, chosen: Bools) -> RecArray:
+    """A copy, in which the other rows are only predicted."""
+    own = rows.copy()
+    own["counted"] *= chosen
+    own["weight"] *= chosen
+    return own
 
 
 @kernel

@@ -97,9 +97,12 @@ class TrialEngine(Engine):
         return out, quantiles
 
     def _score(self, taught: Predicted, hours: Floats | None = None) -> list[Drift]:
-        shared = on_shared_rows(taught.predictions[self._trio])
-        no_bands = taught.quantiles[:, :0]
-        self.beside.add(taught.rows, shared, self.positive, no_bands, taught.thresholds[self._trio], hours)
+        trio = self._trio
+        own = Predicted(
+            *taught[:2], taught.predictions[trio], taught.quantiles[:, :0], taught.thresholds[trio]
+        )
+        shared = own.only(~np.isnan(own.predictions[:, :, 0].sum(axis=0)))
+        self.beside.add(shared.rows, shared.predictions, self.positive, shared.quantiles, shared.thresholds)
         return super()._score(taught, hours)
 
     def predict(self, rows: Rows, *, fresh: bool = False, bare: bool = False) -> dict[str, Prediction]:
@@ -162,8 +165,3 @@ class _TrialInsight(Insight):
 
 def _renamed(name: str) -> str:
     return WITHOUT_INCUMBENT if name == BLEND else name
-
-
-def on_shared_rows(predictions: Floats) -> Floats:
-    """`[series, row, class]`, with NaN in each row that any series has no prediction for."""
-    return np.where(np.isnan(predictions[:, :, :1]).any(axis=0), np.nan, predictions)

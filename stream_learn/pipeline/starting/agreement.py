@@ -86,6 +86,7 @@ def _settled(manifest: Mapping[str, Any]) -> dict[str, Any]:
 def _of_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     inputs = recipe["inputs"]
     own = {"task": inputs["schema"]["task"], "max_keys": inputs["max_keys"]}
+    own["incumbent"] = inputs["schema"].get("incumbent") or ""
     own["horizon"] = inputs.get("horizon") and str(inputs["horizon"]["steps"])
     return {**recipe, **inputs["late"], **inputs["files"], **inputs["schema"]["options"], **own}
 

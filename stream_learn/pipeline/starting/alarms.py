@@ -8,6 +8,7 @@ _REFUSED = {
     **dict.fromkeys(("delay", "labels", "label_time", "label_wait", "default_label", "positive"), _NO_LABELS),
     **dict.fromkeys(("model", "raw"), "It has one model of its own"),
     **dict.fromkeys(("weight", "variance"), "Every row counts alike"),
+    "incumbent": "Without labels, no model can be scored",
     "quantiles": "A score has none",
     "threshold": "--alert-rate sets its threshold",
 }

@@ -41,6 +41,7 @@ _FEATURES = (
     "time",
     "label_time",
     "new_columns",
+    "incumbent",
     *KINDS,
 )
 
@@ -170,8 +171,12 @@ def _resettled(recipe: Recipe, options: Options, head: Batch, joins: Joins, gone
     texts = options.features.feature if given.keys() & {"feature", "features_from"} else old.expressions
     features = structs.replace(options.features, feature=tuple(filter(None, texts)), max_keys=old.max_keys)
     asked = replace(options, columns=structs.replace(own, **changes), features=features, late=recipe.late)
+    incumbent = given.get("incumbent", old.schema.incumbent) or ""
+    asked = replace(asked, models=structs.replace(options.models, incumbent=incumbent))
     before = _in_use(old)
     old.schema.leave_out([name for name in gone if name not in head.columns])
+    if (former := old.schema.incumbent) and not names.find(incumbent, [former]):
+        old.schema.leave_out([former])  # or it would become a feature
     new = settle(head, asked, parent=old.schema, joined=joins.columns)
     after = _in_use(new)
     for verb, changed in (("Added", after - before), ("Dropped", before - after)):
@@ -188,7 +193,7 @@ def _in_use(inputs: Inputs) -> set[str]:
     """The names of numbers' slots, and how those of levels begin."""
     used = set(inputs.expressions)
     for name, kind in inputs.schema.kinds().items():
-        if name not in inputs.hidden:
+        if name not in (*inputs.hidden, inputs.schema.incumbent):
             used |= {f"{name}.{part}=" for part in inputs.schema.columns[name].parts}
             used |= {"number": {name}, "time": set()}.get(kind, {f"{name}="})
     return used

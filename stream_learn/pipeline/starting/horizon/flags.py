@@ -13,6 +13,7 @@ _REFUSED = {
     **dict.fromkeys(("weight", "variance"), "Each series is weighed by its own errors"),
     **dict.fromkeys(("positive", "threshold", "alert_rate"), "Only numbers are forecast"),
     "join": "A table says nothing of the steps ahead, so put its columns in the rows and in FUTURE",
+    "incumbent": "One column cannot hold a prediction for each step ahead",
     "raw": "Series are always scaled",
 }
 
