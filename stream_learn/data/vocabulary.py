@@ -16,6 +16,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.names)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._numbers
+
     def number(self, column: Levels, grows: Bools) -> Ints:
         """Each row's number, or -1 if it has none. Only rows marked in `grows` add names."""
         names = column.names.to_pylist()

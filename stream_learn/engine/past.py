@@ -13,9 +13,9 @@ from msgspec import Struct
 from stream_learn.base.arrays import Floats, Ints
 from stream_learn.data.batch import Batch
 from stream_learn.data.rows import Levels, Rows
+from stream_learn.engine.brought import with_brought
 from stream_learn.engine.intake import Intake
 from stream_learn.features.joins.joins import Joins
-from stream_learn.features.reach import BEYOND
 from stream_learn.schema import normalise
 from stream_learn.schema.labels import id_cells
 
@@ -85,12 +85,12 @@ class Past:
 
     def follow(self, rows: Rows) -> Rows:
         """The rows with their features, one after another. They become part of this past."""
-        return self._by_owners(rows, Intake.follow)
+        return with_brought(rows, self._by_owners(rows, Intake.follow), self.features)
 
     def ask(self, rows: Rows) -> Rows:
         """The rows with their features, if each were the very next. Nothing changes."""
         with self.turn:
-            return self._by_owners(rows, Intake.ask)
+            return with_brought(rows, self._by_owners(rows, Intake.ask), self.features)
 
     def in_turn(self, rows: Rows) -> bool:
         """Whether `derive` takes these one after another, as it does unless they lie in the past."""
@@ -109,7 +109,7 @@ class Past:
         if len(new := np.delete(np.arange(len(rows)), list(known))):
             known.update(zip(new.tolist(), values_of(self._derive_new(rows[new])), strict=True))
         with self.turn:
-            return self._with_values(rows, known)
+            return with_brought(rows, self._with_values(rows, known), self.features)
 
     def _sighted_values(self, rows: Rows) -> dict[int, Values]:
         """A row of another time is another row, whatever its id."""
@@ -127,16 +127,7 @@ class Past:
         with self.turn:
             dumps = [deepcopy(it.dump_past()) for it in self.intakes]
         ahead = Past([it.going_on_from(dump) for it, dump in zip(self.intakes, dumps, strict=True)])
-        derived = ahead.follow(rows)
-        if rows.numbers.keys().isdisjoint(derived.past):
-            return derived
-        past = dict(derived.past)
-        for name in rows.numbers.keys() & past.keys():  # a row may bring a value itself
-            if not isinstance(found := past[name], Levels):
-                past[name] = np.where(np.isnan(rows.numbers[name]), found, rows.numbers[name])
-        if isinstance(beyond := past.get(BEYOND), np.ndarray):
-            past[BEYOND] = beyond * ~self.features.brings_labels(rows)
-        return ahead.features.with_past(rows, past)
+        return ahead.follow(rows)
 
     def _by_owners(self, rows: Rows, derive: Callable[[Intake, Rows], Rows]) -> Rows:
         """Under `--group`, a key's lags and windows are with the partition that has seen the key."""

@@ -12,9 +12,11 @@ from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
+from stream_learn.data.values import Kind
 from stream_learn.encoding import plain
 from stream_learn.encoding.typical import Typical
 from stream_learn.engine.answers import Answers
+from stream_learn.engine.brought import BroughtFields
 from stream_learn.engine.intake import Intake
 from stream_learn.engine.past import Past
 from stream_learn.engine.plain import ShortWay
@@ -58,7 +60,7 @@ class Predictor:
         """There is an intake for each partition of a group."""
         self.past, self.model, self.answers = Past(intakes), model, answers
         self.schema, self.features = intakes[0].inputs.schema, intakes[0].features
-        options = self.schema.options
+        self.brought, options = BroughtFields(self.features), self.schema.options
         has_times = any(self.schema.columns[name].parts for name in self.schema.kinds())
         derives = self.features.expressions or self.features.forecasts
         needs_reading = derives or options.by or options.missing or has_times or self.past.joins
@@ -75,7 +77,10 @@ class Predictor:
         """Away from Kafka, a row gives its key in a column `@key`."""
         if names.KAFKA_KEY in batch.columns:
             batch = replace(batch, envelope=batch.envelope | {"key": batch.columns[names.KAFKA_KEY]})
-        return self.schema.read(batch, grow=False)
+        return self.brought.read(self.schema, batch)
+
+    def kind_of(self, field: str) -> Kind:
+        return (self.brought.columns.get(field) or self.schema.columns[field]).kind
 
     def read_given(self, batch: Batch) -> Rows:
         """Rows that a caller has given, all of which must be usable."""
@@ -135,13 +140,16 @@ class Predictor:
 
     def unknown_levels(self, rows: Rows) -> list[tuple[int, str, str]]:
         """Each row, column and level that the model has never met, which may be misspelt."""
-        columns = {name: levels for name, levels in rows.categories.items() if name in self.schema.columns}
+        brought = self.brought.columns
+        columns = {
+            name: it for name, it in rows.categories.items() if name in self.schema.columns or name in brought
+        }
         if (by := self.schema.options.by) and rows.keys:
             columns[by] = rows.keys
         found = []
         for name, levels in columns.items():
-            listed = levels.names.to_pylist()
-            if new := [code for code, level in enumerate(listed) if not self.model.knows(name, level)]:
+            listed, knows = levels.names.to_pylist(), (self.brought if name in brought else self.model).knows
+            if new := [code for code, level in enumerate(listed) if not knows(name, level)]:
                 with_new = np.flatnonzero(np.isin(levels.codes, new)).tolist()
                 found += [(row, name, listed[levels.codes[row]]) for row in with_new]
         return found

@@ -95,8 +95,8 @@ class Features:
         """
         keys = self._find(rows)
         rows = self._with_keys(rows, keys)
-        if self._reach:  # before the lags, which a row may bring itself
-            rows.numbers[BEYOND] = self._reach.beyond(rows, keys, advance=False) * ~self.brings_labels(rows)
+        if self._reach:
+            rows.numbers[BEYOND] = self._reach.beyond(rows, keys, advance=False)
         if self.lags and outlook:
             self.lags.add_columns(rows, keys, outlook.held_back, None)
         if self.windows and outlook:
@@ -117,10 +117,7 @@ class Features:
 
     def brings_labels(self, rows: Rows) -> Bools:
         """Whether each row that is asked about has its own value for a lag of the target."""
-        brought = [
-            ~np.isnan(rows.numbers[name]) for name in map(str, self._of_target) if name in rows.numbers
-        ]
-        return np.any([np.zeros(len(rows), np.bool_), *brought], axis=0)
+        return np.any([~rows.lack(str(lag)) for lag in self._of_target], axis=0)
 
     def unreached(self, derived: Rows) -> tuple[Bools, str] | None:
         """The rows that can get no answer, since the last known label does not reach them, and why."""

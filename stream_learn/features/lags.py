@@ -69,8 +69,7 @@ class Lags:
     def add_columns(self, rows: Rows, keys: KeyIndexes, held_back: Ints, usual_times: Floats | None) -> None:
         """Give the rows a column for each lag. A key without an index has no past.
 
-        `usual_times` are those of most rows, as each of these arrives. Without them the rows are only asked
-        about, and each may bring a lag's value itself, in a column of that name.
+        `usual_times` are those of most rows, as each of these arrives. Without them, nothing is remembered.
         """
         advance = usual_times is not None
         values = np.array([self._values(rows, name, advance) for name in self.columns])
@@ -91,8 +90,7 @@ class Lags:
                 names = pa.array(self.levels[lag.column].names, pa.string())
                 rows.categories[str(lag)] = Levels(np.nan_to_num(column, nan=-1).astype(np.int32), names)
             else:
-                brought = np.nan if advance else rows.numbers.get(str(lag), np.nan)
-                rows.numbers[str(lag)] = np.where(np.isnan(brought), column, brought)
+                rows.numbers[str(lag)] = column
 
     def _check_room(self, cells: int) -> None:
         if cells > MAX_CELLS:

@@ -33,6 +33,7 @@ class Opened(NamedTuple):
     predictor: Predictor
     name: str
     classes: Sequence[str]
+    threshold: float
     source: str  # that it has learnt from
     runs: Sequence[Run] = ()
     fitted: "Fitted | None" = None
@@ -55,8 +56,9 @@ def _of_fitted(snapshot: Snapshot, choice: AnswerOptions) -> Opened:
     model = BatchModel.restore(snapshot)
     name, classes = chosen_model(choice, [model.fitted.report["model"]]), model.fitted.classes or ()
     singled = model.intake.inputs.schema.positive is not None
-    answers = model.intake.task.answers(classes, (), choice.threshold or model.threshold, singled)
-    return Opened(Predictor([model.intake], model, answers), name, classes, model.source, fitted=model.fitted)
+    threshold = choice.threshold or model.threshold
+    predictor = Predictor([model.intake], model, model.intake.task.answers(classes, (), threshold, singled))
+    return Opened(predictor, name, classes, threshold, model.source, fitted=model.fitted)
 
 
 def _of_runs(found: Sequence[Found], choice: AnswerOptions) -> Opened:
@@ -74,7 +76,7 @@ def _of_runs(found: Sequence[Found], choice: AnswerOptions) -> Opened:
     answers = first.task.answers(ensemble.classes, first.recipe.quantiles, threshold, ensemble.singles_out)
     intakes = [run.engine.intake for run in stored]
     predictor = Predictor(intakes, answering(ensemble, name, fresh=choice.fresh), answers)
-    return Opened(predictor, name, ensemble.classes, runs[0].cursor.source, runs)
+    return Opened(predictor, name, ensemble.classes, threshold, runs[0].cursor.source, runs)
 
 
 def chosen_model(choice: AnswerOptions, names: Sequence[str], hint: str = "") -> str:

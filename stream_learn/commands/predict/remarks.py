@@ -21,11 +21,15 @@ class Remarks:
             self._said.add(topic or text)
             log.warning(text + " Further warnings are left out." * (len(self._said) == _MOST_WARNINGS))
 
-    def on_answered(self, rows: Rows, prediction: Prediction) -> None:
-        schema = self._predictor.schema
+    def on_strays(self, rows: Rows) -> None:
         for name in rows.strays:
-            self.warn(f"Some cells of {name!r} hold no {schema.columns[name].kind}, and count as missing.")
-        if self._predictor.features.pasts and (warning := schema.other_unit(rows.time)):
+            self.warn(
+                f"Some cells of {name!r} hold no {self._predictor.kind_of(name)}, and count as missing."
+            )
+
+    def on_answered(self, rows: Rows, prediction: Prediction) -> None:
+        self.on_strays(rows)
+        if self._predictor.features.pasts and (warning := self._predictor.schema.other_unit(rows.time)):
             self.warn(warning)
         if prediction.withheld:
             self.warn(f"A row gets no prediction if {prediction.withheld[1]}.")

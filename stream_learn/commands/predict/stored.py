@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from msgspec import structs
 
 from stream_learn.base.errors import InputError
 from stream_learn.commands.predict import predicting
@@ -24,6 +23,7 @@ from stream_learn.data.prediction import Prediction
 from stream_learn.data.records import Record, batch_of
 from stream_learn.data.rows import Rows
 from stream_learn.engine.answers import listed, native
+from stream_learn.engine.brought import brought_by
 from stream_learn.engine.past import Past
 from stream_learn.engine.reasons import Reasons
 from stream_learn.engine.step import Prepared
@@ -69,14 +69,12 @@ class StoredModel:
 
     def __init__(self, found: Sequence[Found], choice: AnswerOptions) -> None:
         self._found, self.choice = found, choice
-        self._predictor, self.name, self.classes, self._source, self.runs, self.fitted = opened(found, choice)
+        model = opened(found, choice)
+        self._predictor, self.name, self.classes, self.threshold, self._source, self.runs, self.fitted = model
         self._turn, self._remarks = threading.Lock(), Remarks(self._predictor)
         self.snapshot = ",".join(str(path) for path, _ in found)
         self.schema, self.lags = self._predictor.schema, self._predictor.features.bringable
         self.joins, options = self._predictor.past.joins, self.schema.options
-        if options.columns:
-            self.schema.options = structs.replace(options, columns=(*options.columns, *self.lags))
-        self._unspaced_lags = {lag.replace(" ", ""): lag for lag in self.lags}
         parts = (options.target, options.id, options.weight, options.variance, options.time, options.by)
         known = (*self.schema.columns, *self.schema.keyed, *self.lags, *options.ignore, *filter(None, parts))
         self._known = set(map(names.fold, (*known, *self.joins.keys)))
@@ -215,15 +213,9 @@ class StoredModel:
 
     def read(self, batch: Batch, *, strict: bool = False) -> Rows:
         """The rows, all of which must be usable."""
-        if self.lags:
-            batch = replace(batch, columns={self._respaced(name): it for name, it in batch.columns.items()})
         rows = self._predictor.read_given(batch)
         self._check_fields(batch, rows, strict=strict)
-        if (
-            strict
-            and not set(self.lags) <= rows.numbers.keys()
-            and (fault := self.schema.other_unit(rows.time))
-        ):
+        if strict and self._needs_past(rows) and (fault := self.schema.other_unit(rows.time)):
             raise InputError(fault)
         return rows
 
@@ -266,15 +258,20 @@ class StoredModel:
     def _check_fields(self, batch: Batch, rows: Rows, *, strict: bool) -> None:
         unknown = self.unknown(batch)
         if strict:
-            flattened = (name.partition(".")[0] for name in unknown)
-            for name in (*rows.strays, *filter(self.schema.columns.__contains__, flattened)):
-                raise InputError(f"The field {name!r} must be a {self.schema.columns[name].kind}, or null.")
-        elif batch.columns and len(unknown) == len(batch.columns):
+            wholes = map(self._predictor.brought.respaced, names.wholes(unknown))
+            flattened = [it for it in wholes if it in self.schema.columns or it in self.lags]
+            for name in (*rows.strays, *flattened):
+                raise InputError(f"The field {name!r} must be a {self._predictor.kind_of(name)}, or null.")
+        self._remarks.on_strays(rows)
+        if not strict and batch.columns and len(unknown) == len(batch.columns):
             self._remarks.warn(f"The model knows none of {names.listed(unknown)}. Check the names.")
+
+    def _needs_past(self, rows: Rows) -> bool:
+        return brought_by(rows, self._predictor.features) != self.lags
 
     def _check_past(self, rows: Rows, past: Past, *, strict: bool) -> None:
         """Whether the lags and windows that the rows do not bring can be worked out."""
-        if set(self.lags) <= rows.numbers.keys():
+        if not self._needs_past(rows):
             return
         if lacking := self._predictor.lacking(rows):
             self._remarks.warn(f"Lags or windows go by {names.listed(lacking)}, which some rows lack.")
@@ -291,7 +288,9 @@ class StoredModel:
     def _unknown(self, given: Iterable[str]) -> list[str]:
         bags = self.schema.nests()
         new = (name for name in given if name not in self.schema.columns and not name.startswith(bags))
-        unmet = [name for name in new if names.fold(self._respaced(name)) not in self._known]
+        unmet = [
+            name for name in new if names.fold(self._predictor.brought.respaced(name)) not in self._known
+        ]
         return [name for name in unmet if self.schema.is_feature(name)]
 
     def tables(
@@ -305,10 +304,6 @@ class StoredModel:
                 return predictor.answer(derived, self._reasons if explain else None)
 
         return predicting.tables(predictor, self._remarks, self._source, address, options, answer)
-
-    def _respaced(self, name: str) -> str:
-        """A lag that a row brings may be written with any spaces."""
-        return self._unspaced_lags.get(name.replace(" ", ""), name)
 
 
 def _name_missing_keys(answers: list[dict[str, Any]], lacked: dict[str, pa.StringArray]) -> None:

@@ -21,6 +21,7 @@ from stream_learn.data.cells import array_of
 from stream_learn.data.frames import judged
 from stream_learn.data.records import Record, batch_of
 from stream_learn.data.rows import Rows
+from stream_learn.engine.brought import brought_by
 from stream_learn.engine.past import Sighting
 from stream_learn.pipeline.settings import is_topic
 from stream_learn.runs.find import Found
@@ -170,6 +171,8 @@ def checked(model: StoredModel, new: Sequence[NewRow]) -> list[Rows]:
     if any(it.y is not None for it in new):
         batch = replace(batch, envelope=batch.envelope | {"y": array_of([it.y for it in new])})
     rows = model.read(batch, strict=True)
+    if brought := brought_by(rows, model.past.features):
+        raise InputError(f"Leave out {listed(brought)}: a row that is written gets that from the topic.")
     if unlike := batch.columns.keys() - respelt(model.schema, batch).columns.keys():
         raise InputError(f"Spell {listed(sorted(unlike))} just as the run does, or it would be a new column.")
     if [_named(it.id) for it in new] != (rows.ids and rows.ids.to_pylist()):

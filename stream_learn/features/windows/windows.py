@@ -82,7 +82,7 @@ class Windows:
         return work.out
 
     def ask(self, rows: Rows, outlook: Outlook, usual_time: float) -> None:
-        """Add the columns, taking each row as the next. It may bring a value itself, under that name."""
+        """Add the columns, taking each row as the next."""
         soon = outlook.due <= outlook.now.max(initial=-np.inf)
         soon &= ~np.isnan(outlook.y)
         now = np.array([outlook.now] * 2)
@@ -94,10 +94,7 @@ class Windows:
                 lines, values, due = joined(waiting, new), outlook.y[soon][which], outlook.due[soon][which]
             work = self._work(lines, values, due, now, _NONE, _NONE)
             buckets.run(self._tables[name], self._shapes[name], work, False)
-            brought = rows.numbers.get(name)
-            rows.numbers[name] = (
-                work.out if brought is None else np.where(np.isnan(brought), work.out, brought)
-            )
+            rows.numbers[name] = work.out
 
     def _placed(self, rows: Rows, usual_times: Floats | float) -> dict[Window, RecArray]:
         """For each window, the rows' keys and times. A row without a time has the usual one."""
