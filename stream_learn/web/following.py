@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from stream_learn.base.errors import InputError, Unavailable
+from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
 from stream_learn.commands.predict.opening import AnswerOptions
 from stream_learn.commands.predict.stored import StoredModel
 from stream_learn.commands.serve.stream import Stream, is_streamed, lineage_of, without_tables
@@ -112,13 +112,23 @@ class Follower:
                 self.away = False
                 self._take(self._load())
         except Exception as error:  # whatever is wrong with a new file, the old model is good
-            gone = isinstance(error, NoRun) and f"The run at {self.path} was moved or deleted."
-            trouble = gone or f"{str(error).rstrip('.')}."
+            trouble = self._in_words(error)
             self.away = isinstance(error, Unavailable)
             still = f"Still answering from {self.predictor.snapshot}." if self.predictor else "Not ready."
             if trouble != self.trouble:
-                log.warning(f"{trouble} {still}")
+                detail = "" if isinstance(error, StreamLearnError | OSError) else f" ({error!r:.300})"
+                log.warning(f"{trouble} {still}{detail}")
             self.trouble = trouble
+
+    def _in_words(self, error: Exception) -> str:
+        """For callers and the page, to whom a library's own words mean nothing."""
+        if isinstance(error, NoRun):
+            return f"The run at {self.path} was moved or deleted."
+        if isinstance(error, StreamLearnError):
+            return f"{str(error).rstrip('.')}."
+        if isinstance(error, OSError) and error.strerror:
+            return f"Cannot read {error.filename or self.path}: {error.strerror}."
+        return "The run's newest snapshot cannot be loaded."
 
     def age(self) -> float:
         """Seconds since the newest snapshot that answers was made. A fitted model has NaN."""

@@ -13,7 +13,7 @@ from kafka.admin import ConfigResource
 from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
 from stream_learn.streams.kafka.address import Address, named, numbered
 from stream_learn.streams.kafka.connection import python_config
-from stream_learn.streams.kafka.diagnosis import diagnose
+from stream_learn.streams.kafka.diagnosis import cause_of, diagnose
 from stream_learn.streams.kafka.options import ClientOptions
 
 T = TypeVar("T")
@@ -52,8 +52,9 @@ class Cluster:
         except Unavailable as error:
             self.close()
             raise Unreachable(
-                f"Kafka at {servers} answers, but not at the address that it advertises ({error.__cause__}). "
-                "Correct the broker's advertised.listeners, or use a listener meant for this machine."
+                f"Kafka at {servers} answers, but not at the address that it advertises "
+                f"({cause_of(error.__cause__)}). Correct the broker's advertised.listeners, "
+                "or use a listener meant for this machine."
             ) from None
 
     def patiently(self, ask: Callable[[], T], passing: type[Exception] = Unavailable) -> T:
@@ -174,7 +175,7 @@ class Cluster:
             ) from None
         except (errors.KafkaError, OSError) as error:
             self._check_token()
-            raise Unavailable(f"Kafka at {self.servers} is not available ({error}).") from error
+            raise Unavailable(f"Kafka at {self.servers} is not available ({cause_of(error)}).") from error
 
 
 def cluster_ids(urls: Iterable[str], options: ClientOptions) -> set[str]:

@@ -1,12 +1,30 @@
 """Why a connection failed. Clients report only that they timed out, so we try its first steps ourselves."""
 
+import re
 import socket
 import ssl
+
+from kafka import errors
 
 from stream_learn.base.errors import InputError
 from stream_learn.streams.kafka.options import ClientOptions
 
 SECONDS = 1.5
+
+
+def cause_of(error: BaseException | None) -> str:
+    """One of kafka-python's errors in plain words. Its own text is full of class names and objects.
+
+    >>> cause_of(errors.KafkaConnectionError("<node=1>")), cause_of(errors.LeaderNotAvailableError())
+    ('no connection', 'leader not available')
+    """
+    if isinstance(error, errors.KafkaConnectionError | errors.NodeNotReadyError):
+        return "no connection"
+    if isinstance(error, errors.KafkaTimeoutError | errors.RequestTimedOutError | TimeoutError):
+        return "no answer"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return " ".join(re.findall("[A-Z][a-z]+", type(error).__name__.removesuffix("Error"))).lower()
 
 
 def tls_context(options: ClientOptions) -> ssl.SSLContext:

@@ -21,6 +21,7 @@ from stream_learn.streams.kafka import patches
 from stream_learn.streams.kafka.address import named, numbered
 from stream_learn.streams.kafka.client import Client, Fetched, Offsets, Outgoing, Polled, transaction_error
 from stream_learn.streams.kafka.connection import python_config
+from stream_learn.streams.kafka.diagnosis import cause_of
 from stream_learn.streams.kafka.headers import prefixed
 from stream_learn.streams.kafka.options import ClientOptions
 
@@ -81,7 +82,7 @@ class PythonReader:
         try:
             found = self._consumer.end_offsets(asked, timeout_ms=seconds * 1000)
         except errors.KafkaError as error:
-            raise Unavailable(f"Kafka does not say where the topic ends ({error}).") from None
+            raise Unavailable(f"Kafka does not say where the topic ends ({cause_of(error)}).") from None
         return {numbered(self._topics, *partition): offset for partition, offset in found.items()}
 
     def close(self) -> None:
