@@ -237,6 +237,11 @@ def test_too_little_evidence_gets_no_verdict(tmp_path, reason):
     assert not any([verdict["enough"], *(it["beyond_noise"] for it in verdict["gaps"].values())])
 
 
+@pytest.mark.parametrize(("rows", "helps"), [(50, False), (99, False), (100, True), (240, True)])
+def test_a_larger_holdout_is_advised_only_where_it_would_do(rows, helps):
+    assert ("raise --holdout" in verdict.shortage(np.zeros(rows // 5), (), rows)) == helps
+
+
 def test_a_wide_gap_from_one_row_is_not_called_noise():
     losses = {"ols": np.ones(100), "lms": np.append(np.ones(99), 1e12)}
     text = judge(Measure("rmse"), losses, ["lms"], ["ols"], None)["text"]

@@ -146,10 +146,9 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
     board.add(rows, np.array([held.predictions[name] for name in order]), positive, quantiles)
 
     losses = {name: verdict.row_losses(board.measure, held, name, positive, threshold) for name in order}
-    short, beaten = (
-        verdict.shortage(held.y, held.classes),
-        [name for name in order[:-2] if hopeless(board, name)],
-    )
+    train_rows = sum(len(it.train.y) for it in replays)
+    short = verdict.shortage(held.y, held.classes, train_rows + len(held.y))
+    beaten = [name for name in order[:-2] if hopeless(board, name)]
     judged = verdict.judge(board.measure, losses, online, list(held.fitted), short, beaten)
     judged["last_label_leads"] = not short and board.standings().last_label_leads()
     if ordered := order_gives_away(board) or all(order_gives_away(it.board) for it in replays):
@@ -163,7 +162,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
         "task": engine.schema.task,
         "target": engine.schema.target,
         "source": replays[0].window.end.cursor.source,
-        "train_rows": sum(len(it.train.y) for it in replays),
+        "train_rows": train_rows,
         "test_rows": len(held.y),
         "head_start": head_start,
         "replay_exact": all(it.exact for it in replays),

@@ -138,6 +138,8 @@ def replay(window: ComparedRows, source: Source, holdout: float) -> Replay:
     if board.learnt[0] and engine.late and not board.losses():
         raise TooFewRows(UNSCORED)
     if not all(sum(len(part.seqs) for part in passes) for passes in (train, test)):
+        if silence := engine.timeline.trouble():
+            raise TooFewRows(f"No held-out row has a label. {silence}, or raise --holdout.")
         rows = "rows past their --label-wait" if last < engine.progress else "labelled rows"
         raise TooFewRows(
             f"There are too few {rows} to hold some out. Let the run learn more, or change --holdout."

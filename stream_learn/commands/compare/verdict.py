@@ -35,12 +35,19 @@ def row_losses(measure: Measure, held: Holdout, name: str, positive: int, thresh
     return losses * (held.weight / held.weight[answered].mean()) if answered.any() else losses
 
 
-def shortage(y: Floats, classes: Sequence[str]) -> str | None:
-    """Why these held-out labels cannot bear a verdict.
+def shortage(y: Floats, classes: Sequence[str], rows: int) -> str | None:
+    """Why these held-out labels, of so many `rows` in all, cannot bear a verdict, and what would help.
 
-    >>> shortage(np.zeros(60), ["fine", "fraud"])
-    "no held-out row is of the class 'fraud', and a verdict takes 10"
+    >>> shortage(np.zeros(60), ["fine", "fraud"], 300)
+    "no held-out row is of the class 'fraud', and a verdict takes 10. Let the run learn more"
     """
+    if not (lack := _lack(y, classes)):
+        return None
+    half_would_do = not _lack(np.resize(y, rows // 2), classes)
+    return f"{lack}. Let the run learn more" + ", or raise --holdout to 0.5" * half_would_do
+
+
+def _lack(y: Floats, classes: Sequence[str]) -> str | None:
     if len(y) < FEWEST_ROWS:
         return f"there {_only(len(y))}, and a verdict takes {FEWEST_ROWS}"
     counts = np.bincount(y.astype(int), minlength=len(classes)) if classes else None
@@ -88,7 +95,7 @@ def judge(
                 "beyond_noise": not short and differs(losses[name] - losses[rival]),
             }
             for name in means
-            if name not in batch
+            if name != rival
         }
         return {"losses": means, "best_batch": rival, "gaps": gaps}
 
@@ -97,7 +104,7 @@ def judge(
     )
     scored, loss = [name for name in online if name in means], f"{measure.a_loss} of {means[best]:.4g}"
     if short:
-        text = f"Too little evidence: {short}. Let the run learn more, or raise --holdout."
+        text = f"Too little evidence: {short}."
     elif best in hopeless:
         constant = next(name for name in means if name.startswith("baseline_"))
         text = (

@@ -25,7 +25,7 @@ def of(engines: Sequence[Engine], ols: Mapping[str, Any], losses: Mapping[str, f
     found["references"] = _references(summary.levels_of(engines), fit)
     if by := engines[0].schema.options.by:
         keys = dict.fromkeys(key for engine in engines for key in reversed(engine.features.keys.names))
-        latest = list(keys)[: _KEYED_TABLES // len(fit.get("per_class", [fit]))]
+        latest = list(keys)[: max(_KEYED_TABLES // len(fit.get("per_class", [fit])), 1)]
         found["by"] = {
             "column": by,
             "keys": len(keys),
