@@ -1,6 +1,7 @@
 """Watches the input columns for lasting shifts, in a sample of the rows that is chosen by their numbers."""
 
 from collections.abc import Collection, Iterable, Mapping
+from decimal import Decimal
 from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
@@ -9,6 +10,7 @@ from stream_learn.alarms import shifts
 from stream_learn.alarms.shifts import BLOCK_ROWS, BLOCK_SAMPLES, MISSING, SCALES
 from stream_learn.alarms.tracks import LASTING, TRACK
 from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, Rec, grown, nested, section
+from stream_learn.base.digits import Digits
 from stream_learn.base.hashing import evenly
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.data.vocabulary import Vocabulary
@@ -37,6 +39,12 @@ Shift = TypedDict(
 def ranked(events: Iterable[Shift]) -> list[Shift]:
     """Those that move the answers most come first, and else the latest."""
     return sorted(events, key=lambda event: (-(event.get("effect") or 0.0), -event["row"]))
+
+
+def was_and_is(shift: Mapping[str, Any]) -> tuple[Decimal, Decimal]:
+    """In digits that tell them apart."""
+    digits = Digits.between(shift["was"], shift["is"])
+    return digits.rounded(shift["was"]), digits.rounded(shift["is"])
 
 
 def in_words(event: Mapping[str, Any]) -> str:

@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Replay a run to a row, and show the answer that it got, its features and the reasons."""
     from stream_learn.commands.explain.explain import explain
-    from stream_learn.display import tables
+    from stream_learn.display import answers
 
     found = explain(run, row, name, allow_pickle=allow_pickle, **flags)
     for note in found["notes"]:
@@ -35,11 +35,12 @@ def command(
         return say_json(found)
     if "alert" in found:
         found["alert"] = "yes" if found["alert"] else "no"
-    facts = [[key.replace("_", " "), found[key]] for key in _FACTS if found.get(key) is not None]
+    shown, features = answers.rounded(found), answers.features(found["features"])
+    facts = [[key.replace("_", " "), shown[key]] for key in _FACTS if shown.get(key) is not None]
     facts += [[f"{column} not in its table", key] for column, key in found.get("missing_keys", {}).items()]
-    say(table(["row", row], facts), "", table(["feature", "value"], found["features"].items()))
+    say(table(["row", row], facts), "", table(features.header, features.rows))
     if found["base"] is not None:
         subject = "the probability" if "probability" in found else "the prediction"
-        reasons = tables.reasons(subject, found["base"], found["effects"], _REASONS)
+        reasons = answers.reasons(subject, found, _REASONS)
         say("", table(reasons.header, reasons.rows))
     return None

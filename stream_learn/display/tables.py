@@ -1,10 +1,10 @@
-"""The tables of weights, columns, mistakes and reasons, for a page or a terminal."""
+"""The tables of weights, columns, shifts, alerts and mistakes, for a page or a terminal."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from stream_learn.alarms.watch import in_words
-from stream_learn.base.grammar import counted, natural
+from stream_learn.alarms.watch import in_words, was_and_is
+from stream_learn.base.grammar import natural
 from stream_learn.features.expression import MISSING
 
 Weights: TypeAlias = Mapping[str, Mapping[str, Any]]  # by model, as in the JSON output
@@ -110,9 +110,8 @@ def importance(by_model: Mapping[str, Mapping[str, float]], most: int) -> TextTa
     (['column', 'trees, %'], [['a', 75.0]], 1)
     """
     columns = list(dict.fromkeys(name for shares in by_model.values() for name in shares))
-    rows = [
-        [name, *(round(100 * it.get(name, 0.0), 1) for it in by_model.values())] for name in columns[:most]
-    ]
+    rows = [[name, *(round(100 * it.get(name, 0.0), 1) for it in by_model.values())] for name in columns]
+    rows = [row for row in rows if any(row[1:])][:most]
     header = ["column", *(f"{model}, %" for model in by_model)]
     return TextTable("Columns that matter", header, rows, len(columns) - len(rows))
 
@@ -121,10 +120,13 @@ def shifts(events: Sequence[Mapping[str, Any]], most: int) -> TextTable:
     """Of some drift events, the first that are of inputs."""
     header = ["shifted input", "in its", "was", "is", "moves answers by", "at row"]
     rows = [
-        [event["column"], in_words(event), event["was"], event["is"], event["effect"], event["row"]]
+        [event["column"], in_words(event), *was_and_is(event), event["effect"], event["row"]]
         for event in events
         if "column" in event
     ]
+    if all(effect is None for *_, effect, _ in rows):
+        header.remove("moves answers by")
+        rows = [[*first, row] for *first, _, row in rows]
     return TextTable("Shifted inputs", header, rows[:most], len(rows[most:]))
 
 
@@ -171,27 +173,3 @@ def _taken_for(counts: Mapping[str, int]) -> str:
     if others:
         named.append(f"others ({others:,})")
     return ", ".join(named)
-
-
-def chances(probabilities: Mapping[str, float], most: int) -> TextTable:
-    """The likeliest classes of one answer."""
-    likeliest = sorted(probabilities, key=lambda name: (-probabilities[name], natural(name)))
-    return TextTable("Probabilities", ["class", "probability"], _first(likeliest, probabilities, most))
-
-
-def reasons(subject: str, base: float, effects: Mapping[str, float], most: int) -> TextTable:
-    """The largest effects on one answer. The rows add up to the last.
-
-    >>> reasons("it", 1, {"a": 2, "b": -3, "c": 1, "d": 0}, 1).rows
-    [['typical rows', 1], ['b', -3], ['2 others', 3], ['in all', 1]]
-    """
-    largest = sorted(filter(effects.get, effects), key=lambda name: (-abs(effects[name]), natural(name)))
-    rows = [["typical rows", base], *_first(largest, effects, most), ["in all", base + sum(effects.values())]]
-    return TextTable("Reasons", ["reason", f"adds to {subject}"], rows)
-
-
-def _first(names: Sequence[str], amounts: Mapping[str, float], most: int) -> list[list[Any]]:
-    """The first names with their amounts, and the sum of the others."""
-    rest = [amounts[name] for name in names[most:]]
-    others = [[counted(len(rest), "other"), sum(rest)]] if rest else []
-    return [*([name, amounts[name]] for name in names[:most]), *others]

@@ -1,21 +1,38 @@
 """Figures, names and formulas as people read them, in a page or a terminal."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
+from stream_learn.base.digits import spelt
+
 _ACRONYMS = ("rmse", "mae", "mase", "roc", "auc")
+_MODELS = {
+    "lms": "is linear",
+    "perceptron": "is linear",
+    "logistic": "is logistic regression",
+    "mlp": "is a small neural network",
+    "trees": "are boosted trees",
+    "fm": "is a factorisation machine, for categories that act together",
+    "gam": "adds up smooth curves of columns and of their pairs",
+    "blend": "mixes the learners by how well they have done",
+    "ols": "is least squares",
+    "gmdh": "searches for a formula",
+}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def figure(value: float | None) -> str:
-    """Four digits of a number, or all of a count.
+def figure(value: float | Decimal | None) -> str:
+    """Four digits of a number, or all of a count or of one that has been rounded.
 
     >>> figure(4.56789), figure(123456.7), figure(1e-9), figure(17379), figure(None)
     ('4.568', '123,457', '1e-09', '17,379', '-')
     """
     if value is None:
         return "-"
+    if isinstance(value, Decimal):
+        return spelt(value)
     return f"{value:,.0f}" if isinstance(value, int) or 1e3 <= abs(value) < 1e10 else f"{value:z.4g}"
 
 
@@ -50,6 +67,16 @@ def measure(key: str) -> str:
     ('log loss', 'ROC AUC', 'weighted RMSE')
     """
     return " ".join(word.upper() if word in _ACRONYMS else word for word in key.split("_"))
+
+
+def introduced(models: Iterable[str]) -> str:
+    """What those with a default name are.
+
+    >>> introduced(["lms", "mine", "ols"])
+    'lms is linear; ols is least squares.'
+    """
+    clauses = [f"{name} {_MODELS[name]}" for name in models if name in _MODELS]
+    return "; ".join(clauses) + "." * bool(clauses)
 
 
 def harmless(text: str) -> str:

@@ -24,6 +24,13 @@ class Spread(NamedTuple):
     most: float
     share: float  # of the rows that have a value
 
+    @property
+    def seems_whole(self) -> bool:
+        """Whether its ends are whole numbers, and it is either a flag or has a whole number between them."""
+        of_a_flag = (self.mean - self.least) * (self.most - self.mean)
+        is_wide = self.most - self.least > 1
+        return self.least % 1 == self.most % 1 == 0 and (is_wide or self.variance >= 0.99 * of_a_flag)
+
     def values(self, size: int) -> Floats:
         """The means of equal shares of a beta distribution with these statistics, and NaN for the missing."""
         from scipy.special import betainc, betaincinv
@@ -49,6 +56,7 @@ class Typical(Struct, frozen=True):
     size: int
     numbers: dict[str, list[float | None]]
     levels: dict[str, list[str | None]]  # with the `--by` keys
+    whole: tuple[str, ...] = ()  # the numbers that seem to be counts or codes
 
     @classmethod
     def drawn(
@@ -56,7 +64,7 @@ class Typical(Struct, frozen=True):
     ) -> "Typical":
         """`levels` gives each one's share of the rows."""
         size = size or min(max(CELLS // max(len(numbers) + len(levels), 1), FEWEST_ROWS), MOST_ROWS)
-        typical = cls(size, {}, {})
+        typical = cls(size, {}, {}, tuple(name for name in sorted(numbers) if numbers[name].seems_whole))
         shuffler = _Shuffler(size)
         for name, spread in sorted(numbers.items()):
             values = shuffler.shuffled(spread.values(size))

@@ -37,6 +37,7 @@ class _Part(NamedTuple):
     strays: Mapping[str, int]
     missing_keys: Mapping[str, int]
     waiting: Mapping[str, int]
+    label_trouble: str | None
     digest: str
     board: Scoreboard
     classes: tuple[str, ...]
@@ -59,6 +60,7 @@ class _Part(NamedTuple):
             engine.counts.strays,
             engine.counts.missing_keys,
             engine.waiting,
+            engine.timeline.trouble() or engine.timeline.overrun(),
             engine.digest(),
             engine.board,
             tuple(engine.classes),
@@ -131,6 +133,8 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
         summary["missing_keys"] = _added(part.missing_keys for part in parts)
     if first.late:
         summary["labels"] = _added(part.waiting for part in parts)
+    if trouble := next(filter(None, (part.label_trouble for part in parts)), None):
+        summary["label_trouble"] = f"{trouble}."
     if gaps := [gap for part in parts for gap in part.cursor.gaps]:
         summary["lost"] = [dict(zip(("partition", "first", "last"), gap, strict=True)) for gap in gaps]
     if cursor.grouped:
@@ -161,6 +165,7 @@ def inspect(path: Place, runs: Sequence[Run], key: str | None) -> dict[str, Any]
             "options": run.options,
             "columns": engine.schema.kinds(),
             "features": engine.features.names,
+            "left_out": list(engine.schema.left_out),
         },
         "table": engine.insight.occupancy(),
         "snapshots": Store(path).listing(),

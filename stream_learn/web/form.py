@@ -1,6 +1,5 @@
 """The live page's form: a field for each of a model's inputs, and its answer in words."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import median
@@ -10,13 +9,13 @@ from stream_learn.base.errors import InputError
 from stream_learn.base.grammar import counted, natural
 from stream_learn.commands.predict.stored import StoredModel
 from stream_learn.data.times import UNITS
-from stream_learn.display import tables
+from stream_learn.display import answers
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.past import Past
 from stream_learn.pipeline.summary import levels_of
 from stream_learn.schema.column import ColumnType
 from stream_learn.web import outlooks
-from stream_learn.web.pages import render, text
+from stream_learn.web.pages import anchor, render, text
 
 _OFFERED = 1000  # levels of one column
 _LISTED = 8  # classes, and reasons
@@ -30,8 +29,7 @@ class Field(NamedTuple):
 
     @property
     def id(self) -> str:
-        """The same in every snapshot, so that what was typed stays."""
-        return "field-" + hashlib.sha256(self.name.encode()).hexdigest()[:12]
+        return f"field-{anchor(self.name)}"
 
 
 def fields(predictor: StoredModel) -> list[Field]:
@@ -65,10 +63,12 @@ def _learnt(predictor: StoredModel) -> tuple[Mapping[str, list[str]], dict[str, 
         return levels, {}
     numbers = {name: [it for it in values if it is not None] for name, values in typical.numbers.items()}
     usual = {name: Counter(values).most_common(1)[0][0] or "" for name, values in typical.levels.items()}
-    return levels, usual | {name: _rounded(values) for name, values in numbers.items() if values}
+    return levels, usual | {
+        name: _rounded(it, whole=name in typical.whole) for name, it in numbers.items() if it
+    }
 
 
-def _rounded(values: Sequence[float]) -> str:
+def _rounded(values: Sequence[float], *, whole: bool = False) -> str:
     """Their median, with as many digits as their spread makes worth typing.
 
     >>> _rounded([0.1234, 0.5]), _rounded([1_700_000_000.2, 1_700_000_900.1])
@@ -76,7 +76,8 @@ def _rounded(values: Sequence[float]) -> str:
     """
     middle = median(values)
     spread = max(values) - min(values)
-    return f"{round(middle, 2 - int(f'{spread or middle:e}'.partition('e')[2])):z.15g}"
+    places = 2 - int(f"{spread or middle:e}".partition("e")[2])
+    return f"{round(middle, min(places, 0) if whole else places):z.15g}"
 
 
 def _hint(column: ColumnType, levels: int, *, is_clock: bool) -> str:
@@ -109,25 +110,28 @@ def reply(predictor: StoredModel, x: Mapping[str, str], past: Past | None = None
     if faults:
         return _worded({"refusal": f"Correct {counted(len(faults), 'field')} to get an answer."}, faults, {})
 
-    outcome = "" if "score" in answer else ", so it counts for nothing"
     doubts = {
-        name: f"The model has never met “{level}”{outcome}. Is it misspelt?"
+        name: f"The model has never met “{level}”. Is it misspelt?"
         for name, level in answer.get("unknown_levels", {}).items()
     }
     for name, key in answer.get("missing_keys", {}).items():
         doubts[name] = f"The joined table has no “{key}”, so its columns are missing."
-    shown: dict[str, Any] = {"predictor": predictor, "answer": answer, "reasons": None, "unexplained": None}
+    shown: dict[str, Any] = {"predictor": predictor, "positive": _positive(predictor), "unexplained": None}
     shown["outlook"] = outlooks.of_row(predictor, x, past)
-    shown["chances"] = tables.chances(answer.get("probabilities", {}), _LISTED)
+    shown["chances"] = answers.chances(answer.get("probabilities", {}), _LISTED)
     try:
-        [explained] = predictor.answers(batch, strict=True, explain=True, past=past)
+        [answer] = predictor.answers(batch, strict=True, explain=True, past=past)
     except InputError as error:
         shown["unexplained"] = str(error)
-    else:
-        if explained["base"] is not None:
-            subject = _subject(predictor, explained)
-            shown["reasons"] = tables.reasons(subject, explained["base"], explained["effects"], _LISTED)
-    return _worded(shown, {}, doubts)
+    has_reasons = answer.get("base") is not None
+    shown["reasons"] = has_reasons and answers.reasons(_subject(predictor, answer), answer, _LISTED)
+    shown["features"] = answers.features(answer.get("features", {}))
+    return _worded(shown | {"answer": answers.rounded(answer)}, {}, doubts)
+
+
+def _positive(predictor: StoredModel) -> str | None:
+    classes = predictor.classes
+    return classes[min(predictor.schema.positive_of(classes), len(classes) - 1)] if classes else None
 
 
 def _subject(predictor: StoredModel, answer: Mapping[str, Any]) -> str:
@@ -135,8 +139,8 @@ def _subject(predictor: StoredModel, answer: Mapping[str, Any]) -> str:
     classes = predictor.classes
     if not classes:
         return "the score" if "score" in answer else "the prediction"
-    positive = classes[min(predictor.schema.positive_of(classes), len(classes) - 1)]
-    name = next(it for it in (positive, *classes) if answer["probabilities"][it] == answer["probability"])
+    candidates = _positive(predictor), *classes
+    name = next(it for it in candidates if answer["probabilities"][it] == answer["probability"])
     return f"the probability of {name}"
 
 

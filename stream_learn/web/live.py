@@ -1,6 +1,7 @@
 """What the live page shows."""
 
 import hashlib
+import math
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -33,13 +34,14 @@ def content(follower: Follower, has: str | None = None) -> Markup:
 
 
 def _content(follower: Follower, store: Store | None, has: str | None) -> Markup:
-    predictor = follower.predictor
-    version = _version(predictor) if predictor else ""
+    predictor, behind = follower.predictor, follower.behind(follower.serving)
+    version = version_of(predictor) if predictor else ""
     html = render(
         "content.html",
         follower=follower,
         predictor=predictor,
         version=version,
+        behind=None if math.isnan(behind) else round(behind, 1),
         snapshot=_of_snapshot(predictor) if predictor and has != version else None,
         pulse=Pulse(predictor.runs if predictor else [], store),
         comparison=_decoded(store.read(COMPARISON)) if store else None,
@@ -47,7 +49,7 @@ def _content(follower: Follower, store: Store | None, has: str | None) -> Markup
     return Markup(html)
 
 
-def _version(predictor: StoredModel) -> str:
+def version_of(predictor: StoredModel) -> str:
     identity = predictor.name, predictor.snapshot, [run.time for run in predictor.runs]
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 

@@ -1,5 +1,6 @@
 """The templates, in which everything is escaped unless it is one of our charts."""
 
+import hashlib
 import re
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +12,7 @@ from stream_learn.base.grammar import counted, natural
 from stream_learn.commands.compare import verdict
 from stream_learn.display import tables, wording
 from stream_learn.engine.measure import Measure
+from stream_learn.schema.names import listed
 from stream_learn.web import charts
 
 _LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]+"
@@ -41,6 +43,11 @@ def moment(when: float | str) -> Markup:
     return Markup(f'<time datetime="{at:%Y-%m-%dT%H:%M:%SZ}">{at:%Y-%m-%d %H:%M:%S} UTC</time>')
 
 
+def anchor(name: str) -> str:
+    """For the id of a part with this name. It is the same in every snapshot, so that the part stays."""
+    return hashlib.sha256(name.encode()).hexdigest()[:12]
+
+
 _templates = Environment(
     loader=PackageLoader("stream_learn.web"),
     autoescape=True,
@@ -49,8 +56,9 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"charts": charts, "tables": tables, "evidence": verdict.evidence, "Measure": Measure}
-_templates.filters |= {it.__name__: it for it in (text, moment, counted)} | {
-    name: getattr(wording, name) for name in ("figure", "gap", "measure", "size", "summands", "provisos")
+_templates.filters |= {it.__name__: it for it in (text, moment, anchor, counted, listed)} | {
+    name: getattr(wording, name)
+    for name in ("figure", "gap", "measure", "size", "summands", "provisos", "introduced")
 }
 _templates.filters["in_order"] = lambda names: sorted(names, key=natural)
 

@@ -1,13 +1,16 @@
 """How a run is doing now: each partition's status or snapshot, whichever is newer, summed up as one."""
 
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_learn.commands.learn.status import Event, Status
 from stream_learn.data.batch import LABEL_PARTITIONS
+from stream_learn.display import counts
+from stream_learn.display.tables import TextTable
 from stream_learn.engine.measure import ERROR_RATE, LOG_LOSS, RMSE, Measure
 from stream_learn.engine.scoring.standings import Standings
 from stream_learn.runs.run import Run
@@ -44,13 +47,22 @@ class Pulse:
         self.parts = [part for part in found if part]
         self.working = [part.report for part in self.parts if part.report and part.working]
         self.silent = [part for part in self.parts if not part.working]
-        self.troubles = list(dict.fromkeys(it.trouble.rstrip(".") + "." for it in self.working if it.trouble))
+        self.troubles = _sentences(it.trouble for it in self.working)
+        self.last_troubles = _sentences(part.figures.silence for part in self.silent)
+        self.overruns = _sentences(part.figures.overrun for part in self.parts)
         self.heard = max((part.report.time for part in self.silent if part.report), default=None)
         self.standings = Standings.pooled([part.figures.standings for part in self.parts])
         self._inherited = runs[0].cursor.common_rows if runs else 0
 
     def total(self, count: str) -> int:
         return sum(getattr(part.figures, count) for part in self.parts)
+
+    def outcomes(self) -> TextTable:
+        labels, missing_keys = Counter[str](), Counter[str]()
+        for part in self.parts:
+            labels.update(part.figures.labels)
+            missing_keys.update(part.figures.missing_keys)
+        return counts.outcomes(labels, self.total("repeated"), missing_keys)
 
     @property
     def rows(self) -> int:
@@ -88,6 +100,10 @@ class Pulse:
         """The latest first."""
         events = [(event, part) for part in self.parts for event in part.figures.events]
         return sorted(events, key=lambda it: (it[0].time or 0, it[0].row), reverse=True)[:_DRIFTS]
+
+
+def _sentences(troubles: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(it.rstrip(".") + "." for it in troubles if it))
 
 
 def _partition_of(run: Run) -> int | None:

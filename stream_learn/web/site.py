@@ -53,7 +53,7 @@ def routes(follower: Follower, gate: Gate, desk: Desk) -> APIRouter:
             yield [form.reply(serving.model.twin, x, serving.past)]
 
         [reply] = await desk.chores.do(request, replying(), EXPLAINED)
-        return JSONResponse(reply)
+        return JSONResponse(reply | {"version": live.version_of(serving.model)})
 
     @router.get("/report")
     def report(request: Request) -> Response:

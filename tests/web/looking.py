@@ -27,6 +27,10 @@ _NAMES_OUT_OF_SIGHT = """[...document.querySelectorAll(".scroll")].filter((box) 
   return box.checkVisibility() && (name.left < 0 || name.right > 0.6 * innerWidth);
 }).map((box) => box.ariaLabel)"""
 
+_SCORES_OUT_OF_SIGHT = """[...document.querySelectorAll(":is(#scores, #losses) tr:not(.kind) td")]
+  .filter((cell) => cell.cellIndex <= 2 && cell.getBoundingClientRect().right > innerWidth - 15.5)
+  .map((cell) => cell.parentNode.textContent)"""
+
 _CUT_OFF = """[...document.querySelectorAll("main *:not(svg *)")]
   .filter((it) => it.getBoundingClientRect().right > innerWidth + 0.5
     || (it.matches("details > *") && !it.checkVisibility()))
@@ -40,6 +44,7 @@ def check_readable(page):
     """On a phone, with a screen reader and on paper."""
     page.set_viewport_size(PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert page.evaluate(_SCORES_OUT_OF_SIGHT) == []
     assert page.evaluate(_SMALLEST_CHART_TEXT) >= 10
     assert page.evaluate(_BROKEN_WORDS) == []
     found = Axe().run(page).response["violations"]

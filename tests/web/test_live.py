@@ -195,6 +195,7 @@ def test_a_group_is_shown_whole_and_at_once_until_its_broker_stops(page, serving
 
         own_broker.kill()
         see(page, "#notes", "Learning is held up.")
+        assert re.search(r"is not available \([a-z ]+\)", page.inner_text("#notes"))
         own_broker.start()
         page.locator("#notes", has_text="held up").wait_for(state="hidden")
 

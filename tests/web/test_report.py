@@ -39,6 +39,9 @@ def test_the_report_has_every_part_and_names_stay_text(page, tmp_path, classes):
     scores = page.locator("#scores [scope=row]").all_inner_texts()
     assert [name.removesuffix(" best") for name in scores] == list(result["scores"])
     assert f"{min(losses := result['verdict']['losses'], key=losses.get)} best" in scores
+    assert all(
+        all(cells.values()) for name, cells in table_in(page.locator("#scores")).items() if "rows" in cells
+    )
     assert list(table_in(page.locator("#costs"))) == list(result["costs"])
     always = ["Scores on the held-out rows", "Learning curves", "Columns that matter", "The GMDH formula"]
     assert {*always, *SECTIONS[classes]} <= set(page.locator("h2").all_inner_texts())
@@ -62,7 +65,7 @@ def test_a_report_of_a_topic_shows_drift_the_band_and_a_shadow(page, tmp_path, t
     [own] = [cells for name, cells in scores.items() if name.split()[0] == "lms"]
     for measure in ("coverage", "width", "pinball"):
         assert number(own[measure]) == pytest.approx(result["scores"]["lms"][measure], rel=1e-3)
-    assert (scores["ols"]["pinball"], "rls shadow" in scores) == ("-", True)
+    assert (scores["ols hopeless"]["pinball"], "rls hopeless shadow" in scores) == ("-", True)
     assert page.locator("#band figcaption").count() == 2
     check_readable(page)
 
@@ -147,8 +150,16 @@ def test_of_many_classes_every_mistake_is_counted_and_each_has_its_weights(page,
     check_readable(page)
 
 
+def test_of_many_classes_one_key_still_has_its_weights(page, tmp_path):
+    rows = [row | {"pump": f"p{i % 2}", "y": f"c{i % 13}"} for i, row in enumerate(plane(130))]
+    opened(page, learnt(tmp_path, rows, by="pump", model="logistic"))
+    assert "Of its 2 values, this shows only the latest;" in page.inner_text("main")
+    assert page.locator("#weights summary", has_text="Weights of pump=p1").count() == 13
+
+
 DEGENERATE = {
     "five rows": line(5),
+    "fifty rows": line(50),
     "exact": line(300),
     "constant": [{"a": i, "y": 7} for i in range(300)],
     "one class": [{"a": i, "y": "on"} for i in range(30)],
@@ -161,6 +172,7 @@ def test_degenerate_streams_get_a_clean_report(page, tmp_path, rows):
     opened(page, learnt(tmp_path, rows))
     words = page.inner_text("main")
     assert "Costs" in words
+    assert "--holdout" not in words
     assert not re.search(
         r"\b(nan|inf|None|TARGET|0 k?B)\b|(?<![\d,])1 (held-out )?rows|\b0\.0%|-0\s|[a-z]\.[A-Z]", words
     )

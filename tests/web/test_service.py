@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -202,6 +203,20 @@ def test_a_damaged_or_vanished_run_leaves_the_model_in_place(serving, tmp_path, 
     assert ask(client, {"a": 1}) == before
     learn(tmp_path / "rows.csv", out=run)
     until(lambda: ask(client, {})["snapshot"].endswith("400.npz"))
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        (PermissionError(13, "Permission denied", "a.npz"), "Cannot read a.npz: Permission denied."),
+        (KeyError("rings"), "newest snapshot cannot be loaded."),
+    ],
+)
+def test_the_page_tells_of_a_library_error_in_its_own_words(serving, tmp_path, monkeypatch, error, words):
+    client = serving(learnt(tmp_path, plane(50), model="lms"))
+    monkeypatch.setattr(client.follower.store, "newest", Mock(side_effect=error))
+    until(lambda: client.follower.trouble)
+    assert f"{words} Answers still come" in client.get("/content").text.replace("<wbr>", "")
 
 
 def test_the_origin_of_a_half_deleted_run_does_not_answer(serving, tmp_path, caplog):

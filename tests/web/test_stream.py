@@ -118,6 +118,9 @@ def test_a_row_is_written_with_its_kafka_key(serving, topic, tmp_path):
     assert post(client, "/rows", first) == post(client, "/rows", first)
     second = post(client, "/rows?explain=true", {"id": "b", "x": {"@key": "k", "amount": 8}})
     assert second["features"] == {"lag(amount, 1)": 7}
+    bringing = {"id": "c", "x": {"@key": "k", "lag(amount, 1)": 600}}
+    assert "Leave out lag(amount, 1)" in post(client, "/rows", bringing, 422)["detail"]
+    assert all(it in client.get("/content").text for it in ("POST /rows", "seconds behind"))
     assert drain(topic, tmp_path)["rows"] == 201
 
 

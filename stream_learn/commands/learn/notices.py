@@ -4,7 +4,8 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 
-from stream_learn.alarms.watch import Shift, in_words, ranked
+from stream_learn.alarms.watch import Shift, in_words, ranked, was_and_is
+from stream_learn.base.digits import spelt
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.engine.step import Step
@@ -116,10 +117,9 @@ class Notices:
 
 def _of_shift(shift: Shift) -> str:
     moved = f" That moves the answers by about {effect:.3g}." if (effect := shift.get("effect")) else ""
-    return (
-        f"Shift at row {shift['row']:,}: in {shift['column']!r}, the {in_words(shift)} "
-        f"was {shift['was']:.4g} and is {shift['is']:.4g}.{moved}"
-    )
+    before, now = map(spelt, was_and_is(shift))
+    what = f"in {shift['column']!r}, the {in_words(shift)}"
+    return f"Shift at row {shift['row']:,}: {what} was {before} and is {now}.{moved}"
 
 
 def _on_updates(run: Run) -> Iterator[str]:

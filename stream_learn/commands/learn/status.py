@@ -46,6 +46,11 @@ class Status(msgspec.Struct):
     drifts: int = 0
     events: list[Event] = []
     alerts: int | None = None
+    labels: dict[str, int] = {}  # late ones, by what became of them
+    silence: str | None = None  # why none is learnt
+    overrun: str | None = None  # that rows outlast --label-wait
+    repeated: int = 0
+    missing_keys: dict[str, int] = {}
     pulse: float = 1.0  # seconds until the next
 
     @classmethod
@@ -62,6 +67,11 @@ class Status(msgspec.Struct):
             scores=board.scores(None),
             drifts=sum(board.alarms.values()) + sum(engine.watch.counts.values()),
             alerts=engine.alert_count,
+            labels=dict(engine.waiting),
+            silence=engine.timeline.trouble(),
+            overrun=engine.timeline.overrun(),
+            repeated=engine.counts.repeated,
+            missing_keys=dict(engine.counts.missing_keys),
             events=[Event.of(it) for it in (*board.events[-_EVENTS:], *engine.watch.events[-_EVENTS:])],
         )
 
