@@ -9,7 +9,7 @@ demo: .venv/base
 test: .venv/dev
 	$(BIN)/pytest -n 3 --dist loadfile
 
-test-servers: .venv/dev
+test-servers: .venv/servers
 	$(BIN)/pytest -m servers
 
 test-lowest:
@@ -35,7 +35,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks.speed
 
 # Each of these files records that the package is installed with those extras.
-.venv/base .venv/dev .venv/bench: pyproject.toml | $(BIN)/pip
+.venv/base .venv/dev .venv/servers .venv/bench: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".$(filter-out [base],[$(@F)])"
 	@touch $@ .venv/base
 

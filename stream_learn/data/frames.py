@@ -13,6 +13,9 @@ from stream_learn.data import limits
 from stream_learn.data.batch import Batch, Places, Reject
 from stream_learn.data.cells import array_of, either, plain
 from stream_learn.data.records import NESTED, Record, Unusable, batch_of, flatten, record_of, reject
+from stream_learn.data.values import kind_of
+
+_NOT_ARROW = ("Object", "Int128", "UInt128")  # types of Polars
 
 
 def from_records(records: Sequence[Mapping[Any, Any]], first: int = 0) -> Batch:
@@ -28,9 +31,9 @@ def judged(message: object) -> Record | Reject:
         return reject(reason, repr(message).encode(errors="replace"))
 
 
-def from_frame(X: Any, y: Any = None, w: Any = None) -> Batch:
-    """A batch of (x, y) pairs. `X` is a data frame, or a 2-D array whose columns are named x1, x2, ..."""
-    X = dense(X)
+def from_frame(X: Any, y: Any = None, w: Any = None, names: Sequence[str] | None = None) -> Batch:
+    """A batch of (x, y) pairs. `X` is a data frame or a 2-D array, whose columns may be given `names`."""
+    X = dense(collected(X))
     size = len(X)
     envelope = {name: _column(cells) for name, cells in (("y", y), ("weight", w)) if cells is not None}
     for name, cells in envelope.items():
@@ -38,10 +41,58 @@ def from_frame(X: Any, y: Any = None, w: Any = None) -> Batch:
             raise InputError(f"X has {size} rows but {name} has {len(cells)}. Pass one for each row.")
     if w is not None and envelope["weight"].null_count:  # a lost weight is refused, not taken for 1
         envelope["weight"] = either(envelope["weight"], pa.array(np.full(size, np.nan)))
+    return Batch(Places.counted(0, size), frame_columns(X, names), envelope, np.ones(size, np.bool_))
+
+
+def is_frame(X: Any) -> bool:
+    """Whether it has named columns, once it is `collected`."""
+    return isinstance(X, pa.Table) or _is(X, "pandas", "DataFrame") or _is(X, "polars", "DataFrame")
+
+
+def collected(X: Any) -> Any:
+    """The rows of a lazy frame or of a stream of Arrow batches. Else `X` itself."""
+    if _is(X, "polars", "LazyFrame"):
+        return X.collect()
+    is_column = isinstance(X, pa.ChunkedArray) or hasattr(X, "dtype")
+    return pa.table(X) if hasattr(X, "__arrow_c_stream__") and not (is_frame(X) or is_column) else X
+
+
+def _is(X: Any, library: str, kind: str) -> bool:
+    """It cannot be of a library that nobody has imported."""
+    return isinstance(X, getattr(sys.modules.get(library), kind, ()))
+
+
+def frame_columns(X: Any, names: Sequence[str] | None = None) -> dict[str, pa.Array]:
+    """The columns of a data frame or a 2-D array, flattened as a JSON message's are."""
+    cells = list(map(_cells, _columns(X)))
+    names = names or (column_names(X) if is_frame(X) else array_names(len(cells)))
     try:
-        return Batch(Places.counted(0, size), _frame_columns(X), envelope, np.ones(size, np.bool_))
+        return _flat_columns(zip(names, cells, strict=True), limits.NESTING)
     except Unusable as reason:
-        raise InputError(f"X cannot be used: {reason}.") from None
+        raise InputError(f"The rows cannot be used: {reason}.") from None
+
+
+def column_names(X: Any) -> list[str]:
+    """A frame's, as distinct texts."""
+    return distinct(X.column_names if isinstance(X, pa.Table) else map(str, X.columns))
+
+
+def array_names(width: int) -> list[str]:
+    return [f"x{number}" for number in range(1, width + 1)]
+
+
+def index_columns(X: Any) -> dict[str, pa.Array]:
+    """The levels of a pandas index that have a name of their own or hold times, named as in Parquet."""
+    if not _is(X, "pandas", "DataFrame"):
+        return {}
+    taken, columns = set(column_names(X)), {}
+    for number, name in enumerate(X.index.names):
+        level = X.index.get_level_values(number)
+        if name is None and len(level) and kind_of(level[0]) == "time":
+            name = f"__index_level_{number}__"
+        if name is not None and str(name) not in taken:
+            columns[str(name)] = _column(level)
+    return columns
 
 
 def dense(X: Any) -> Any:
@@ -109,13 +160,15 @@ def _flattened(name: str, items: list[Any]) -> dict[str, pa.Array]:
     return batch_of(records).columns
 
 
-def _frame_columns(X: Any) -> dict[str, pa.Array]:
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(X, pandas.DataFrame):
-        cells = (_cells(column) for _, column in X.items())
-        return _flat_columns(zip(distinct(map(str, X.columns)), cells, strict=True), limits.NESTING)
-    if hasattr(X, "__arrow_c_stream__"):
-        return table_columns(pa.table(X))
+def _columns(X: Any) -> Iterable[Any]:
+    if _is(X, "pandas", "DataFrame"):
+        return (column for _, column in X.items())
+    if _is(X, "polars", "DataFrame"):
+        return (it.to_list() if str(it.dtype) in _NOT_ARROW else it.to_arrow() for it in X.iter_columns())
+    return X.columns if isinstance(X, pa.Table) else _transposed(_matrix(X))
+
+
+def _matrix(X: Any) -> Any:
     matrix = (
         np.asarray(X)
         if isinstance(X, np.ndarray) and not np.ma.is_masked(X)
@@ -123,8 +176,7 @@ def _frame_columns(X: Any) -> dict[str, pa.Array]:
     )
     if matrix.ndim != 2:
         raise InputError(f"X must be a data frame or a 2-D array of rows, not of shape {matrix.shape}.")
-    columns = ((f"x{i}", _cells(cells)) for i, cells in enumerate(_transposed(matrix), 1))
-    return _flat_columns(columns, limits.NESTING)
+    return matrix
 
 
 def _transposed(matrix: Any, block: int = 1024) -> Any:

@@ -1,1 +1,1 @@
-"""The learners as River estimators."""
+"""The learners as River estimators, and the blend behind scikit-learn's."""
