@@ -28,7 +28,7 @@ from stream_learn.pipeline import joining
 from stream_learn.pipeline.foresight import looking_ahead
 from stream_learn.pipeline.inputs import settle
 from stream_learn.pipeline.reading import check_rejects, open_as_asked, with_head
-from stream_learn.pipeline.settings import Options, address_of
+from stream_learn.pipeline.settings import Options
 from stream_learn.pipeline.vetting import vetted, with_final_kinds
 from stream_learn.runs import files
 from stream_learn.runs.format import Snapshot
@@ -117,7 +117,7 @@ def with_keys(rows: Rows, inputs: Inputs) -> Rows:
 
 
 def fit(
-    source: str | os.PathLike[str],
+    source: Any,
     model: str = "ols",
     *,
     out: str | os.PathLike[str] | None = None,
@@ -125,12 +125,15 @@ def fit(
     start: Mapping[str, float] | str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Run one batch job, and return what `stream-learn fit --json` prints. The options are its flags."""
+    """Run one batch job, and return what `stream-learn fit --json` prints. The options are its flags.
+
+    The source is a path, a URL, or a pandas, Polars or Arrow frame.
+    """
     spec, asked = Spec.parse(model), Options.of(options, ("columns", "features", "files", "kafka"))
     spec.build(registry.JOBS)
     if asked.columns.task == "anomaly":
         raise InputError("A batch job needs labels. Use learn for --task anomaly.")
-    with open_as_asked(address_of(source), asked, until_end=True) as opened:
+    with open_as_asked(source, asked, until_end=True) as opened:
         if out and place(out).resolve() == Path(opened.address):
             raise InputError("--out names the source. Choose another file for the model.")
         if out and place(out).is_dir():

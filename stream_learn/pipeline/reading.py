@@ -25,7 +25,7 @@ from stream_learn.schema.head import head_of, rows_in
 from stream_learn.schema.labels import is_label
 from stream_learn.schema.options import ColumnOptions, FileReading
 from stream_learn.streams.open import open_source
-from stream_learn.streams.source import Source
+from stream_learn.streams.source import FRAME, Source
 
 if TYPE_CHECKING:  # `produce` and `preview` read too, and need no learner
     from stream_learn.runs.run import Run
@@ -38,15 +38,19 @@ _ENOUGH_RECORDS = 10  # from which work that has ended with mostly rejects is an
 TRIAL_RECORDS = 1000  # and from which such work is stopped
 
 
-def open_as_asked(address: str, options: Options, **topic: Any) -> Source:
+def open_as_asked(given: object, options: Options, **topic: Any) -> Source:
     """The source, opened as the flags say."""
     topic = {"labels": options.late.labels, "keys": options.columns.by == names.KAFKA_KEY} | topic
     files = FileReading.of(options.files, options.columns)
-    return open_source(address, files=files, kafka=options.kafka.parsed(), **topic)
+    return open_source(given, files=files, kafka=options.kafka.parsed(), **topic)
 
 
 def reopen(run: "Run", kafka: Mapping[str, str], **topic: Any) -> Source:
     """The run's source, checked to be what the run has read."""
+    if run.cursor.source == FRAME:
+        from stream_learn.pipeline.kept_frame import kept
+
+        return open_source(kept(run), kafka=kafka, **topic)
     recipe, columns = run.engine.recipe, run.engine.schema.options
     topic |= {"labels": recipe.late.labels, "keys": columns.by == names.KAFKA_KEY}
     files, kafka = FileReading.of(recipe.inputs.files, columns), run.cursor.schemas | dict(kafka)

@@ -33,6 +33,7 @@ class Store:
     def __init__(self, folder: Place) -> None:
         self.folder = folder
         self.rejects, self._start = folder / "rejected.jsonl", folder / "start.npz"
+        self.frame = folder / "frame.parquet"  # the rows, if the source was a data frame
         self.poll_seconds = 5.0 if isinstance(folder, Key) else 0.25  # for whoever follows the run
         self._times: dict[tuple[Place, float], float] = {}
         self._claim: locks.Claim | None = None

@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 from stream_learn.data.batch import Batch, Position
 
+FRAME = "the data frame"  # the address of any
+
 
 class Source(ABC):
     """Records in a fixed order, readable from any position. Opening one checks that it exists."""

@@ -17,6 +17,7 @@ from stream_learn.pipeline.settings import CompareOptions, KafkaOptions, filled,
 from stream_learn.runs.places import Place, place
 from stream_learn.runs.store import COMPARISON, REPORT, Store
 from stream_learn.web import outlooks
+from stream_learn.web.notebook import Comparison
 from stream_learn.web.pages import render
 
 log = logging.getLogger(__name__)
@@ -26,9 +27,10 @@ def compare(run: str | os.PathLike[str] | Place, **options: Any) -> dict[str, An
     """Compare a run's learners with batch jobs, and return what `stream-learn compare --json` prints.
 
     The options are that command's flags. The report and the batch models are saved in the run's folder.
+    A notebook shows the result as that report.
     """
     folder = place(run)
-    result = comparison.compare(folder, *_settings(options))
+    result = Comparison(comparison.compare(folder, *_settings(options)))
     result |= {
         "report": str(folder.absolute() / REPORT),
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -38,8 +40,8 @@ def compare(run: str | os.PathLike[str] | Place, **options: Any) -> dict[str, An
     if "horizon" in result:
         model = load(folder, allow_pickle=_settings(options)[0].allow_pickle)
         template, figures = "forecast_report.html", outlooks.figures(model, result)
-    page = render(template, result=result, figures=figures, name=folder.resolve().name)
-    Store(folder).write(REPORT, page.encode())
+    result.page = render(template, result=result, figures=figures, name=folder.resolve().name)
+    Store(folder).write(REPORT, result.page.encode())
     Store(folder).write(COMPARISON, msgspec.json.encode(result))
     return result
 

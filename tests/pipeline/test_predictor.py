@@ -65,11 +65,6 @@ def test_a_column_of_dates_is_not_reported_missing(tmp_path, caplog):
     assert "lack" not in caplog.text
 
 
-def test_a_frame_is_no_source():
-    with pytest.raises(InputError, match="not a DataFrame"):
-        learn(FRAME)
-
-
 @pytest.mark.parametrize("fresh", [False, True])
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_a_plain_row_gets_the_answer_that_a_batch_would(tmp_path, classes, fresh):

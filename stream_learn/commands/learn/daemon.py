@@ -1,7 +1,6 @@
 """`learn`, from its options to its summary."""
 
 import logging
-import os
 import threading
 from collections import Counter
 from collections.abc import Sequence
@@ -16,23 +15,22 @@ from stream_learn.commands.learn.status import StatusFile
 from stream_learn.commands.learn.worker import Observer, Worker
 from stream_learn.learners import registry
 from stream_learn.pipeline.reading import Skip, check_rejects, open_as_asked, reopen, unread
-from stream_learn.pipeline.settings import Options, address_of, is_topic
+from stream_learn.pipeline.settings import Options, is_topic
 from stream_learn.pipeline.signals import stop_on_signals
 from stream_learn.pipeline.summary import summarise
 from stream_learn.runs.places import place
 from stream_learn.runs.run import Run
 from stream_learn.runs.store import Store
-from stream_learn.streams.source import Source
+from stream_learn.streams.open import address_of
+from stream_learn.streams.source import FRAME, Source
 
 log = logging.getLogger(__name__)
 
 _NOT_CSV = (".parquet", ".arrow", ".xlsx", ".json", ".jsonl", ".npz", ".gz", ".zst")
 
 
-def learn(
-    source: str | os.PathLike[str], *, stop: threading.Event | None = None, **options: Any
-) -> dict[str, Any]:
-    """Learn from a file, a topic or a generator, and return what `stream-learn learn --json` prints.
+def learn(source: Any, *, stop: threading.Event | None = None, **options: Any) -> dict[str, Any]:
+    """Learn from a file, a topic, a generator or a data frame, and return what `learn --json` prints.
 
     The options are that command's flags, with `_` for `-` and `from_` for `--from`. `model` is a spec or
     a River estimator, or a list of them, or a dict of them by name. Setting `stop` ends the run cleanly;
@@ -48,15 +46,16 @@ def learn(
     with ExitStack() as stack:
         if stop is None:
             stop = stack.enter_context(stop_on_signals())
-        return run_daemon(address_of(source), asked, stop)
+        return run_daemon(source, asked, stop)
 
 
 def run_daemon(
-    address: str, options: Options, stop: threading.Event, observers: Sequence[Observer] = ()
+    given: object, options: Options, stop: threading.Event, observers: Sequence[Observer] = ()
 ) -> dict[str, Any]:
+    address = address_of(given)
     _check(address, options)
     with ExitStack() as stack:
-        source = stack.enter_context(open_as_asked(address, options, **start.topic_arguments(options)))
+        source = stack.enter_context(open_as_asked(given, options, **start.topic_arguments(options)))
         store = Store(place(options.run.out or Path("runs", source.name), stop))
         if not options.run.group:
             ends_by_itself = options.run.until_end or options.run.until_rows or not is_topic(address)
@@ -98,12 +97,16 @@ def _alone(
         log.info("There were no records to learn from, so nothing is saved.")
         return run
     with ExitStack() as stack:
-        if batches is None:  # the run's own settings say how to read, whichever flags were left out
+        if source.address == FRAME:
+            from stream_learn.pipeline.kept_frame import keep
+
+            keep(source, run, store)
+        elif batches is None:  # the run's own settings say how to read, whichever flags were left out
             source.close()
             source = stack.enter_context(
                 reopen(run, options.kafka.parsed(), **start.topic_arguments(options))
             )
-            batches = unread(run, source)
+        batches = batches or unread(run, source)
         commit = partial(source.commit, f"stream-learn-{store.folder.resolve().name}")
         Worker(run, store, source, options, commit).work(batches, stop, observers)
     return run

@@ -59,25 +59,13 @@ class FileSource(Source):
 
     def batches(self, start: Position, stop: Position | None = None) -> Iterator[Batch]:
         first = start.get(0, (0, 0))[0]
-        last = sys.maxsize if stop is None else stop.get(0, (0, 0))[0]
         idle = None if self.repeatable else Batch(Places.counted(first, 0))
-        self._reading.append(ahead(self._between(first, last), idle))
+        self._reading.append(ahead(self._between(start, stop, 0 if self.repeatable else first), idle))
         yield from self._reading[-1]
 
-    def _between(self, first: int, last: int) -> Iterator[Batch]:
-        if first >= last:
-            return
-        at = 0 if self.repeatable else first
-        hints: Hints | None = None
+    def _between(self, start: Position, stop: Position | None, at: int) -> Iterator[Batch]:
         with self._explained(), self._open() as file:
-            for batch in filter(len, read_file(file, self.options, live=not self.repeatable)):
-                hints = hints or with_styles(hints_of(batch), batch.columns)
-                batch = hinted(replace(batch, places=Places.counted(at, len(batch))), hints)
-                for row in range(max(first - at, 0), min(len(batch), last - at), BATCH_ROWS):
-                    yield batch.slice(row, min(row + BATCH_ROWS, last - at))
-                at += len(batch)
-                if at >= last:
-                    return
+            yield from between(read_file(file, self.options, live=not self.repeatable), start, stop, at)
 
     def _open(self) -> contextlib.AbstractContextManager[io.BufferedReader]:
         if self._file:
@@ -147,3 +135,20 @@ class FileSource(Source):
             self._reading.pop().close()
         if self._file:
             self._file.close()
+
+
+def between(batches: Iterator[Batch], start: Position, stop: Position | None, at: int = 0) -> Iterator[Batch]:
+    """Some of a table's records, which count from `at`, with the hints of its first batch."""
+    first = start.get(0, (0, 0))[0]
+    last = sys.maxsize if stop is None else stop.get(0, (0, 0))[0]
+    if first >= last:
+        return
+    hints: Hints | None = None
+    for batch in filter(len, batches):
+        hints = hints or with_styles(hints_of(batch), batch.columns)
+        batch = hinted(replace(batch, places=Places.counted(at, len(batch))), hints)
+        for row in range(max(first - at, 0), min(len(batch), last - at), BATCH_ROWS):
+            yield batch.slice(row, min(row + BATCH_ROWS, last - at))
+        at += len(batch)
+        if at >= last:
+            return
