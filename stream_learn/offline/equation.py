@@ -24,6 +24,7 @@ class Equation:
     steadier: "Equation | None" = None  # the same sum, for the formula, where this one would cancel badly
     fills: Mapping[str, float] = field(default_factory=dict)  # of the numbers that have gaps
     ranges: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    limits: tuple[float, float] | None = None  # of the sum
 
     def describe(
         self,
@@ -52,8 +53,12 @@ class Equation:
             }
         written = self.steadier or self
         exact = replace(written, terms=[term.substitute(self._as_read) for term in written.terms])
+        formula = exact._formula(output, derived, "")
+        if self.limits:
+            low, high = self.limits
+            formula = f"(abs({formula} {_less(low)}) - abs({formula} {_less(high)}) {_less(-low - high)})/2"
         return described | {
-            "formula": exact._formula(output, derived, ""),
+            "formula": formula,
             "short_formula": written._formula(output, derived, f".{SHORT_DIGITS}g"),
         }
 
@@ -95,6 +100,10 @@ def spelt_out(term: Expression, derived: Collection[str]) -> Expression:
     return term.substitute(
         lambda node: parse(node.name) if isinstance(node, Column) and node.name in derived else node
     )
+
+
+def _less(amount: float) -> str:
+    return f"{'+' if amount < 0 else '-'} {abs(amount)}"
 
 
 def _as_factor(term: Expression) -> str:

@@ -37,9 +37,9 @@ class Fitted:
 
     def predict(self, rows: Rows, *, quiet: bool = False) -> Prediction:
         """A row where the model is undefined gets NaN, and unless `quiet` a warning says so."""
+        starts = range(0, max(len(rows), 1), CHUNK)  # no rows still give a result of the right shape
         with np.errstate(all="ignore"):
-            starts = range(0, max(len(rows), 1), CHUNK)  # no rows still give a result of the right shape
-        parts = [self.model.predict(rows[i : i + CHUNK]) for i in starts]
+            parts = [self.model.predict(rows[i : i + CHUNK]) for i in starts]
         values = np.vstack([part.values for part in parts])
         undefined = ~np.isfinite(values).all(axis=1)
         values[undefined] = np.nan

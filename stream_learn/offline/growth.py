@@ -12,6 +12,7 @@ from stream_learn.base.arrays import Floats, Ints
 from stream_learn.offline.job import Fit, Method, Request
 from stream_learn.offline.layers import Layer, expanded
 from stream_learn.offline.least_squares import shrink, with_constant
+from stream_learn.offline.limits import limits
 from stream_learn.offline.models import WeightedSum
 from stream_learn.offline.table import TrainingTable
 
@@ -63,7 +64,9 @@ class Growing(Method, frozen=True, kw_only=True):
         rows = Training(z, table.y, table.weight)
         count, error = self._cross_validate(rows, request) if len(rows) >= FEWEST_ROWS else (1, math.nan)
         *_, stage = itertools.islice(self._stages(rows), count)
-        model = WeightedSum(tuple(map(str, terms)), stage.weights, table.fills, stage.layer)
+        deviation = table.rmse(np.average(table.y, axis=0, weights=table.weight))
+        within = limits(table, (error / deviation) ** 2) if deviation else None
+        model = WeightedSum(tuple(map(str, terms)), stage.weights, table.fills, stage.layer, limits=within)
         return Fit(model, {"size": stage.size, "cv_rmse": error})
 
     def _stages(self, rows: Training) -> Iterator[Stage]:

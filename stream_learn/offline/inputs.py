@@ -38,10 +38,7 @@ class Columns:
 
     def admit(self, rows: Rows) -> Rows:
         if not self._full:
-            gaps = {
-                name: column_of(rows, gap(name))
-                for name in {*rows.numbers, *rows.categories} - self._admitted
-            }
+            gaps = {name: rows.lack(name) for name in {*rows.numbers, *rows.categories} - self._admitted}
             new = sorted((gaps[name].argmin(), name) for name in gaps if not gaps[name].all())
             room = MAX_INPUTS - len(self._admitted)
             if len(new) > room:

@@ -1,7 +1,7 @@
 """What every batch method shares: one pass over the rows, then a fit."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, TypeAlias
 
@@ -112,15 +112,16 @@ class Job:
                 name: float(np.average(column_of(rows, name), weights=rows.weight))
                 for name in sorted(used - gappy)
             }
-            model = structs.replace(model, fills=means | model.fills)
+            model = structs.replace(model, fills=means | model.fills, mixes=self._mixes(rows, used))
             if fit.equation:
                 fills = {name: model.fills.get(name, 0.0) for name in sorted(used & rows.numbers.keys())}
                 held = model.guard.ranges if model.guard else {}
-                equation = replace(
-                    fit.equation, fills={name: fills[name] for name in gappy & fills.keys()}, ranges=held
-                )
+                gaps = {name: fills[name] for name in gappy & fills.keys()}
+                equation = replace(fit.equation, fills=gaps, ranges=held, limits=model.limits)
                 report |= equation.describe(self.classes, self.request.positive, self.request.derived)
                 report |= {"missing_as": fills, "gaps": sorted(equation.fills)}
+            if model.limits:
+                report["limits"] = model.limits
         report |= {"rows_sampled": len(rows), "seconds": time.perf_counter() - began, **fit.facts}
         typical = Typical.of(rows)
         rows = rows[:: -(-len(rows) // CALIBRATION_ROWS)]
@@ -138,6 +139,22 @@ class Job:
         return Fitted(
             model, report, self.classes, sharpness, self._columns.levels, typical, self._columns.filled
         )
+
+    def _mixes(self, rows: Rows, used: Collection[str]) -> dict[str, dict[str, float]]:
+        """A new level counts as the usual mix of levels, and a new `--by` key as the keys' mean."""
+        mixes = {}
+        for name, met in self._columns.levels.items():
+            weights = {level: 0.0 for level in met if f"{name}={level}" in used}
+            if not weights or name not in rows.categories:
+                continue
+            column = rows.categories[name]
+            sums = np.bincount(column.codes + 1, rows.weight, len(column.names) + 1)[1:]
+            weights |= zip(column.names.to_pylist(), sums.tolist(), strict=True)
+            if name == self.request.by:
+                weights = dict.fromkeys(weights, 1.0)
+            total = sum(weights.values())
+            mixes[name] = {level: weights[level] / total for level in sorted(weights)}
+        return mixes
 
     def _take(self, rows: Rows) -> None:
         self.sample.add(rows)

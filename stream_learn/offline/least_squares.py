@@ -14,7 +14,8 @@ def absorb(factor: Floats, rows: Floats) -> Floats:
     """The R of the QR decomposition of an upper triangular `factor` stacked on more rows."""
     from scipy.linalg.lapack import dtpqrt
 
-    return dtpqrt(0, min(8, len(factor)), factor, rows)[0] if rows.size else factor
+    block = min(max(8, len(factor) // 32), len(factor))  # of columns. Wider is faster on wide rows alone
+    return dtpqrt(0, block, factor, rows)[0] if rows.size else factor
 
 
 def triangle(rows: Floats) -> Floats:
@@ -48,8 +49,11 @@ def solve(x: Floats, y: Floats, rounding: Floats | float = 0.0) -> Solution:
         weak = np.flatnonzero(np.abs(r.diagonal()[: len(kept)]) <= negligible[kept])
         if not len(weak):
             break
-        r = qr_delete(unused_q, r, weak[0], which="col", overwrite_qr=True, check_finite=False)[1]
-        kept = np.delete(kept, weak[0])
+        first = weak[0]  # the columns before it may explain a whole run, as when they are as many as the rows
+        unexplained = np.linalg.norm(r[first:, first : len(kept)], axis=0) > negligible[kept[first:]]
+        run = max(np.append(unexplained, True).argmax(), 1)
+        r = qr_delete(unused_q, r, first, run, which="col", overwrite_qr=True, check_finite=False)[1]
+        kept = np.delete(kept, slice(first, first + run))
     rank = len(kept)
     weights = np.zeros((width, y.shape[1]))
     spread = np.zeros((width, rank))

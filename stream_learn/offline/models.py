@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from msgspec import Struct
 
-from stream_learn.base.arrays import Floats
+from stream_learn.base.arrays import Bools, Floats
 from stream_learn.data.prediction import INTERVAL_COVERAGE, Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.features.expression import derivative, parse
@@ -75,24 +75,48 @@ class WeightedSum(Struct, frozen=True, tag="sum", omit_defaults=True):
     sigmoid: bool = False
     interval: Interval | None = None
     guard: Guard | None = None
+    limits: tuple[float, float] | None = None  # of a prediction
+    mixes: dict[str, dict[str, float]] = {}  # by category, each level's share of a level that was never met
 
     def predict(self, rows: Rows) -> Prediction:
         columns = filled(rows, [parsed(term) for term in self.terms], self.fills)
+        self._mix_new_levels(columns, rows)
         features = self._features(columns, len(rows))
         values = features @ self.weights
-        if self.guard:
-            self._hold(values, columns, self.guard)
+        wild = self._hold(values, columns, self.guard) if self.guard else np.zeros(len(rows), np.bool_)
+        if self.limits:
+            wild |= (values[:, 0] < self.limits[0]) | (values[:, 0] > self.limits[1])
+            values = values.clip(*self.limits)
+        if wild.any():
+            log.warning(
+                "%d row(s) lie where the model would be undefined or run wild. "
+                "They are predicted at the nearest point where it does not.",
+                wild.sum(),
+            )
         if self.sigmoid:
             values = sigmoid(values)
         if self.interval:
             return Prediction.between(values, self.interval.around(values[:, 0], features))
         return Prediction(values)
 
+    def _mix_new_levels(self, columns: dict[str, Floats], rows: Rows) -> None:
+        """With every indicator at 0, a new level would pass for the one that the intercept stands for."""
+        for name in self.mixes.keys() & rows.categories.keys():
+            shares, column = self.mixes[name], rows.categories[name]
+            new = [code for code, level in enumerate(column.names.to_pylist()) if level not in shares]
+            if not new:
+                continue
+            is_new = np.isin(column.codes, new)
+            for level, share in shares.items():
+                if (indicator := f"{name}={level}") in columns:
+                    columns[indicator][is_new] = share
+
     def _features(self, columns: dict[str, Floats], size: int) -> Floats:
         terms = design(columns, [parsed(term) for term in self.terms], size)
         return with_constant(expanded(terms, self.layer))
 
-    def _hold(self, values: Floats, columns: dict[str, Floats], guard: Guard) -> None:
+    def _hold(self, values: Floats, columns: dict[str, Floats], guard: Guard) -> Bools:
+        """Predict some rows again, with their inputs held, and return which."""
         held = columns | {
             name: np.clip(columns[name], low, high) for name, (low, high) in guard.ranges.items()
         }
@@ -100,11 +124,7 @@ class WeightedSum(Struct, frozen=True, tag="sum", omit_defaults=True):
         wild = outside & (values.clip(*guard.trusted) != values).any(axis=1) if guard.trusted else outside
         if count := int(wild.sum()):
             values[wild] = self._features({name: held[name][wild] for name in held}, count) @ self.weights
-            log.warning(
-                "%d row(s) lie where the formula would be undefined or run wild. "
-                "They are predicted at the nearest point where it does not.",
-                count,
-            )
+        return wild
 
 
 class Formula(Struct, frozen=True, tag="formula", omit_defaults=True):

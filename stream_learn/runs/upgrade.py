@@ -26,12 +26,13 @@ from stream_learn.engine.recipe import Inputs
 from stream_learn.engine.scoring import coverage, drift, tally
 from stream_learn.engine.scoring.board import summed
 from stream_learn.engine.waiting.held import HELD, PLACE
-from stream_learn.features.expression import Column
+from stream_learn.features.expression import Column, parse
 from stream_learn.features.windows.waiting import WAITING
 from stream_learn.learners.lms import Lms
 from stream_learn.learners.parts.learner import Dimensions, Learner
 from stream_learn.mixing import quantiles, staleness
 from stream_learn.mixing.mixer import Mixer
+from stream_learn.offline.inputs import gap
 from stream_learn.schema import normalise
 from stream_learn.timeline import clock, holding, join_arrays, liveness
 from stream_learn.timeline.pending import PENDING
@@ -55,6 +56,7 @@ def snapshot(manifest: Json, arrays: Arrays, address: str) -> None:
         if version < 2:
             _features_from_1(manifest["features"], manifest["inputs"])
         if version < 3:
+            _keys_from_2(manifest, arrays)
             _fitted_from_2(manifest, arrays)
 
 
@@ -349,6 +351,25 @@ def _join_from_2(timeline: Arrays) -> None:
         if side == "rows":
             new["known"] = items["state"] == _LABELLED
             new["y"] = np.where(new["known"], items["y"], np.nan)
+
+
+def _keys_from_2(manifest: Json, arrays: Arrays) -> None:
+    """The intercept of `ols`, which a new `--by` key gets, was the first key's. It becomes the keys' mean."""
+    by, fitted = manifest["inputs"]["schema"]["options"]["by"], manifest["fitted"]
+    if not by or "collinear" not in fitted["summary"]:
+        return
+    model, terms = fitted["model"], [None, *map(parse, fitted["model"]["terms"])]
+    own = {
+        at: it.name for at, it in enumerate(terms) if isinstance(it, Column) and it.name.startswith(f"{by}=")
+    }
+    keys, weights = [at for at in own if own[at] != gap(by)], arrays[f"fitted/{model['weights']}"]
+    if not weights[0].any() or weights[keys].any(axis=1).all():  # no intercept, or that of the rarest keys
+        return
+    for name in [model["weights"], *([model["interval"]["spread"]] if model.get("interval") else [])]:
+        array = arrays[f"fitted/{name}"] = arrays[f"fitted/{name}"].copy()
+        mean = array[keys].mean(axis=0)
+        array[0] += mean
+        array[list(own)] -= mean
 
 
 def _fitted_from_2(manifest: Json, arrays: Arrays) -> None:

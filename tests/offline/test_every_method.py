@@ -87,6 +87,13 @@ def test_time_stamps_and_collinear_columns_are_extrapolated(spec):
     assert predicted(collinear, a=[4], b=[8]) == pytest.approx(12)
 
 
+@pytest.mark.parametrize("spec", [spec for spec in GENERAL if spec != "boosting"])
+def test_a_new_level_counts_as_the_usual_mix_and_not_as_the_first_or_a_gap(spec):
+    y = np.tile([10, 20, 20, 20, 90], 20) + 0.1 * np.random.default_rng(0).normal(size=100)
+    fitted = fit(spec, rows_of(y, city=["a", "b", "b", "b", None] * 20))
+    assert predicted(fitted, city=["a", "new", None]) == pytest.approx([10, 17.5, 90], abs=0.1)
+
+
 @every_method
 def test_no_rows_one_row_and_a_constant_target(spec):
     with pytest.raises(InputError, match="no labelled rows"):

@@ -2,6 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.linalg
 from scipy import stats
 
 from stream_learn.base.errors import InputError
@@ -154,3 +155,14 @@ def test_memory_does_not_grow_with_the_rows():
 def test_too_many_terms_are_refused():
     with pytest.raises(InputError, match="Lower the degree"):
         fit("ols:degree=20", public.law_rows("a"))
+
+
+def test_more_columns_than_rows_take_a_few_decompositions_and_show_progress(monkeypatch):
+    deletions, delete = [], scipy.linalg.qr_delete
+    monkeypatch.setattr(scipy.linalg, "qr_delete", lambda *a, **k: deletions.append(1) or delete(*a, **k))
+    x, lines = np.random.default_rng(0).normal(size=(1000, 50)), []
+    rows = rows_of(x[0], **{f"x{j}": column for j, column in enumerate(x)})
+    fitted = fit("ols", rows, progress=lines.append)
+    assert fitted.predict(rows).values[:, 0] == pytest.approx(rows.y)
+    assert (len(fitted.summary()["collinear"]), len(deletions)) == (1001 - 50, 6)
+    assert (lines[0], lines[-1]) == ("solving for 1,001 weights", "cross-validating, fold 5 of 5")

@@ -1,5 +1,7 @@
 """`ols` with `--by`."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -46,3 +48,41 @@ def test_keys_with_few_rows_stay_near_the_shared_weights(tmp_path, caplog):
     assert slopes == pytest.approx([2] * 200, abs=0.3)
     assert summary["own_weights"] == {"fitted": 500, "wanted": 600}
     assert "600 own weights, ols fits only 500" in caplog.text
+
+
+LEVELS = {"p": 10, "q": 20, "r": 60}
+
+
+def shops():
+    draws = np.random.default_rng(0).normal(size=(600, 2)).tolist()
+    return [
+        {"k": k, "a": a, "y": LEVELS[k] + 2 * a + 0.1 * e}
+        for k, (a, e) in zip("pppqqr" * 100, draws, strict=True)
+    ]
+
+
+def test_the_shared_intercept_is_the_mean_of_the_keys_and_a_new_key_gets_it(tmp_path):
+    summary, model = fitted(tmp_path, shops())
+    assert summary["intercept"] == pytest.approx(30, abs=0.05)
+    known, new = model.answers(model.batch_of([{"k": "p", "a": 1}, {"k": "new", "a": 1}]))
+    assert [known["prediction"], new["prediction"]] == pytest.approx([12, 32], abs=0.05)
+    assert known["upper"] - known["lower"] == pytest.approx(2 * 1.645 * 0.1, rel=0.1)
+    assert new["lower"] < 12 and new["upper"] > 62
+
+
+def test_a_model_of_format_2_no_longer_gives_a_new_key_the_intercept_of_the_first():
+    model = load(Path(__file__).with_name("ols_by_key_format2.npz"))  # of `shops`
+    said = [model.predict_one({"k": key, "a": 1}) for key in ("p", "q", "r", "new")]
+    assert said == pytest.approx([12, 22, 62, 32], abs=0.05)
+
+
+def test_a_column_that_is_constant_for_each_key_tells_of_a_new_one(tmp_path):
+    summary, model = fitted(tmp_path, [row | {"size": LEVELS[row["k"]] / 10} for row in shops()])
+    assert summary["collinear"] == {}
+    assert model.predict_one({"k": "new", "a": 0, "size": 4}) == pytest.approx(40, abs=1)
+
+
+@pytest.mark.parametrize("spec", ["gmdh:rounds=1", "descent", "additive"])
+def test_every_method_gives_a_new_key_the_mean_of_the_keys(tmp_path, spec):
+    fit(write_csv(tmp_path / "rows.csv", shops()), spec, by="k", out=tmp_path / "model.npz")
+    assert load(tmp_path / "model.npz").predict_one({"k": "new", "a": 1}) == pytest.approx(32, abs=0.1)

@@ -9,18 +9,16 @@ from stream_learn.features.expression import Column
 from stream_learn.offline.gmdh.selection import EXACT
 from stream_learn.offline.inputs import design
 from stream_learn.offline.least_squares import with_constant
+from stream_learn.offline.limits import LAW, MARGIN
 from stream_learn.offline.models import Guard, WeightedSum, parsed
 from stream_learn.offline.table import TrainingTable
-
-LAW = 1e-3  # of the variance. A fit that leaves less unexplained is trusted far past its labels
-MARGIN = 0.25  # of the labels' range: how far past it a held formula goes. Higher extrapolates further
 
 _STEPS = 1.15 ** np.arange(-30, 31)  # outwards, in spans of the input
 _ROWS = 100
 
 
 def guard(model: WeightedSum, table: TrainingTable, unexplained: float) -> Guard | None:
-    """Each input's range, widened for as long as the predictions stay plausible. A straight line is free."""
+    """Each input's range, widened for as long as the predictions stay plausible. A straight line has none."""
     terms = [parsed(term) for term in model.terms]
     trusted = 0.5 / math.sqrt(max(unexplained, EXACT)) if unexplained < LAW else MARGIN
     columns = {

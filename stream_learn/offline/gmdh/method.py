@@ -12,6 +12,7 @@ from stream_learn.offline.gmdh.search import Choice, Search
 from stream_learn.offline.gmdh.terms import Algebra
 from stream_learn.offline.job import Count, Fit, Method, Request
 from stream_learn.offline.least_squares import regress
+from stream_learn.offline.limits import limits
 from stream_learn.offline.models import WeightedSum
 from stream_learn.offline.table import TrainingTable
 
@@ -38,7 +39,9 @@ class Gmdh(Method, frozen=True, kw_only=True):
         weights = regress(algebra.matrix(chosen), table.y, table.weight).weights
         weights[0, np.abs(weights[0]) < 1e-12 * deviation] = 0  # the rounding left by an exact law
         model = WeightedSum(tuple(map(str, terms)), weights, fills)
-        model = structs.replace(model, guard=guard(model, table, best.error))
+        model = structs.replace(
+            model, guard=guard(model, table, best.error), limits=limits(table, best.error)
+        )
         facts = {
             "cv_rmse": deviation * math.sqrt(best.error),
             "terms": [str(spelt_out(term, request.derived)) for term in added],

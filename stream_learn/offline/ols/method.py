@@ -1,10 +1,11 @@
 """The pass over the rows: they are cut into equal blocks, and each block updates the QR factor."""
 
 import logging
+from collections.abc import Collection
 from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from stream_learn.base.arrays import LARGEST, Floats
 from stream_learn.base.errors import InputError
@@ -89,7 +90,9 @@ class OlsJob(Job):
             self._absorb()
         count = self.sample.seen
         folds = self.factors.folds(self._keys())
-        system = System(self.polynomial, folds, count, self.options.ridge, self.options.intercept)
+        system = System(
+            self.polynomial, folds, count, self.options.ridge, self.options.intercept, self.request.progress
+        )
         precise = system.solution.weights.astype(np.longdouble)
         if count <= self.sample.size and self.classes is None:
             precise = system.polished(*self._matrices(self.sample.rows()), self.sample.rows().weight)
@@ -103,7 +106,10 @@ class OlsJob(Job):
         facts["cv_rmse"] = system.cross_validate() if count > 1 else None
         if self.classes is None:
             facts["noise"] = noise[0]
-            interval = Interval.of(noise[0], spread, freedom, self.variances / count) if freedom > 0 else None
+            if freedom > 0:
+                interval = self._for_new_keys(
+                    Interval.of(noise[0], spread, freedom, self.variances / count), system
+                )
         _warn_of(facts["collinear"])
         pairs = self.polynomial.pairs
         wanted = pairs.wanted
@@ -114,6 +120,19 @@ class OlsJob(Job):
         equation = self.polynomial.equation(precise, spread, noise, system.label_size() + abs(self.level))
         terms = tuple(str(self.polynomial.fitted(monomial)) for monomial in self.polynomial.monomials[1:])
         return Fit(WeightedSum(terms, precise.astype(np.float64), interval=interval), facts, equation)
+
+    def _for_new_keys(self, interval: Interval, system: System) -> Interval:
+        """A new key's intercept is as uncertain as the keys' differ. A known key's indicator cancels that."""
+        if len(keys := self.polynomial.key_places()) < 2:
+            return interval
+        doubt = np.zeros(system.width)
+        doubt[0] = system.solution.weights[keys].std(ddof=1)
+        doubt[keys] = -doubt[0]
+        return structs.replace(interval, spread=np.column_stack([interval.spread, doubt]))
+
+    def _mixes(self, rows: Rows, used: Collection[str]) -> dict[str, dict[str, float]]:
+        """A new key gets the shared weights, which are the keys' mean already."""
+        return {name: mix for name, mix in super()._mixes(rows, used).items() if name != self.request.by}
 
 
 def _warn_of(collinear: dict[str, list[str]]) -> None:

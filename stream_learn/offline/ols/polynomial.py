@@ -57,6 +57,12 @@ class Polynomial:
         pairs = self.pairs.admitted
         self.monomials += [*pairs, *((key, gap(name)) for key, name in pairs if self._masked((name,)))]
 
+    def key_places(self) -> list[int]:
+        """Where the indicators of the `--by` keys are among the monomials."""
+        by = self.pairs.by or ""
+        keys = {(f"{by}={key}",) for key in self.inputs.levels.get(by, ())}
+        return [place for place, monomial in enumerate(self.monomials) if monomial in keys]
+
     def raw(self, monomial: Monomial) -> Expression:
         return _product((Column(name), power) for name, power in Counter(monomial).items())
 

@@ -4,10 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_learn.base.arrays import Floats
+from stream_learn.offline.job import Progress
 from stream_learn.offline.least_squares import Solution, solve, triangle
 from stream_learn.offline.ols.polynomial import Polynomial
 
-_PULLS = (1e-6, 0.1, 1.0, 10.0, 100.0, 1e4)  # on a key's own weights, in rows' worth
+_FAINTEST = 1e-6
+_PULLS = (_FAINTEST, 0.1, 1.0, 10.0, 100.0, 1e4)  # on a key's own weights, in rows' worth
+_SLOW_TERMS = 1000  # from which a fit takes seconds, and so shows progress
 _CAUTION = 1.4  # generalised cross-validation overfits unless a parameter counts for more (Kim and Gu 2004)
 
 
@@ -15,33 +18,41 @@ class System:
     """Each of `folds` stands for that fold's rows. Its columns are the terms, then the outputs."""
 
     def __init__(
-        self, polynomial: Polynomial, folds: list[Floats], count: int, ridge: float, intercept: bool
+        self,
+        polynomial: Polynomial,
+        folds: list[Floats],
+        count: int,
+        ridge: float,
+        intercept: bool,
+        progress: Progress,
     ) -> None:
+        self._progress = progress if len(polynomial.monomials) >= _SLOW_TERMS else lambda _: None
         self.polynomial, self.folds, self.intercept = polynomial, folds, intercept
         self.width = len(polynomial.monomials)
         self.x, self.y = np.hsplit(np.vstack(folds), [self.width])
         self.penalty = np.zeros((0, self.width))  # rows that pull each raw coefficient towards 0
         if ridge:
             self.penalty = np.sqrt(ridge) * polynomial.to_raw()[1:].astype(np.float64)
+        self._progress(f"solving for {self.width:,} weights")
         self.solution, self.parameters = self._fit(count)
 
     def _fit(self, count: int) -> tuple[Solution, float]:
         """The solution, and how many parameters it amounts to.
 
-        Keys' own weights are pulled towards 0, by as much as generalised cross-validation asks for.
+        Keys' own weights are pulled towards 0, by as much as generalised cross-validation asks for. Their
+        intercepts are pulled so faintly that it only settles what is shared: the keys' mean.
         """
         polynomial = self.polynomial
-        ridge = self.penalty
-        if polynomial.shared == self.width:
+        if not (keys := polynomial.key_places()):
             solution = self._solve(self.folds)
             return solution, len(solution.kept)
         lengths = dict(zip(polynomial.monomials, np.linalg.norm(self.x, axis=0), strict=True))
         sizes = [lengths[it[1:] if it[1:] and it[1] in polynomial.inputs.numbers else ()] for it in lengths]
-        pull = np.diag(sizes)[polynomial.shared :]
+        pulls, ridge = np.diag(sizes) / np.sqrt(count), self.penalty
         whole = [triangle(np.vstack(self.folds))]
         trials = []
         for rows in _PULLS:
-            own = np.sqrt(rows / count) * pull
+            own = np.vstack([np.sqrt(_FAINTEST) * pulls[keys], np.sqrt(rows) * pulls[polynomial.shared :]])
             self.penalty = np.vstack([ridge, own])
             self.solution = self._solve(whole)
             parameters = len(self.solution.kept) - float(((own @ self.solution.spread) ** 2).sum())
@@ -76,6 +87,7 @@ class System:
         """The RMSE on each fold of the fit to the others."""
         error = 0.0
         for k, fold in enumerate(self.folds):
+            self._progress(f"cross-validating, fold {k + 1} of {len(self.folds)}")
             weights = self._solve(self.folds[:k] + self.folds[k + 1 :]).weights
             error += ((fold[:, self.width :] - fold[:, : self.width] @ weights) ** 2).sum(axis=0).mean()
         return float(np.sqrt(error) / np.linalg.norm(self.x[:, 0]))
@@ -90,12 +102,13 @@ class System:
         ]
         references = polynomial.inputs.references()
         lengths = np.linalg.norm(self.x, axis=0)
-        collinear = {}
-        for j in np.setdiff1d(np.arange(1, polynomial.shared), self.solution.kept):
-            if names[j] not in references:
-                shares = lengths * np.abs(spread @ (spread.T @ (self.x.T @ self.x[:, j])))
-                collinear[names[j]] = [names[i] for i in np.flatnonzero(shares > 1e-6 * lengths[j])]
-        return collinear
+        unused = np.setdiff1d(np.arange(1, polynomial.shared), self.solution.kept)
+        left_out = [j for j in unused.tolist() if names[j] not in references]
+        shares = lengths * np.abs((self.x[:, left_out].T @ self.x @ spread) @ spread.T)
+        return {
+            names[j]: [names[i] for i in np.flatnonzero(own > 1e-6 * lengths[j])]
+            for j, own in zip(left_out, shares, strict=True)
+        }
 
     def _solve(self, folds: list[Floats]) -> Solution:
         penalty = np.pad(self.penalty, [(0, 0), (0, self.y.shape[1])])
