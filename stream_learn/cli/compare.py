@@ -49,6 +49,8 @@ def _show(result: dict[str, Any]) -> None:
     rows = f"{learnt} {counted(result['train_rows'], 'row')}, scored on {result['test_rows']:,}."
     say(f"{rows} The replay {exact} the snapshot's digest.")
     say("", score_table(result["scores"]), "")
+    if 0 < result.get("incumbent", {}).get("rows", 0) < result["test_rows"]:
+        say("On the incumbent's rows:", score_table(result["incumbent"]["scores"]), "")
     if "horizon" in result:
         steps = by_step(result)
         say(table(steps.header, steps.rows), "")

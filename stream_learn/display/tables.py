@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from stream_learn.alarms.watch import in_words, was_and_is
 from stream_learn.base.grammar import natural
+from stream_learn.display.wording import measure
 from stream_learn.features.expression import MISSING
 
 Weights: TypeAlias = Mapping[str, Mapping[str, Any]]  # by model, as in the JSON output
@@ -114,6 +115,14 @@ def importance(by_model: Mapping[str, Mapping[str, float]], most: int) -> TextTa
     rows = [row for row in rows if any(row[1:])][:most]
     header = ["column", *(f"{model}, %" for model in by_model)]
     return TextTable("Columns that matter", header, rows, len(columns) - len(rows))
+
+
+def beside_incumbent(trial: Mapping[str, Any]) -> TextTable:
+    """The scores on the rows that the incumbent has answered."""
+    scores = trial["scores"]
+    keys = list(dict.fromkeys(key for figures in scores.values() for key in figures))
+    rows = [[name, *map(figures.get, keys)] for name, figures in scores.items()]
+    return TextTable("Beside the incumbent", ["model", *map(measure, keys)], rows)
 
 
 def shifts(events: Sequence[Mapping[str, Any]], most: int) -> TextTable:

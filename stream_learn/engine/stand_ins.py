@@ -43,6 +43,10 @@ class StandIns:
         filled = {name for name, share in shares.items() if share >= ALWAYS}
         times = {name for name in kinds for it in schema.columns[name].parts if f"{name}.{it}" in filled}
         self.always_had = sorted(kinds.keys() & (filled | times))
+        if engine.beside and engine.beside.learnt[0] >= ALWAYS * max(
+            engine.board.tally.sums["rows"].max(), 1
+        ):
+            self.always_had = sorted([*self.always_had, str(schema.incumbent)])
         self._filled = sorted(kinds.keys() & filled)
         self._categories = [
             name

@@ -40,6 +40,7 @@ class _Part(NamedTuple):
     label_trouble: str | None
     digest: str
     board: Scoreboard
+    beside: Scoreboard | None
     classes: tuple[str, ...]
     positive: int
     singles_out: bool
@@ -63,6 +64,7 @@ class _Part(NamedTuple):
             engine.timeline.trouble() or engine.timeline.overrun(),
             engine.digest(),
             engine.board,
+            engine.beside,
             tuple(engine.classes),
             engine.positive,
             engine.singles_out,
@@ -89,7 +91,7 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
     singled = len(classes) <= 2 or all(part.singles_out and part.classes[1:] for part in parts)
     digests = [part.digest for part in parts]
     digest = digests[0] if len(parts) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()[:32]
-    board = _board(first, parts, classes, positive)
+    board = _board([part.board for part in parts], parts, classes, positive)
     scores = board.scores(positive if singled else None)
     taught = [part for part in parts if part.rows] or parts[:1]
     weights = _pooled([(part, part.weights) for part in taught], classes, positive)
@@ -121,6 +123,11 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
         summary |= board.measure.described()
     if first.task.probabilities:
         summary |= {"classes": classes} | ({"positive": classes[positive]} if singled and classes[1:] else {})
+    if boards := [part.beside for part in parts if part.beside]:
+        from stream_learn.engine.trial.verdict import judged
+
+        trial = judged(_board(boards, parts, classes, positive), boards, positive if singled else None)
+        summary["incumbent"] = {"column": first.schema.incumbent} | trial
     if challengers := _challengers(first, parts, board.measure):
         summary["challengers"] = challengers
     if words := _strongest_words(first_taught, summary["weights"]):
@@ -271,15 +278,17 @@ def _disagrees(engine: Engine | _Part, positive: str | None) -> bool:
     return positive is not None and bool(classes) and (classes[0] == positive) != (engine.positive == 0)
 
 
-def _board(first: Engine, parts: Sequence[_Part], classes: Sequence[str], positive: int) -> Scoreboard:
-    board = first.board
-    if len(parts) == 1:
-        return board
-    total = board.blank()
+def _board(
+    boards: Sequence[Scoreboard], parts: Sequence[_Part], classes: Sequence[str], positive: int
+) -> Scoreboard:
+    """The sum of a board of each part."""
+    if len(boards) == 1:
+        return boards[0]
+    total = boards[0].blank()
     positive_class = classes[positive] if len(classes) == 2 else None
-    for part in parts:
+    for board, part in zip(boards, parts, strict=True):
         places = [classes.index(name) for name in part.classes]
-        total.absorb(part.board, places, _disagrees(part, positive_class))
+        total.absorb(board, places, _disagrees(part, positive_class))
     return total
 
 

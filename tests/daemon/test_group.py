@@ -216,3 +216,14 @@ def test_more_partitions_than_a_worker_can_hold_take_turns(until_end, topic, gro
     together = drain(topic, tmp_path / "together", group=f"{group}-together", **options)
     assert found | {"run": None} == together | {"run": None}
     assert max(most) <= 2
+
+
+def test_the_partitions_share_one_verdict_on_the_incumbent(broker, group, tmp_path):
+    rows = [row | {"old": row["y"] + 1} for row in line(600)]
+    found = drain(deal(create_topic(fresh_url(broker), 3), rows, 3), tmp_path, group=group, incumbent="old")[
+        "incumbent"
+    ]
+    assert (found["rows"], found["losses"]["incumbent"]) == (597, pytest.approx(1))
+    assert found["gaps"]["blend"]["beyond_noise"]
+    assert load(tmp_path).predict_one({"a": 0.5, "old": 3}) == pytest.approx(2, abs=0.1)
+    assert compare(tmp_path, model="gmdh:rounds=1")["incumbent"]["rows"] == 120

@@ -126,3 +126,15 @@ def test_health_names_a_transaction_that_a_restart_waits_for(topic, broker, tmp_
             assert rows_saved(tmp_path) == 200
             stuck.abort_transaction()
             wait(lambda: rows_saved(tmp_path) == 300 and health() == "ok\n")
+
+
+def test_metrics_set_the_incumbent_beside_ours_on_its_own_rows(topic, tmp_path):
+    port, rows = free_port(), line(300)
+    for i, row in enumerate(rows):
+        row |= {"old": row["y"] + 0.5} if i < 200 else {"y": row["y"] + (-1) ** i}
+    with following(fill(topic, rows), tmp_path, incumbent="old", metrics_port=port) as wait:
+        wait(lambda: rows_saved(tmp_path) == 300)
+        found = scrape(port)
+    assert found["recent_loss incumbent"] == found["recent_trial_loss incumbent"] == pytest.approx(0.5)
+    assert found["recent_trial_loss blend"] < 0.2 < 0.3 < found["recent_loss blend"]
+    assert found["missing_ratio old"] > 0

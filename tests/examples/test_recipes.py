@@ -52,6 +52,14 @@ def test_a_fleet(topic, tmp_path):
     assert gains == pytest.approx([2.188, 1.864], abs=0.02)  # as the producer drew them
 
 
+def test_a_trial(topic, tmp_path):
+    program("producers/deliveries.py")(topic, rate=1e9, rows=3000)
+    trial = consume("trial", topic, tmp_path)["incumbent"]
+    assert 2500 < trial["rows"] < 2750
+    assert trial["gaps"]["blend"]["beyond_noise"]
+    assert trial["losses"]["blend"] < 2.6 < 4.5 < trial["losses"]["without_incumbent"]
+
+
 def test_the_python_consumer(topic, tmp_path, capsys):
     program("producers/sensor.py")(topic, rate=1e9, rows=2000)
     program("consumers/challenger.py")(topic, str(tmp_path), until_end=True)

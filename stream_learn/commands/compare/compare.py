@@ -10,13 +10,14 @@ import numpy as np
 from stream_learn.alarms.watch import ranked
 from stream_learn.base.errors import InputError
 from stream_learn.base.spec import Spec
-from stream_learn.commands.compare import figures, holdout, notes, verdict, weights
+from stream_learn.commands.compare import figures, holdout, incumbent, notes, verdict, weights
 from stream_learn.commands.compare.holdout import FROZEN, Holdout
 from stream_learn.commands.compare.replay import Replay, replay
 from stream_learn.commands.compare.window import ComparedRows, TooFewRows, window_of
 from stream_learn.commands.fit import BatchModel, begin_job
 from stream_learn.encoding.encoded import ROW
 from stream_learn.engine.ensemble import Ensemble
+from stream_learn.engine.lineup import INCUMBENT
 from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.engine.scoring.verdicts import hopeless, order_gives_away
 from stream_learn.learners.registry import name_taken
@@ -146,10 +147,13 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
     board.add(rows, np.array([held.predictions[name] for name in order]), positive, quantiles)
 
     losses = {name: verdict.row_losses(board.measure, held, name, positive, threshold) for name in order}
+    if engine.beside and not incumbent.is_comparable(board):
+        del losses[INCUMBENT]
     train_rows = sum(len(it.train.y) for it in replays)
     short = verdict.shortage(held.y, held.classes, train_rows + len(held.y))
-    beaten = [name for name in order[:-2] if hopeless(board, name)]
-    judged = verdict.judge(board.measure, losses, online, list(held.fitted), short, beaten)
+    beaten = [name for name in list(losses)[:-2] if hopeless(board, name)]
+    unaided = online[:-1] if engine.beside else online  # like the batch jobs, they never see an incumbent
+    judged = verdict.judge(board.measure, losses, unaided, list(held.fitted), short, beaten)
     judged["last_label_leads"] = not short and board.standings().last_label_leads()
     if ordered := order_gives_away(board) or all(order_gives_away(it.board) for it in replays):
         judged["text"] += " Any lead comes from the rows' order: the last label alone does about as well."
@@ -158,7 +162,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
     head_start = sum(it.opening.engine.rows for it in replays) - repeated
     singled = Ensemble([it.engine for it in replays]).singles_out
     largest = max(frozen, key=lambda it: it.rows)
-    result = {
+    result: dict[str, Any] = {
         "task": engine.schema.task,
         "target": engine.schema.target,
         "source": replays[0].window.end.cursor.source,
@@ -170,7 +174,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
         "notes": [
             *notes.on_replay(replays, head_start),
             *notes.on_inputs(replays[0], summaries["ols"]),
-            *notes.on_scores(held, judged, online, ordered, engine.schema.target),
+            *notes.on_scores(held, judged, unaided, ordered, engine.schema.target),
             *notes.on_baselines(judged, board),
             *notes.on_serving(judged, losses, online),
         ],
@@ -186,4 +190,7 @@ def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
         "costs": {name: vars(cost) for name, cost in held.costs.items()},
         "figures": figures.of(replays, held, board, judged),
     }
+    if engine.beside:
+        result["incumbent"] = incumbent.judged(frozen[0], held, positive, singled=singled)
+        judged["text"] = f"{result['incumbent']['text']} {judged['text']}"
     return result | ({"positive": held.classes[positive]} if singled and held.classes[1:] else {})

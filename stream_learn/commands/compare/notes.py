@@ -11,10 +11,10 @@ from stream_learn.base.durations import rows_or_seconds
 from stream_learn.base.grammar import counted
 from stream_learn.commands.compare.holdout import FROZEN, Holdout
 from stream_learn.commands.compare.replay import Replay
-from stream_learn.commands.compare.verdict import differs
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.measure import Measure
 from stream_learn.engine.scoring.board import Scoreboard
+from stream_learn.engine.scoring.gaps import differs
 from stream_learn.engine.scoring.standings import LAST
 from stream_learn.engine.scoring.verdicts import ORDER
 from stream_learn.features.expression import Lag

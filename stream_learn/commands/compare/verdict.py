@@ -5,20 +5,13 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from stream_learn.base.arrays import Floats
 from stream_learn.base.grammar import counted
 from stream_learn.commands.compare.holdout import Holdout
 from stream_learn.engine.answers import decisions
 from stream_learn.engine.measure import LOG_LOSS, RMSE, Measure
-
-BLOCKS = 20  # neighbouring rows of a stream are alike, so the test compares stretches of rows
-CONFIDENCE = 0.95
-FEWEST_ROWS, FEWEST_RARE = 50, 10  # held out, for a verdict: in all, and outside the commonest class
-FAR = 3  # one loss in times another, from which a gap is no longer told in percent
-
-TOO_LITTLE = "too little evidence"
+from stream_learn.engine.scoring.gaps import FEWEST_RARE, FEWEST_ROWS, TOO_LITTLE, differs, standing, worth
 
 
 def row_losses(measure: Measure, held: Holdout, name: str, positive: int, threshold: float) -> Floats:
@@ -121,51 +114,24 @@ def judge(
 
 
 def evidence(verdict: Mapping[str, Any], name: str) -> str:
-    """What a model's gap is worth. A wide one that fails the test comes from a few rows, not from noise."""
-    if verdict["gaps"][name]["beyond_noise"]:
-        return "more than noise"
-    nearer, farther = sorted(verdict["losses"][it] for it in (name, verdict["best_batch"]))
-    return TOO_LITTLE if farther > FAR * nearer else "within noise"
-
-
-def differs(differences: Floats) -> bool:
-    """A paired t-test on the means of consecutive blocks."""
-    known = differences[~np.isnan(differences)]
-    if len(known) < 2:
-        return False
-    means = np.array([block.mean() for block in np.array_split(known, min(BLOCKS, len(known)))])
-    error = means.std(ddof=1) / np.sqrt(len(means))
-    return bool(abs(means.mean()) > stdtrit(len(means) - 1, (1 + CONFIDENCE) / 2) * error)
+    """What a model's gap is worth."""
+    losses = (verdict["losses"][it] for it in (name, verdict["best_batch"]))
+    return worth(*losses, beyond_noise=verdict["gaps"][name]["beyond_noise"])
 
 
 def _clauses(verdict: Mapping[str, Any], online: Sequence[str]) -> str:
     losses, best = verdict["losses"], verdict["best_batch"]
     ranked, clauses = sorted(online, key=losses.__getitem__), []
-    for worth, names in groupby(ranked, lambda name: evidence(verdict, name)):
-        unsure = worth == TOO_LITTLE
+    for evident, names in groupby(ranked, lambda name: evidence(verdict, name)):
+        unsure = evident == TOO_LITTLE
         *others, last = (
-            name if unsure else f"{name} {_standing(losses[name], losses[best])}" for name in names
+            name if unsure else f"{name} {standing(losses[name], losses[best])}" for name in names
         )
         listed = f"{', '.join(others)} and {last}" if others else last
         each = ("", "both ", "all ")[min(len(others), 2)]
         clauses.append(
-            f"there is {worth} on {listed}, whose gap rests on a few rows"
+            f"there is {evident} on {listed}, whose gap rests on a few rows"
             if unsure
-            else f"{listed} ({each}{worth})"
+            else f"{listed} ({each}{evident})"
         )
     return "; ".join(clauses)
-
-
-def _standing(loss: float, best: float) -> str:
-    """
-    >>> _standing(0.9, 1), _standing(1.0001, 1), _standing(5, 1), _standing(1, 1e-16)
-    ('is 10.0% better', 'is level', 'errs 5 times as much', 'is far worse')
-    """
-    way = "worse" if loss > best else "better"
-    if abs(loss - best) <= 0.0005 * best:
-        return "is level"
-    if max(loss, best) > 1000 * min(loss, best):
-        return f"is far {way}"
-    if loss > FAR * best:
-        return f"errs {loss / best:.3g} times as much"
-    return f"is {abs(loss / best - 1):.1%} {way}"

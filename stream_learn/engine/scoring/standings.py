@@ -49,9 +49,12 @@ class Standings(Struct, frozen=True):
         return self.losses.get(measure or self.measure.name, {})
 
     def best(self) -> str | None:
-        """Of late or, since few recent rows are of a rare class, overall. A tie goes to the baseline."""
+        """Of late or, since few recent rows are of a rare class, overall. A tie goes to the baseline.
+
+        An incumbent that has skipped rows cannot be the best.
+        """
         losses, rare = self.by(), self.measure.name == LOG_LOSS
-        if INCUMBENT in losses and losses[INCUMBENT].weight < losses[BLEND].weight:  # it has had other rows
+        if losses.keys() >= {INCUMBENT, BLEND} and losses[INCUMBENT].weight < losses[BLEND].weight:
             losses = {name: loss for name, loss in losses.items() if name != INCUMBENT}
         return min(
             reversed(losses), key=lambda it: losses[it].overall if rare else losses[it].recent, default=None

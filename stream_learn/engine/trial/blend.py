@@ -43,6 +43,15 @@ class _Apart(NamedTuple):
         self.recall.forget()
 
 
+class Taught(NamedTuple):
+    """The blend's answers for a stretch, which hold only in the rows that were `mixed`."""
+
+    blend: Floats  # [row, class]
+    quantiles: Floats  # [row, 1, quantile]
+    incumbent: Floats  # [row, class], in the data's units
+    mixed: Bools  # as they arrived
+
+
 class _Members(NamedTuple):
     forecasts: Floats  # [row, class, member]
     mixed: Bools
@@ -52,9 +61,8 @@ class _Members(NamedTuple):
         """Ours stands in for one that is silent, and for a number that would be far for a label."""
         believed, helps = ~np.isnan(said[:, 0]), ~np.isnan(corrected[:, 0])
         if said.shape[1] == 1:
-            believed &= (np.abs(said[:, 0] - rows["centre"]) <= TOLERANCE * rows["radius"]) | (
-                rows["radius"] == 0
-            )
+            bounds = np.where(rows["radius"] > 0, TOLERANCE * rows["radius"], np.inf)
+            believed &= np.abs(said[:, 0] - rows["centre"]) <= bounds
         else:
             said = said + DOUBT * (ours - said)
         each = [ours, np.where(helps[:, None], corrected, ours), np.where(believed[:, None], said, ours)]
@@ -111,7 +119,7 @@ class TrialBlend:
         said[lacking, :2], said[lacking, 2:] = np.nan, 0.0  # the same, however many classes come later
         return said
 
-    def teach(self, scaled: Scaled, read: Floats, ours: Floats, recall: Recall | None) -> "Taught":
+    def teach(self, scaled: Scaled, read: Floats, ours: Floats, recall: Recall | None) -> Taught:
         """Predict, then learn, a stretch that the run's models have just been through."""
         recall, rows, part = recall and _Apart(recall), scaled.encoded.rows, scaled.part
         given = self.incumbent(read, rows, ours)
@@ -180,12 +188,3 @@ class TrialBlend:
         self.make_room()
         bands = {kind: it.dump() for kind, it in self._bands.items()}
         return nested(corrector=self.corrector.dump(), blend=self.mix.dump(), **bands)
-
-
-class Taught(NamedTuple):
-    """The blend's answers for a stretch, which hold only in the rows that were `mixed`."""
-
-    blend: Floats  # [row, class]
-    quantiles: Floats  # [row, 1, quantile]
-    incumbent: Floats  # [row, class], in the data's units
-    mixed: Bools  # as they arrived

@@ -1,11 +1,13 @@
 """The engine of a run with `--incumbent`. Its own models never see that column."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from stream_learn.base.arrays import Arrays, Floats, nested, section
+from stream_learn.data import values
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.encoding.encoded import Encoded
@@ -126,6 +128,11 @@ class TrialEngine(Engine):
         warning = super().shortfall(BLEND) if name == WITHOUT_INCUMBENT else None
         return warning and warning.replace(BLEND, name, 1)
 
+    def knows(self, column: str, level: str) -> bool:
+        if column != self._column:
+            return super().knows(column, level)
+        return self.schema.class_named(level) in self.classes or not math.isnan(values.number(level))
+
     def digest(self) -> str:
         own = {} if any(it.pickled for it in self.learners.values()) else self._blend.learnt()
         return digest(self.models, self.features.dump()[1] | nested(trial=own))
@@ -141,9 +148,10 @@ class TrialEngine(Engine):
 
     def restore(self, names: dict[str, Any], arrays: Arrays) -> None:
         """The trial starts cold unless the dump is of one with the same column."""
-        super().restore(names, arrays)
         if names.get("incumbent") != self._column:
+            super().restore(_without_former(names), arrays)
             return self._blend.restore({})
+        super().restore(names, arrays)
         self._blend.restore(section(arrays, "trial"))
         self._cells.has_fractions = names["trial"]["has_fractions"]
         self._waiting = Log(section(arrays, "held/trial"))
@@ -161,6 +169,20 @@ class _TrialInsight(Insight):
         shares = self._blend.mix.shares(fresh=self._models.follows())
         own = {"leader": self._members[shares.argmax()], "share": float(shares.max())}
         return {_renamed(name): it for name, it in super().leads().items()} | {BLEND: own}
+
+
+def _without_former(names: dict[str, Any]) -> dict[str, Any]:
+    """A dump's names, such that the scores and the threshold of another incumbent are not taken up."""
+
+    def hidden(part: dict[str, Any], key: str) -> dict[str, Any]:
+        return part | {key: ["" if name == INCUMBENT else name for name in part[key]]}
+
+    if "incumbent" not in names:
+        return names
+    return names | {
+        "scores": hidden(names["scores"], "series"),
+        "thresholds": hidden(names["thresholds"], "names"),
+    }
 
 
 def _renamed(name: str) -> str:
