@@ -25,6 +25,11 @@ def picked(records: RecArray, which: Ints | Bools) -> RecArray:
     return _as_bytes(records)[which].view(records.dtype)
 
 
+def copied(records: RecArray) -> RecArray:
+    """Likewise, all of them."""
+    return _as_bytes(records).copy().view(records.dtype)
+
+
 def joined(*parts: RecArray) -> RecArray:
     """Likewise, end to end."""
     return np.concatenate([_as_bytes(part) for part in parts]).view(parts[0].dtype)

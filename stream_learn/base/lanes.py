@@ -180,11 +180,20 @@ class _Methods(AttributeTemplate):
 
 @lower_builtin("lanes.sum", _Vector)
 def _sum(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    terms = [builder.extract_element(values[0], _INDEX(i)) for i in range(signature.args[0].width)]
-    while len(terms) > 1:  # fold in halves, which vectorises
-        half = len(terms) // 2
-        terms = [*map(builder.fadd, terms[:half], terms[half : 2 * half]), *terms[2 * half :]]
-    return terms[0]
+    """Add the upper half to the lower, until one lane is left. An odd one out gets -0, and so is kept."""
+    lanes = values[0]
+    while (width := lanes.type.count) > 1:
+        half, odd = divmod(width, 2)
+        lower = _picked(builder, lanes, [*range(half), *range(2 * half, width)])
+        upper = _picked(builder, lanes, [*range(half, 2 * half), *[width] * odd])
+        lanes = builder.fadd(lower, upper)
+    return builder.extract_element(lanes, _INDEX(0))
+
+
+def _picked(builder: Any, lanes: Any, places: list[int]) -> Any:
+    """The lanes at these places. One beyond the last is -0."""
+    zeros = lanes.type([-0.0] * lanes.type.count)
+    return builder.shuffle_vector(lanes, zeros, ir.VectorType(_INDEX, len(places))(places))
 
 
 @infer_global(operator.setitem)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_learn.base.arrays import Floats, RecArray, rec_dtype
+from stream_learn.base.arrays import Floats, RecArray, copied, rec_dtype
 from stream_learn.base.kernel import kernel
 from stream_learn.encoding.encoded import ENTRY, INTERCEPT, Encoded
 
@@ -22,7 +22,7 @@ def freeze(scales: RecArray) -> RecArray:
 
 def as_then(frozen: RecArray, encoded: Encoded) -> Encoded:
     """A copy of scaled rows."""
-    rows = encoded.rows.copy()
+    rows = copied(encoded.rows)
     entries = np.empty((rows["stop"] - rows["start"]).sum(), ENTRY)
     _rescale(frozen, rows, encoded.entries, entries)
     return Encoded(rows, entries)

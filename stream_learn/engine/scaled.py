@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_learn.base.arrays import Floats, RecArray
+from stream_learn.base.arrays import Floats, RecArray, copied
 from stream_learn.base.errors import StreamLearnError
 from stream_learn.encoding.encoded import Encoded
 from stream_learn.encoding.encoder import Encoder
@@ -50,7 +50,7 @@ class Scaled(NamedTuple):
 
 def _unscaled(scaled_rows: RecArray, entries: RecArray, first: int) -> Encoded:
     """The rows as a textbook rule takes them. The entries are those from the `first` on."""
-    rows = scaled_rows.copy()
+    rows = copied(scaled_rows)
     rows["start"] -= first
     rows["stop"] -= first
     rows["weight"] = rows["counted"] = rows["given"]
@@ -62,9 +62,9 @@ def _unscaled(scaled_rows: RecArray, entries: RecArray, first: int) -> Encoded:
 
 def check_not_diverged(model: Model, rows: RecArray, predictions: Floats) -> None:
     """Only a raw learner can."""
-    learnt = rows["given"] > 0
-    if not model.learner.raw or model.learner.pickled or not learnt.any():
+    if not model.learner.raw or model.learner.pickled:
         return
+    learnt = rows["given"] > 0
     if model.dims.classes:
         sane = np.isfinite(predictions[learnt & (rows["classes"] > 0)]).all()
     else:

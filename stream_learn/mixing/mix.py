@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, nested, section
+from stream_learn.base.arrays import Arrays, Floats, Ints, RecArray, copied, nested, section
 from stream_learn.base.lanes import packed
 from stream_learn.learners.registry import BLEND
 from stream_learn.mixing.mixer import ARRAYS, BOTH, STACK, TRACK, Mixer
@@ -97,6 +97,6 @@ def side_by_side(predictions: Floats) -> Floats:
 
 def blinded(rows: RecArray) -> RecArray:
     """A copy from which nothing is learnt."""
-    blind = np.array(rows)
+    blind = copied(rows)
     blind["given"] = blind["counted"] = blind["weight"] = blind["renews"] = 0
     return blind

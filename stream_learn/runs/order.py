@@ -25,7 +25,7 @@ def stragglers_among(places: Places, taken: int, highest: int) -> tuple[Ints, in
         return NONE, highest
     ranks = places.timestamp.clip(0, 2**62 // _PARTITIONS) * _PARTITIONS + places.partition
     leading = np.maximum(np.maximum.accumulate(ranks), highest)
-    late = np.flatnonzero(leading % _PARTITIONS != places.partition)
+    late = np.flatnonzero(leading & (_PARTITIONS - 1) != places.partition)
     lines = np.column_stack([taken + late, places.partition[late], places.offset[late], places.row[late]])
     return lines, int(leading.max(initial=highest))
 

@@ -64,6 +64,6 @@ def _correlate(detector: Rec, rise: float) -> None:
     detector.variance += (rise * rise - detector.variance) / detector.pairs
     detector.covariance += (rise * detector.latest - detector.covariance) / detector.pairs
     detector.latest = rise
-    if not detector.excess:
-        together = detector.covariance / (detector.variance + 1e-9)
-        detector.correlation = min(max(together - _BY_CHANCE, 0.0) / (1 - _BY_CHANCE), _MOST_CORRELATION)
+    together = detector.covariance / (detector.variance + 1e-9)
+    correlation = min(max(together - _BY_CHANCE, 0.0) / (1 - _BY_CHANCE), _MOST_CORRELATION)
+    detector.correlation = detector.correlation if detector.excess else correlation

@@ -91,11 +91,8 @@ def bind(state: Arrays) -> Basis:
 def _locate(kind: int, knots: Floats, value: float, reach: float) -> tuple[int, int, float, float]:
     """The knots on either side of the value, the lower first, and their functions' values."""
     low = 0
-    left = len(knots)
-    while left > 1:
-        half = left >> 1
-        low += half * (knots[np.uint64(low + half)] <= value)
-        left -= half
+    for at in range(1, len(knots)):  # a binary search would have branches that no processor can foresee
+        low += knots[at] <= value
     last = len(knots) - 1
     if kind == CATEGORY or last == 0:
         return low, low, 1.0 * (kind != CATEGORY or knots[low] == value), 0.0
