@@ -119,6 +119,8 @@ def _flatten_into(cells: dict[str, Any], prefix: str, items: Iterable[tuple[Any,
             cells[name] = value
         elif isinstance(value, Mapping):
             _flatten_into(cells, name + ".", value.items(), depth - 1)
+        elif isinstance(value, np.ndarray) and not value.ndim:
+            cells[name] = scalar(value[()])
         elif isinstance(value, _SEQUENCES):
             _flatten_into(cells, name + ".", enumerate(value, 1), depth - 1)
         else:

@@ -4,8 +4,9 @@ import math
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
 from typing import Any, ClassVar
@@ -25,6 +26,7 @@ from stream_learn.engine.engine import Engine
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.lineup import Lineup
 from stream_learn.engine.online import OnlineModel
+from stream_learn.engine.plain import ShortWay
 from stream_learn.engine.predictor import Predictor
 from stream_learn.engine.recipe import Inputs, Recipe
 from stream_learn.engine.scaled import Scaled
@@ -75,31 +77,34 @@ class Online(base.Estimator):
     @property
     def digest(self) -> str:
         """A hash of the learnt state, which `learn` also reaches on the same rows."""
-        with self._turn:
+        with self._caught_up():
             return self._engine.digest()
 
     @property
     def weights(self) -> dict[str, Any] | None:
         """A linear model's `intercept` and `coefficients`, in the data's own units."""
-        with self._turn:
+        with self._caught_up():
             return self._engine.insight.weights().get(self._kind)
 
     @property
     def clipped(self) -> int:
         """How many rows held a value that was clipped."""
-        return self._engine.clipped
+        with self._caught_up():
+            return self._engine.clipped
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn one row. A label of None or NaN, or a weight of 0, teaches nothing."""
         with self._turn:
-            label = self._known_label(y)
-            if label is None or not 0 < w < math.inf or self._short_way(x, label, float(w)) is None:
-                self._learn(from_records([{"x": x, "y": y, "weight": w}]), [y], width_of(x))
+            label, way = self._known_label(y), self._short_way
+            if way and label is not None and 0 < w < math.inf and way.learn(x, label, float(w)):
+                return
+        with self._caught_up():
+            self._learn(from_records([{"x": x, "y": y, "weight": w}]), [y], width_of(x))
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows of a data frame or a two-dimensional array, one after another."""
         batch = from_frame(X := dense(X), y, np.full(len(X), w) if np.isscalar(w) else w)
-        with self._turn:
+        with self._caught_up():
             self._learn(batch, y, width_of(X, 1))
 
     def explain_one(self, x: Mapping[Any, Any]) -> dict[str, Any]:
@@ -107,7 +112,7 @@ class Online(base.Estimator):
 
         For classes they add up to the probability of the positive one of two, or else of the likeliest.
         """
-        with self._turn:
+        with self._caught_up():
             rows = self._read(from_records([{"x": x}]), width_of(x))
             return self._predictor.predict(rows, reasons=self._predictor.reasons()).reasons(0)
 
@@ -122,9 +127,16 @@ class Online(base.Estimator):
         return Predictor([engine.intake], OnlineModel(Ensemble([engine]), self._kind, fresh=True), answers)
 
     @cached_property
-    def _short_way(self) -> Callable[[Mapping[Any, Any], float, float], Any]:
-        way = self._predictor.short_way
-        return way.run if way else lambda *_: None
+    def _short_way(self) -> ShortWay | None:
+        return self._predictor.short_way
+
+    @contextmanager
+    def _caught_up(self) -> Iterator[None]:
+        """A turn at the engine itself, which then has every row that went the short way."""
+        with self._turn:
+            if way := vars(self).get("_short_way"):
+                way.catch_up()
+            yield
 
     def _learn(self, batch: Batch, y: Any, width: int | None) -> None:
         respelling.check_width(self._schema, width)
@@ -168,16 +180,15 @@ class Online(base.Estimator):
 
     def _predict_one(self, x: Mapping[Any, Any]) -> Any:
         """A number for each class, to be read within this turn."""
-        return (
-            self._short_way(x, math.nan, 0.0) or self._predict(from_records([{"x": x}]), width_of(x))[0].data
-        )
+        way = self._short_way
+        return (way and way.predict(x)) or self._predict(from_records([{"x": x}]), width_of(x))[0].data
 
     def _predict_many(self, X: Any) -> Floats:
         return self._predict(from_frame(X), width_of(X, 1))
 
     def _predict(self, batch: Batch, width: int | None) -> Floats:
         """`[row, class]`, with NaN before any label."""
-        with self._turn:
+        with self._caught_up():
             return self._predictor.predict(self._read(batch, width)).values
 
     def _read(self, batch: Batch, width: int | None) -> Rows:
@@ -186,7 +197,7 @@ class Online(base.Estimator):
         return rows
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._turn:
+        with self._caught_up():
             engine, own = self._engine, (*_BOUND_TO_ARRAYS, "_learner", "_engine", "_turn")
             state = {name: value for name, value in vars(self).items() if name not in own}
             names, arrays = engine.encoder.dump()
@@ -261,7 +272,7 @@ class Boosted(Online):
     @property
     def importance(self) -> dict[str, float]:
         """Each column's share of the effects, the largest first."""
-        with self._turn:
+        with self._caught_up():
             return self._engine.insight.importance().get(self._kind, {})
 
 

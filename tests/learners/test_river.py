@@ -136,7 +136,7 @@ def test_a_plain_run_imports_none_of_rivers_models(tmp_path):
         import sys, stream_learn
         stream_learn.learn("synthetic:linear?rows=200", out=sys.argv[1])
         assert not [name for name in sys.modules if name.startswith("river")]
-        stream_learn.LMS()
+        LMS()
         assert "river.linear_model" not in sys.modules and "river.drift" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
 
@@ -163,3 +163,36 @@ def test_numpy_values_are_the_plain_ones():
         plain.learn_one({"k": i % 3}, i % 2)
         wrapped.learn_one({"k": np.int64(i % 3)}, np.int64(i % 2))
     assert (wrapped.digest, wrapped.classes) == (plain.digest, [0, 1])
+
+
+def test_predicting_between_single_rows_changes_neither_answers_nor_state():
+    """The labels change their units half-way, so the learner restarts on a row that has waited."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=900), "city": rng.choice(["Oslo", "Rome"], 900)})
+    labels = (2 * frame["a"] + rng.normal(size=900)) * np.repeat([1.0, 1e4], 450)
+    asked, read, batched = LMS(), LMS(), LMS()
+    for x, y in zip(frame.to_dict("records"), labels, strict=True):
+        assert read.digest  # which leaves no row waiting
+        assert asked.predict_one(x) == read.predict_one(x)
+        asked.learn_one(x, y)
+        read.learn_one(x, y)
+    batched.learn_many(frame, labels)
+    assert asked.clipped == batched.clipped > 0
+    assert asked.digest == read.digest == batched.digest
+
+
+@pytest.mark.parametrize("number", [float, np.array])
+def test_a_row_that_is_changed_in_place_is_read_again(number):
+    model, x = LMS(), {"a": number(1.0)}
+    model.learn_many(pd.DataFrame({"a": np.arange(60.0)}), np.arange(60.0))
+    first = model.predict_one(x)
+    x["a"] += 30
+    assert [first, model.predict_one(x)] == model.predict_many(pd.DataFrame({"a": [1.0, 31.0]})).tolist()
+
+
+def test_an_array_of_no_dimensions_is_its_number():
+    plain, wrapped = LMS(), LMS()
+    for i in range(5):
+        plain.learn_one({"a": float(i)}, i)
+        wrapped.learn_one({"a": np.array(float(i))}, i)
+    assert wrapped.digest == plain.digest
