@@ -16,13 +16,15 @@ from stream_learn.data.values import spell
 _TYPES = {float: pa.float64(), int: pa.int64(), str: pa.string(), bool: pa.bool_()}
 _PLAIN = {kind.id for kind in (pa.null(), *_TYPES.values())}
 _PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
+_FLOAT_TAG = 0xCB
+_MANY = 100  # values or rows, from which MessagePack is worth its start
 _NUMERIC = {pa.int64(), pa.float64()}
 
 
 def array_of(values: Sequence[Any]) -> pa.Array:
     """A column of Python values. Where no one type holds them all exactly, it holds their spellings."""
     if (floats := _all_floats(values)) is not None:  # the usual column, without the fixed cost of `pa.array`
-        return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(floats)])
+        return _float_array(floats)
     types = set(map(type, values)) - {NoneType}
     if not types:
         return pa.nulls(len(values))
@@ -35,19 +37,44 @@ def array_of(values: Sequence[Any]) -> pa.Array:
     return pa.array([text and text.encode(errors="replace") for text in spelt], pa.string())
 
 
+def float_columns(rows: Sequence[Any], keys: Sequence[str]) -> list[pa.Array] | None:
+    """The columns of structs whose fields have these keys, if there are many and all hold floats."""
+    if len(rows) < _MANY or set(map(type, msgspec.structs.astuple(rows[0]))) != {float}:
+        return None
+    gaps = [len(msgspec.msgpack.encode(key)) for key in keys]
+    gaps[0] += len(msgspec.msgpack.encode(rows[0])) - sum(gaps) - len(keys) * _PACKED_FLOAT.itemsize
+    columns = _through_msgpack(rows, gaps)
+    return columns and list(map(_float_array, columns))
+
+
+def _float_array(floats: Floats) -> pa.Array:
+    return pa.Array.from_buffers(pa.float64(), len(floats), [None, pa.py_buffer(floats)])
+
+
 def _all_floats(values: Sequence[Any]) -> Floats | None:
-    """The values if all are floats. MessagePack checks and copies many seven times as fast as numpy does."""
-    if len(values) < 100 or type(values[0]) is not float:
+    if len(values) < _MANY or type(values[0]) is not float:
         return np.fromiter(values, np.float64, len(values)) if set(map(type, values)) == {float} else None
+    columns = _through_msgpack(values, [0])
+    return columns[0] if columns else None
+
+
+def _through_msgpack(items: Sequence[Any], gaps: Sequence[int]) -> list[Floats] | None:
+    """Each item's floats in columns, if MessagePack writes every item as these gaps with a float after each.
+
+    It checks and copies many floats seven times as fast as numpy does.
+    """
     try:
-        packed = msgspec.msgpack.encode(values)
+        packed = msgspec.msgpack.encode(items)
     except (TypeError, ValueError, OverflowError):
         return None
-    header = 3 if len(values) < 2**16 else 5
-    if len(packed) != header + len(values) * _PACKED_FLOAT.itemsize:
+    header, ends = 3 if len(items) < 2**16 else 5, np.cumsum(np.add(gaps, _PACKED_FLOAT.itemsize))
+    if len(packed) != header + len(items) * ends[-1]:
         return None
-    items = np.frombuffer(packed, _PACKED_FLOAT, len(values), header)
-    return items["value"].astype(np.float64) if (items["tag"] == 0xCB).all() else None
+    starts = header + ends - _PACKED_FLOAT.itemsize
+    columns = [np.ndarray(len(items), _PACKED_FLOAT, packed, start, ends[-1:]) for start in starts]
+    if not all((column["tag"] == _FLOAT_TAG).all() for column in columns):
+        return None
+    return [column["value"].astype(np.float64) for column in columns]
 
 
 def plain(cells: pa.Array) -> pa.Array:

@@ -1,7 +1,7 @@
 """The fast path for JSON: messages shaped like a sample are decoded straight into structs."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 from types import GenericAlias
@@ -13,7 +13,7 @@ import pyarrow as pa
 from msgspec.structs import astuple
 
 from stream_learn.data.batch import Batch, Places
-from stream_learn.data.cells import array_of
+from stream_learn.data.cells import array_of, float_columns
 from stream_learn.data.records import Unusable, record_of
 from stream_learn.formats.text import is_plain_key, parse
 
@@ -47,13 +47,19 @@ class FastDecoder:
         """The structs in columns."""
         places = Places.counted(0, len(structs))
         if self.envelope is None:
-            return Batch(places, _columns(self.names, map(astuple, structs)))
-        x = map(attrgetter("x"), structs)
-        columns = _columns(self.names, x if self.listed else map(astuple, x))
+            return Batch(places, self._columns(structs))
+        columns = self._columns(list(map(attrgetter("x"), structs)))
         envelope = {
             role: array_of(list(map(attrgetter(f"f{i}"), structs))) for i, role in enumerate(self.envelope)
         }
         return Batch(places, columns, envelope, np.ones(len(structs), np.bool_))
+
+    def _columns(self, rows: Sequence[Any]) -> dict[str, pa.Array]:
+        """Each row is a struct, or if `listed` a tuple, with a cell for each name."""
+        if not self.listed and (floats := float_columns(rows, self.names)):
+            return dict(zip(self.names, floats, strict=True))
+        cells = list(chain.from_iterable(rows if self.listed else map(astuple, rows)))
+        return {name: array_of(cells[i :: len(self.names)]) for i, name in enumerate(self.names)}
 
 
 _decoder = functools.lru_cache(maxsize=16)(FastDecoder)
@@ -80,9 +86,3 @@ def _struct(names: Names, *required: tuple[str, Any]) -> Any:
     rename = {f"f{i}": name for i, name in enumerate(names)}
     fields: list[Any] = [*required, *((field, _SCALAR, None) for field in rename)]
     return msgspec.defstruct("FastDecoder", fields, rename=rename, forbid_unknown_fields=True, gc=False)
-
-
-def _columns(names: Names, rows: Iterable[tuple[Any, ...]]) -> dict[str, pa.Array]:
-    """Each row holds a cell for each name."""
-    cells = list(chain.from_iterable(rows))
-    return {name: array_of(cells[i :: len(names)]) for i, name in enumerate(names)}

@@ -220,3 +220,15 @@ def test_a_first_message_that_repeats_a_key_takes_no_room_for_each_repeat_in_eve
     messages = [b"{" + b'"a":1,' * 150_000 + b'"y":1}', *[b'{"a":2,"y":2}'] * 50_000]
     [batch] = decode_all(messages)
     assert batch.columns["a"].to_pylist() == [1] + [2] * 50_000
+
+
+@pytest.mark.parametrize("odd", [0.25, None, 7, 2**40, "8 letter"])  # the last two pack as long as a float
+@pytest.mark.parametrize("width", [2, 20])
+@pytest.mark.parametrize("paired", [False, True])
+def test_many_rows_of_floats_keep_their_values_beside_an_odd_cell(odd, width, paired):
+    names = ["é" * 20, *map(str, range(1, width))]
+    rows = [{name: i + j / 32 + 0.01 for j, name in enumerate(names)} for i in range(200)]
+    rows[150]["1"] = odd
+    [batch] = decode_all([json.dumps({"x": row, "y": 1} if paired else row).encode() for row in rows])
+    for name in names:
+        assert list(map(level, batch.columns[name].to_pylist())) == [level(row[name]) for row in rows]
