@@ -13,7 +13,7 @@ from stream_learn.mixing import quantiles
 from stream_learn.mixing.mix import Recall
 from stream_learn.mixing.quantiles import CENTRE
 
-ALL_SAMPLED = 65_536  # rows. Then, unless quantiles are asked for, a falling share of rows keeps a band up
+ALL_SAMPLED = 16_384  # rows. Then, unless quantiles are asked for, a falling share of rows keeps a band up
 FEW_ERRORS = 100  # until a band has learnt from so many, a learner's exact quantiles are better
 _AT_ONCE = np.zeros(0, np.int64)
 

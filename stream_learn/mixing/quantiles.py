@@ -44,7 +44,7 @@ SAFETY = 4.0  # swings by which a stored band is wider. Higher covers a bad stre
 SURPRISE = 4.0  # spreads that one error counts for at most. Higher lets a heavy tail widen the band
 OWN_GAIN = 3.0  # how much sooner μ is believed than a feature
 FEWEST_ROWS = 5  # before which a band's misses say nothing about it, and a constant label gets none
-FEWEST_SAMPLED = 1 / 16
+FEWEST_SAMPLED = 1 / 64
 MAX_SLOTS = 32_768  # later ones are left out, which bounds the memory
 _MAX_ENTRIES = 4096  # of a row
 _KNOTS = 15
@@ -111,6 +111,12 @@ def bind(
 
 
 @inlined
+def _fraction(value: float) -> float:
+    """`value % 1` would call the C library."""
+    return float(value - np.floor(value))
+
+
+@inlined
 def _take(bands: BandArrays, rule: Rule, entries: RecArray) -> int:
     """Put the row's entries in `x`, behind room for the band's own, and return where they end."""
     count = _OWN_ENTRIES
@@ -141,9 +147,9 @@ def _score(bands: BandArrays, model: int, x: RecArray, row: Rec, centre: float) 
     if row.nonnegative and size > 0:
         logarithm.value = np.log(min(max(centre / size, 0.0), 100.0) + 0.01)
     lower_knot.slot = _FIRST_KNOT + int(place)
-    lower_knot.value = 1.0 - place % 1.0
+    lower_knot.value = 1.0 - _fraction(place)
     upper_knot.slot = lower_knot.slot + 1
-    upper_knot.value = place % 1.0
+    upper_knot.value = _fraction(place)
     bands.lanes[0] = dot(bands.weights[model], x)
     return float(row.scale * np.exp(min(max(bands.flat[0, _SPREAD_LANE], -30.0), 5.0)))
 
@@ -214,7 +220,7 @@ def _is_sampled(sample: Floats) -> bool:
     """By the golden ratio, which keeps step with no period in the rows."""
     sample[_SEEN] += 1
     share = max(sample[_ALL_SAMPLED] / sample[_SEEN], FEWEST_SAMPLED)
-    return bool(sample[_SEEN] * 0.6180339887498949 % 1.0 < share)
+    return bool(_fraction(sample[_SEEN] * 0.6180339887498949) < share)
 
 
 @kernel
