@@ -3,18 +3,18 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
+_SHARED_ROWS = 256  # from which other threads are worth waking
 _threads = ThreadPoolExecutor(max(CORES - 1, 1), "model")
 
 
-def do_all(jobs: Sequence[Callable[[], None]], *, shared: bool) -> None:
-    """This thread does the first job, and then those that no other has begun."""
-    offered = [_threads.submit(job) if at and shared and CORES > 1 else None for at, job in enumerate(jobs)]
-    for job, future in zip(jobs, offered, strict=True):
-        if not future or future.cancel():
-            job()
-    for future in offered:
-        if future and not future.cancelled():
-            future.result()
+def do_all(jobs: Sequence[Callable[[], Any]], rows: int) -> list[Any]:
+    """The results of jobs on so many rows. This thread does the first, and those that no other has begun."""
+    if CORES == 1 or rows < _SHARED_ROWS:
+        return [job() for job in jobs]
+    offered = {at: _threads.submit(job) for at, job in enumerate(jobs) if at}
+    own = {at: job() for at, job in enumerate(jobs) if not at or offered[at].cancel()}
+    return [own[at] if at in own else offered[at].result() for at in range(len(jobs))]

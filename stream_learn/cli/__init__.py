@@ -24,6 +24,7 @@ from stream_learn.cli import (
     terminal,
 )
 from stream_learn.cli.help import GroupedHelp
+from stream_learn.cli.startup import collect_seldom
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ def _root(
 
 
 def main() -> None:
+    collect_seldom()
     terminal.prepare()
     try:
         app(prog_name="stream-learn")

@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+def collect_seldom() -> None:
+    """A poll makes and frees thousands of objects, and collecting in between would halve its speed."""
+    gc.set_threshold(100_000)
+
+
 @contextmanager
 def importing_quickly() -> Iterator[None]:
-    """What is imported lasts as long as the process, so the garbage collector need never walk it.
-
-    A poll makes and frees thousands of objects, and collecting in between would halve the speed of reading.
-    """
+    """What is imported lasts as long as the process, so the garbage collector need never walk it."""
     gc.disable()
     try:
         _keep_arrow_from_pandas()
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(100_000)
         gc.enable()
 
 

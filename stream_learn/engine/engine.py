@@ -7,6 +7,7 @@ not on how they are cut into batches.
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from stream_learn.alarms.watch import Shift, Watch
 from stream_learn.alarms.week import hours_of
 from stream_learn.base.arrays import Arrays, Floats, nested, section
 from stream_learn.base.compiling.together import compiling_together
+from stream_learn.base.cores import do_all
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import present
@@ -89,8 +91,11 @@ class Engine:
         prepared = self.prepare(batch)
         hours = hours_of(prepared.rows, self.schema)
         first = self.timeline.arrived - len(prepared.kept)
-        shifts = self.watch.add(prepared.read, prepared.kept, first, hours)
-        return Step(prepared, *self._learn(prepared, hours), shifts)
+        watch = partial(self.watch.add, prepared.read, prepared.kept, first, hours)
+        (arrivals, taught, drifts), shifts = do_all(
+            [partial(self._learn, prepared, hours), watch], len(batch)
+        )
+        return Step(prepared, arrivals, taught, drifts, shifts)
 
     def _learn(self, prepared: Prepared, hours: Floats) -> tuple[Predicted, Predicted, list[Drift]]:
         """The rows that have arrived, those that were taught, and the drift in their errors."""

@@ -24,7 +24,6 @@ from stream_learn.mixing.bands import FEW_ERRORS, Bands
 from stream_learn.mixing.baseline import Baseline
 from stream_learn.mixing.mix import Mix, Recall, side_by_side
 
-_SHARED_ROWS = 256  # from which other threads are worth waking
 _FRESH, _STORED = "fresh_bands", "stored_bands"
 _BASELINE = "baseline_"  # no model may have this name
 
@@ -115,7 +114,7 @@ class Models:
         ]
         if self._storable:
             jobs.append(partial(self.judge.run, scaled, self.task.outputs))
-        do_all(jobs, shared=len(rows) >= _SHARED_ROWS)
+        do_all(jobs, len(rows))
         if self.blend:
             forecasts = side_by_side(out[: len(self.members)][self.blended])
             self.blend.run(rows, forecasts, out[len(self.by_name)], recall, part)

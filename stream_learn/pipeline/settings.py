@@ -91,7 +91,7 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     out: Annotated[str | None, about("The run's folder (runs/<source name>).", "RUN")] = None
     until_end: Annotated[bool, about("Stop at the topic's present end.")] = False
     until_rows: Annotated[Positive | None, about("Stop once the run has learnt this many rows.", "N")] = None
-    batch_size: Annotated[Positive, about("The most rows handled at once.", "N")] = 8192
+    batch_size: Annotated[Positive, about("The most rows handled at once.", "N")] = 65_536
     snapshot_every: Annotated[str, about("Rows or time between snapshots.", "N|DURATION")] = "30s"
     keep: Annotated[str, about("How far back thinned snapshots reach.", "DURATION")] = "30d"
     predictions: Annotated[str | None, about("Where each row's prediction goes.", "PATH|KAFKA_URL")] = None

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_learn.commands.learn import worker
+from stream_learn.commands.learn.daemon import run_daemon
 from stream_learn.commands.produce.sending import produce
 from stream_learn.data.frames import from_records
 from stream_learn.pipeline.reading import with_head
@@ -81,3 +83,17 @@ def test_a_stop_inside_a_packed_message_resumes_at_its_next_row(topic, tmp_path)
     stopped = drain(topic, tmp_path / "run", until_rows=37)
     assert stopped["position"] == {"0": {"offset": 0, "row": 37}}
     assert outcome(drain(topic, tmp_path / "run")) == outcome(drain(path, tmp_path / "file"))
+
+
+def test_only_quick_steps_grow_and_that_changes_nothing(tmp_path, monkeypatch):
+    def learnt(seconds):
+        sizes, options = [], Options.of({"model": "lms", "batch_size": 1000, "out": tmp_path / str(seconds)})
+        monkeypatch.setattr(worker, "_STEP_SECONDS", seconds)
+        observers = [lambda _, step: step and sizes.append(len(step.prepared.batch))]
+        return sizes, run_daemon("synthetic:linear?rows=1300", options, threading.Event(), observers)[
+            "digest"
+        ]
+
+    monkeypatch.setattr(worker, "_USUAL_ROWS", 200)
+    (slow, digest), (quick, same) = learnt(0), learnt(10**6)
+    assert (slow, quick, same) == ([200] * 6 + [100], [200, 1000, 100], digest)

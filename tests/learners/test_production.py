@@ -9,7 +9,6 @@ from sklearn.metrics import roc_auc_score
 
 from stream_learn import compare, learn, load
 from stream_learn.base import cores
-from stream_learn.engine import models
 from tests.learners.playing import answers, played, rmse
 from tests.support import feed, mixed, new_run, sampled, state
 
@@ -251,7 +250,7 @@ def test_rows_that_are_sorted_by_class(shuffled, tmp_path, caplog):
 @pytest.mark.parametrize("options", [{}, {"delay": 40}], ids=str)
 def test_models_on_threads_of_their_own_reach_the_same_state(monkeypatch, options):
     rows, states = mixed(1500), []
-    monkeypatch.setattr(models, "_SHARED_ROWS", 1)
+    monkeypatch.setattr(cores, "_SHARED_ROWS", 1)
     for count in (1, 4):
         monkeypatch.setattr(cores, "CORES", count)
         feed(run := new_run(rows, **options), rows)

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 # A step costs much the same for a few rows as for one. So after a small poll, the next rows may gather.
 _FEW_ROWS, _RESTS, _LONGEST_REST = 50, 5.0, 0.02  # rows; times the step's own time; seconds
+# Larger steps are cheaper by the row, but hold more memory and delay a stop. So only quick models get them.
+_USUAL_ROWS, _STEP_SECONDS = 8192, 0.1
 _MOST_PREDICTED = 1 << 18  # numbers in one step, which bounds its memory where models and classes are many
 
 Observer: TypeAlias = Callable[["Worker", Step | None], None]
@@ -48,6 +50,7 @@ class Worker:
         self._every_rows = every if isinstance(every, int) else 2**62
         self._every_seconds = math.inf if isinstance(every, int) else every
         self.working = False
+        self._rows_in_time = 0  # that a step could take in `_STEP_SECONDS`, at the pace of the last
         self._note_figures()
         self._outputs: list[outputs.Output] = []
         self._saved = run.path != store.origin and self._mark()
@@ -79,8 +82,7 @@ class Worker:
                 for output in self._outputs:
                     output.tick()
                 self._note_figures()
-                if batch.passed and 0 < len(batch) < min(_FEW_ROWS, self._room()):
-                    time.sleep(min(_RESTS * (time.monotonic() - began), _LONGEST_REST))
+                self._pace(batch, time.monotonic() - began)
                 counted_out = step and run.cursor.records % self._every_rows == 0
                 if counted_out or time.monotonic() - self._saved_at >= self._every_seconds:
                     self.checkpoint(wait=False)
@@ -94,6 +96,13 @@ class Worker:
             self.checkpoint()
         notices.check(run)
         notices.conclude(run.settled())
+
+    def _pace(self, batch: Batch, seconds: float) -> None:
+        """Settle the size and the start of the next step, after one that took so long."""
+        if len(batch) >= _USUAL_ROWS:
+            self._rows_in_time = int(len(batch) * _STEP_SECONDS / max(seconds, 1e-6))
+        if batch.passed and 0 < len(batch) < min(_FEW_ROWS, self._room()):
+            time.sleep(min(_RESTS * seconds, _LONGEST_REST))
 
     def _note_figures(self) -> None:
         """Other threads read these, as of the last whole step."""
@@ -141,7 +150,9 @@ class Worker:
         rows_left = (options.until_rows or 2**62) - engine.rows
         until_snapshot = self._every_rows - self.run.cursor.records % self._every_rows
         affordable = _MOST_PREDICTED // (max(len(engine.board.series), 1) * engine.task.outputs)
-        return min(options.batch_size, rows_left, until_snapshot, affordable)
+        return min(
+            options.batch_size, rows_left, until_snapshot, affordable, max(self._rows_in_time, _USUAL_ROWS)
+        )
 
     def _until_failure(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """A source fails between steps, when the state is whole and worth keeping."""

@@ -6,8 +6,6 @@ import logging
 from collections.abc import Iterable, Iterator
 from io import BufferedIOBase
 
-import chardet
-
 from stream_learn.base.errors import InputError
 from stream_learn.data import limits
 from stream_learn.streams.files.ahead import ahead
@@ -70,6 +68,8 @@ def _is_utf8(start: bytes) -> bool:
 def _detected(start: bytes) -> str:
     if _is_utf8(start):
         return "utf-8"
+    import chardet
+
     found = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=_ENCODINGS)
     encoding = found["encoding"] or "utf-8"  # none is found for what is no text
     if codecs.lookup(encoding).name == "cp1252":
