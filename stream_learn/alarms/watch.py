@@ -42,9 +42,14 @@ def ranked(events: Iterable[Shift]) -> list[Shift]:
 
 
 def was_and_is(shift: Mapping[str, Any]) -> tuple[Decimal, Decimal]:
-    """In digits that tell them apart."""
-    digits = Digits.between(shift["was"], shift["is"])
-    return digits.rounded(shift["was"]), digits.rounded(shift["is"])
+    """In digits that tell them apart.
+
+    >>> print(*was_and_is({"was": 1013.04, "is": 1013.41}), *was_and_is({"was": 0.05, "is": 50_000.0}))
+    1013.04 1013.41 0.05000 50000
+    """
+    change = abs(shift["is"] - shift["was"])
+    before, now = (Digits.of([it], change).rounded(it) for it in (shift["was"], shift["is"]))
+    return before, now
 
 
 def in_words(event: Mapping[str, Any]) -> str:

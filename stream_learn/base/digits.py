@@ -33,10 +33,6 @@ class Digits(NamedTuple):
             place = min(place, _exponent(width) + 1 - _OF_THE_WIDTH)
         return cls(int(place))
 
-    @classmethod
-    def between(cls, one: float, other: float) -> "Digits":
-        return cls.of([one, other], abs(one - other))
-
     def rounded(self, value: float) -> Decimal:
         if not math.isfinite(value):
             return Decimal(value)

@@ -8,7 +8,7 @@ _OF_LABELS = {
     "waiting": "rows that wait for their label",
     "labels_waiting": "labels that wait for their row",
     "joined": "rows that met their label",
-    "expired": "rows that got no label in time",
+    "expired": "rows whose wait ended without a label",
     "withheld": "rows dropped while the labels were silent",
     "evicted": "rows dropped past --max-waiting",
     "unmatched": "labels that found no row",

@@ -73,10 +73,10 @@ def introduced(models: Iterable[str]) -> str:
     """What those with a default name are.
 
     >>> introduced(["lms", "mine", "ols"])
-    'lms is linear; ols is least squares.'
+    'Of the models, lms is linear; ols is least squares.'
     """
     clauses = [f"{name} {_MODELS[name]}" for name in models if name in _MODELS]
-    return "; ".join(clauses) + "." * bool(clauses)
+    return f"Of the models, {'; '.join(clauses)}." if clauses else ""
 
 
 def harmless(text: str) -> str:

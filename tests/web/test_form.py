@@ -54,7 +54,7 @@ def test_the_form_answers_in_digits_that_show_and_names_what_it_lacks(page, serv
     assert answer.locator(".note").count() == 0
 
     assert try_out(page, {"a": "", "station": "s9"}).locator(".note").all_inner_texts() == [
-        "This row lacks a, which the model has always had.",
+        "This row lacks what the model has always had: a.",
         "The model has never met “s9” in station.",
         "The table that is joined by station has no “s9”.",
     ]
@@ -81,7 +81,7 @@ def test_an_answer_is_old_only_while_that_is_so(page, serving, tmp_path):
     learn(rows, out=run, model="lms", until_rows=200)
     client = serving(run)
     page.goto(str(client.base_url))
-    old, stale = page.locator("#old"), client.get("/content").text
+    is_current, stale = page.locator("#old:empty"), client.get("/content").text
 
     page.route("**/content?*", lambda route: route.fulfill(body=stale))
     learn(rows, out=run)
@@ -90,13 +90,13 @@ def test_an_answer_is_old_only_while_that_is_so(page, serving, tmp_path):
     see(page, "#answer", "90% likely")
     page.unroute("**/content?*")
     see(page, "#snapshot", "300.npz")
-    assert old.text_content() == ""
+    is_current.wait_for(state="attached")
 
     typed = page.get_by_label("a", exact=True).input_value()
     page.get_by_label("a", exact=True).fill("7")
-    assert "The fields have changed" in old.text_content()
+    see(page, "#old", "The fields have changed")
     page.get_by_label("a", exact=True).fill(typed)
-    assert old.text_content() == ""
+    is_current.wait_for(state="attached")
 
     assert said_in_an_outage(page) == "The answer below is old. The server cannot be reached."
 

@@ -19,7 +19,7 @@ def test_losses_show_before_the_first_snapshot(page, serving, topic, tmp_path):
     with learning(topic, out=tmp_path / "run", model="lms", snapshot_every="1h"):
         see(page, "#rows", "300")
         see(page, "#losses", "lms")
-        assert "The run has made no snapshot yet" in page.inner_text("#notes")
+        see(page, "#notes", "The run has made no snapshot yet")
         losses = {name: number(it["overall"]) for name, it in table_in(page.locator("#losses")).items()}
         assert losses["lms best"] < 1 < losses["baseline_mean"]
 
