@@ -10,6 +10,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from stream_learn.commands.forecast import Forecaster, NoSuchSeries, Timeplot
 from stream_learn.commands.predict.stored import StoredModel
 from stream_learn.display.steps import by_step
+from stream_learn.display.wording import measure
 from stream_learn.engine.past import Past
 from stream_learn.web.charts import COLOURS, GREY, INK, SMALL, WIDE, Chart, Legend, charted, pens
 
@@ -23,7 +24,13 @@ class Outlooks(NamedTuple):
 
 def figures(model: StoredModel, result: Mapping[str, Any]) -> dict[str, Any]:
     """What `outlooks.html` shows, for a summary or a comparison."""
-    return {"outlooks": _outlooks(model), "errors": errors(result["by_step"]), "steps": by_step(result)}
+    steps = by_step(result)
+    header = [" ".join([*whose, measure(score)]) for *whose, score in map(str.split, steps.header)]
+    return {
+        "outlooks": _outlooks(model),
+        "errors": errors(result["by_step"]),
+        "steps": steps._replace(header=header),
+    }
 
 
 def _outlooks(model: StoredModel) -> Outlooks:
