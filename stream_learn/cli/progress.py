@@ -67,10 +67,15 @@ class Progress:
 
 
 def _beside_incumbent(engine: "Engine", losses: "Mapping[str, Loss]", measure: str) -> "dict[str, Loss]":
-    """Our losses on the incumbent's rows, if those are not all."""
-    shared = engine.beside.losses(measure) if engine.beside else {}
-    ours = (name for name in engine.names if name in shared and shared[name] != losses[name])
-    return {f"{name} on the incumbent's rows": shared[name] for name in ours}
+    """The losses on the incumbent's rows, where those are not the ones that are shown anyway."""
+    if not engine.beside:
+        return {}
+    from stream_learn.engine.trial.verdict import measure_of
+
+    own = measure_of(engine.beside)
+    suffix = "" if own.name == measure else f" ({own.words})"
+    shared = engine.beside.losses(own.name).items()
+    return {f"{name} on the incumbent's rows{suffix}": it for name, it in shared if it != losses.get(name)}
 
 
 @contextmanager

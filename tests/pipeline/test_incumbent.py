@@ -228,6 +228,14 @@ def test_under_an_alert_rate_it_has_its_own_threshold():
     assert summarise([learnt(rows, alert_rate=0.1, model="lms")[0]])["scores"]["incumbent"]["recall"] > 0.15
 
 
+def test_an_alert_rate_leaves_its_classes_as_they_are():
+    rows = trial(1000, lambda truth, a, i: "spam" if truth > 0 else "ham", classes=True)
+    run, _ = learnt(rows, alert_rate=0.05, model="lms")
+    right = np.mean([row["old"] == row["y"] for row in rows[1:]])
+    assert summarise([run])["scores"]["incumbent"]["accuracy"] == pytest.approx(right)
+    assert run.engine.threshold("incumbent") == 1
+
+
 def test_a_perfect_one_is_not_taken_for_a_leak(caplog):
     rows = [row | {"old": row["y"]} for row in trial(300)]
     _, said = learnt(rows, columns="a")

@@ -28,6 +28,8 @@ from stream_learn.learners.registry import BLEND, name_taken
 from stream_learn.mixing.mix import Recall
 from stream_learn.timeline.events import Events
 
+_HIGHEST_THRESHOLD = 1.0  # of the incumbent. What it is sure of stays flagged, whatever the `--alert-rate`
+
 
 class TrialEngine(Engine):
     """Its last series before the baselines are ours without the incumbent, the blend, and the incumbent."""
@@ -100,6 +102,7 @@ class TrialEngine(Engine):
 
     def _score(self, taught: Predicted, hours: Floats | None = None) -> list[Drift]:
         trio = self._trio
+        taught.thresholds[-1:] = np.minimum(taught.thresholds[-1:], _HIGHEST_THRESHOLD)
         own = Predicted(
             *taught[:2], taught.predictions[trio], taught.quantiles[:, :0], taught.thresholds[trio]
         )
@@ -112,6 +115,10 @@ class TrialEngine(Engine):
         said = {_renamed(name): it for name, it in self.models.answer(scaled, fresh=fresh, bare=bare).items()}
         ours, read = said[self.names[-2]], self._cells.read(rows)
         return said | {BLEND: self._blend.answer(scaled, read, ours, fresh=fresh, bare=bare)}
+
+    def threshold(self, name: str, *, fresh: bool = False) -> float:
+        own = super().threshold(name, fresh=fresh)
+        return min(own, _HIGHEST_THRESHOLD) if name == INCUMBENT else own
 
     def warnings(self, step: Step) -> Iterator[str]:
         yield from super().warnings(step)
