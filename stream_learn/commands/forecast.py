@@ -16,7 +16,6 @@ from stream_learn.base.grammar import natural
 from stream_learn.commands.predict.stored import StoredModel, load
 from stream_learn.data import values
 from stream_learn.data.batch import Batch, Places
-from stream_learn.data.frames import from_frame
 from stream_learn.data.rows import Bags, Levels, Rows
 from stream_learn.engine.past import Past
 from stream_learn.features.forecasts.forecasts import Recent
@@ -116,7 +115,7 @@ class Forecaster:
         if isinstance(future, str | os.PathLike):
             rows = self._model.read_source(os.fspath(future), options)
         else:
-            rows = self._model.read(from_frame(future))
+            rows = self._model.read(self._model.batch_of_frame(future))
         ticks = self.horizon.ticks(rows.times())
         if np.isnan(ticks).all():
             raise InputError(f"FUTURE has no times in {self._time!r}, so its rows cannot be placed.")

@@ -205,7 +205,10 @@ def _cells(column: Any) -> Any:
         return _cells(np.asarray(column))
     if isinstance(column, list | tuple) or kind == "object" or kind.startswith(("period", "interval")):
         return list(column)
-    return column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)
+    try:
+        return column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)
+    except pa.ArrowException:  # such as categories of mixed types
+        return list(column)
 
 
 def whole(cells: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -19,7 +19,7 @@ from stream_learn.schema import Schema, names
 from stream_learn.schema.head import rows_in
 from stream_learn.schema.options import ColumnOptions, FileReading
 from stream_learn.streams.open import open_source
-from stream_learn.streams.source import Source
+from stream_learn.streams.source import FRAME, Source
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def begin(
             if not (table.facts.rows_time or head.places.timestamp is not None or schema):
                 log.warning(f"The rows have no dates in --time, so they get the latest values of {address}.")
         else:
-            table = _of_file(facts, columns)
+            table = _of_file(facts, options.frames.get(address) or _opened_file(facts), columns)
         if table.is_later_than(head):
             log.warning(
                 f"The first rows are older than all of {address}, so they get nothing from it: a row never "
@@ -78,9 +78,9 @@ def _taken(known: Collection[str], joins: Joins, columns: ColumnOptions) -> tupl
     return tuple(sorted({*known, *joins.columns, *roles, names.DEFAULT_TARGET, "id"}))
 
 
-def _of_file(facts: TableFacts, columns: ColumnOptions) -> JoinedTable:
+def _of_file(facts: TableFacts, source: Source, columns: ColumnOptions) -> JoinedTable:
     table = JoinedTable(facts)
-    with _opened_file(facts) as source:
+    with source:
         if not source.repeatable or facts.source.startswith("synthetic:"):
             raise InputError(f"--join takes a file or a topic, and {facts.source} is neither.")
         facts.source = source.address
@@ -110,6 +110,10 @@ def _settle_file(facts: TableFacts, head: Batch, columns: ColumnOptions) -> None
 
 
 def _opened_file(facts: TableFacts) -> Source:
+    if facts.source.startswith(FRAME):
+        raise InputError(
+            f"The table of {facts.key!r} was a data frame, and must be read anew. Pass it in join=."
+        )
     return open_source(facts.source, files=FileReading(words=(facts.key,)))
 
 

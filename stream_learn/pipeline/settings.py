@@ -190,11 +190,15 @@ class Options:
     files: FileOptions
     kafka: KafkaOptions
     given: dict[str, Any] = field(repr=False)  # it may hold a password
+    frames: dict[str, Any] = field(repr=False)  # the sources of `join` that are data frames, by address
 
     @classmethod
     def of(cls, values: Mapping[str, Any], allowed: Collection[str] = tuple(GROUPS)) -> "Options":
         """Sort loosely typed values into the allowed groups, and check them."""
         left = {key_of(key): value for key, value in values.items() if value is not None}
+        frames: dict[str, Any] = {}
+        if isinstance(left.get("join"), Mapping):
+            left["join"], frames = _with_addresses(left["join"])
         groups: dict[str, Any] = {}
         given: dict[str, Any] = {}
         for name, group in GROUPS.items():
@@ -203,7 +207,19 @@ class Options:
             given |= {key: getattr(groups[name], key) for key in keys}
         if left:
             raise InputError(f"There is no option {next(iter(left))!r}. See --help for the list.")
-        return cls(**groups, given=given)
+        return cls(**groups, given=given, frames=frames)
+
+
+def _with_addresses(tables: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The tables with an address for each data frame, and those frames as sources."""
+    addresses, frames = dict(tables), {}
+    for key, table in tables.items():
+        if not isinstance(table, str | os.PathLike):
+            from stream_learn.streams.frame import joined_frame
+
+            source = joined_frame(table)
+            addresses[key], frames[source.address] = source.address, source
+    return addresses, frames
 
 
 def filled(group: type[S], values: Mapping[str, Any]) -> S:
@@ -248,15 +264,6 @@ def _text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-
-
-def address_of(source: object) -> str:
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(
-            f"A source is a path or a URL, not a {type(source).__name__}. "
-            "Save it to a file, or pass it to an estimator's learn_many."
-        )
-    return _text(source)
 
 
 def is_topic(address: str) -> bool:

@@ -58,6 +58,13 @@ class FrameSource(Source):
             )
 
 
+def joined_frame(frame: Any) -> FrameSource:
+    """A table for `join`. Its address tells its content, so that a run notices when it is given another."""
+    source = FrameSource(frame)
+    source.address = f"{FRAME} {source.identity()['crc32c']:08x}"
+    return source
+
+
 def _checksum(columns: Mapping[str, pa.Array]) -> int:
     """Blind to what appending rows may change: whole numbers turn to floats, and empty columns appear."""
     checksum = 0

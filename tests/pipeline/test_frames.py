@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from stream_learn import InputError, Producer, compare, explain, fit, learn
+from stream_learn import InputError, Producer, compare, explain, fit, forecast, learn, load
 from tests.comparison.comparing import QUICK_GMDH
+from tests.forecasting.made_up import shops
 from tests.support import cli, mixed
 
 
@@ -60,6 +61,7 @@ def test_every_kind_of_frame_is_learnt_as_its_file_is(tmp_path, digest):
 def test_mixed_objects_and_names_that_are_no_text(tmp_path, digest):
     cells = [1, 2.5, "3", None, Decimal("4.25"), pd.NA, "oops", np.float64(6), pd.NaT, np.nan] * 20
     frame = pd.DataFrame({0: cells, 2.5: ["a", 1, True, None] * 50, "y": np.arange(200.0) % 10})
+    frame[7] = pd.Categorical([1, "a", 2.5, None] * 50)
     frame.to_csv(tmp_path / "rows.csv", index=False)
     assert digest(frame) == digest(tmp_path / "rows.csv", header="yes")
     objects = pl.DataFrame([pl.Series("a", cells, pl.Object), pl.Series("y", frame["y"])])
@@ -129,6 +131,49 @@ def test_the_command_line_compares_it_as_it_does_the_file(tmp_path):
     learn(sales(), out=tmp_path / "run")
     result = json.loads(cli("compare", tmp_path / "run", "--json").stdout)
     assert result["replay_exact"] and result["scores"] == compare(tmp_path / "file")["scores"]
+
+
+@pytest.mark.servers
+def test_a_run_in_a_bucket_keeps_its_copy_there(bucket, digest):
+    digest(sales()[:200], out=bucket)
+    assert digest(sales(), out=bucket) == digest(sales())
+    assert compare(bucket, model=QUICK_GMDH)["replay_exact"]
+
+
+@pytest.mark.servers
+def test_forecasts_from_a_frame(tmp_path, digest):
+    frame, options = shops(60), {"time": "at", "by": "k", "horizon": 3, "model": None}
+    frame.to_parquet(tmp_path / "rows.parquet")
+    expected = digest(tmp_path / "rows.parquet", out=tmp_path / "file", **options)
+    assert digest(frame.set_index("at"), out=tmp_path / "run", **options) == expected
+    future = shops(63)[len(frame) :].drop(columns="y")
+    assert forecast(tmp_path / "run", future.set_index("at")) == forecast(tmp_path / "file", future)
+    assert compare(tmp_path / "run")["scores"] == compare(tmp_path / "file")["scores"]
+
+
+def test_a_loaded_model_reads_the_index_that_it_learnt(tmp_path):
+    frame = sales()
+    learn(frame.set_index("channel"), model="lms", out=tmp_path)
+    said = load(tmp_path).predict_many
+    assert said(frame.set_index("channel")).tolist() == said(pl.from_pandas(frame).lazy()).tolist()
+    assert said(frame).tolist() != said(frame.drop(columns="channel")).tolist()
+
+
+def test_rows_and_joined_tables_may_each_be_a_frame(tmp_path, digest):
+    frame, cities = sales(), pd.DataFrame({"city": [f"city{i}" for i in range(7)], "size": np.arange(7) % 3})
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    cities.to_csv(tmp_path / "cities.csv", index=False)
+    of_file, run = {"city": tmp_path / "cities.csv"}, tmp_path / "run"
+    expected = digest(tmp_path / "rows.csv", join=of_file)
+    assert digest(frame, join=of_file) == expected != digest(frame)
+    digest(frame[:200], join={"city": cities.set_index("city")}, out=run)
+    assert digest(frame, join={"city": cities}, out=run) == expected
+    assert explain(run, "0:250")["features"]["size"] == int(frame["city"][250][-1]) % 3
+    with pytest.raises(InputError, match="--join was"):
+        digest(frame, join={"city": cities.assign(size=1)}, out=run)
+    assert digest(frame, join={"city": cities.assign(size=1)}, from_=run)
+    with pytest.raises(InputError, match="Pass it in join="):
+        digest(frame, time="at", from_=run)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from stream_learn.data import limits
 from stream_learn.data.batch import Batch
 from stream_learn.data.cells import array_of
 from stream_learn.data.concat import concat
-from stream_learn.data.frames import from_frame, judged, width_of
+from stream_learn.data.frames import from_frame, index_columns, judged, width_of
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.records import Record, batch_of
 from stream_learn.data.rows import Rows
@@ -118,7 +118,13 @@ class StoredModel:
     def predict_many(self, X: Any) -> Any:
         """An array of predictions for the rows of a data frame or a two-dimensional array."""
         respelling.check_width(self.schema, width_of(X, 1))
-        return np.array([answer["prediction"] for answer in self.answers(from_frame(X))])
+        return np.array([answer["prediction"] for answer in self.answers(self.batch_of_frame(X))])
+
+    def batch_of_frame(self, X: Any) -> Batch:
+        """With those levels of a pandas index that the model has learnt as columns."""
+        index = {name: cells for name, cells in index_columns(X).items() if names.fold(name) in self._known}
+        batch = from_frame(X)
+        return replace(batch, columns=batch.columns | index)
 
     def plain_answer(self, x: Any, *, explain: bool = False) -> dict[str, Any] | None:
         """The same as `answers` gives, and far sooner. None unless the model knows every value."""
