@@ -25,7 +25,7 @@ try:
     from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
     raise ImportError(
-        'stream_learn.sklearn needs scikit-learn 1.6 or later: pip install "stream-learn-pipeline[sklearn]"'
+        'These estimators need the `sklearn` extra: pip install ".[sklearn]" in a clone.'
     ) from error
 
 __all__ = ["OnlineClassifier", "OnlineRegressor"]

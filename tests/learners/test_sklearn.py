@@ -62,7 +62,7 @@ def test_it_is_the_blend_that_learn_makes_of_a_file(tmp_path, kind, classes):
     assert model.predict(X).tolist() == load(tmp_path / "run").predict_many(X).tolist()
 
 
-@pytest.mark.parametrize(("kind", "classes"), KINDS)
+@pytest.mark.parametrize(("kind", "classes"), [pytest.param(*KINDS[0], marks=pytest.mark.servers), KINDS[1]])
 def test_chunks_pickles_and_predictions_on_the_way_change_nothing(kind, classes):
     X, y = table(400, classes)
     weights = np.arange(1, len(y) + 1) % 4 / 2
@@ -209,7 +209,7 @@ def test_a_call_with_an_unusable_row_teaches_nothing():
 def test_without_scikit_learn_the_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "stream_learn.sklearn")
     monkeypatch.setitem(sys.modules, "sklearn.base", None)
-    with pytest.raises(ImportError, match=r"stream-learn-pipeline\[sklearn\]"):
+    with pytest.raises(ImportError, match="the `sklearn` extra"):
         import stream_learn.sklearn  # noqa: F401
 
 
