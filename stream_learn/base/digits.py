@@ -39,6 +39,15 @@ class Digits(NamedTuple):
         return Decimal(f"{round(Decimal(value).scaleb(-self.place))}e{self.place}")
 
 
+def four_digits(value: float) -> str:
+    """Or all those before the point.
+
+    >>> four_digits(4.56789), four_digits(123456.7)
+    ('4.568', '123,457')
+    """
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e10 else f"{value:z.4g}"
+
+
 def spelt(number: Decimal) -> str:
     """
     >>> spelt(Decimal("1013.40")), spelt(Decimal("1.5e-9")), spelt(Decimal("0e-12"))

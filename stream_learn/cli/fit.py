@@ -1,5 +1,6 @@
 """`stream-learn fit`."""
 
+from collections.abc import Collection
 from typing import Annotated, Any
 
 import typer
@@ -47,7 +48,7 @@ def command(
     say(table(["fit", ""], facts))
     for name, unit in summary.get("per_class", {"": summary}).items():
         if "coefficients" in unit:
-            say("", _coefficients(name, unit))
+            say("", _coefficients(name, unit, summary.get("collinear", ())))
         if len(text := unit.get("short_formula", unit.get("formula", ""))) in range(1, _LONGEST_FORMULA):
             say("", f"Formula: {text}", *filter(None, [provisos(summary)]))
     return None
@@ -59,10 +60,13 @@ def _worded(fact: str | float) -> str:
     return fact if isinstance(fact, str) else figure(fact)
 
 
-def _coefficients(name: str, unit: dict[str, Any]) -> str:
+def _coefficients(name: str, unit: dict[str, Any], left_out: Collection[str]) -> str:
     weights = ({"intercept": unit["intercept"]} if "intercept" in unit else {}) | unit["coefficients"]
-    columns = {"coefficient": weights}
+    columns = {"coefficient": weights | dict.fromkeys(weights.keys() & left_out)}
     if "standard_errors" in unit:
         columns["standard error"] = unit["standard_errors"]
-    rows = ([term, *(column.get(term) for column in columns.values())] for term in weights)
+    rows = (
+        [term + " (left out)" * (term in left_out), *(column.get(term) for column in columns.values())]
+        for term in weights
+    )
     return table([f"class {name}" if name else "term", *columns], rows)

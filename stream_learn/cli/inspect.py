@@ -30,7 +30,7 @@ def command(
 
     where = place(run)
     parts = [part.settled() for part in runs_at(where, allow_pickle=allow_pickle)]
-    found = inspect(where, parts, key) | {"spreads": Ensemble([part.engine for part in parts]).spreads()}
+    found = inspect(where, parts, key) | Ensemble([part.engine for part in parts]).sizes()
     if as_json:
         say_json(found)
     else:
@@ -52,7 +52,7 @@ def _sections(found: dict[str, Any], top: int, key: str | None) -> Iterator[str]
         columns = tables.importance(found["importance"], top)
         yield table(columns.header, columns.rows)
     whose = tables.whose(found["settings"]["options"].get("by"), key)
-    for title, header, rows, left_out in tables.weights(found["weights"], found["spreads"], top, whose):
+    for title, header, rows, left_out in tables.weights(found["weights"], found, top, whose):
         more = f"\n{counted(left_out, 'weaker weight')} left out: see --json." if left_out else ""
         yield f"{title}\n{table(header, rows)}{more}"
     if drifts := [[it["model"], it["row"]] for it in found["drift"] if "model" in it]:

@@ -25,23 +25,25 @@ class TextTable(NamedTuple):
 
 def weights(
     by_model: Weights,
-    spreads: Mapping[str, float],
+    facts: Mapping[str, Any],
     most: int,
     title: str,
-    references: Mapping[str, str] | None = None,
 ) -> list[TextTable]:
     """The `most` strongest weights of the models side by side: one table, or one for each of many classes.
 
-    A number's weight is as strong as the effect of one deviation, and a level's as that of being present.
-    Models differ in scale, so the first that has a weight ranks it.
+    A weight is as strong as the effect of one deviation of its feature, which is little for a rare level.
+    Models differ in scale, so the first that has a weight ranks it. `facts` has the keys of the JSON output:
+    `spreads` and `shares`, and in a comparison `references` and `batch`.
+
+    >>> lms = {"intercept": 0, "coefficients": {"user=u1": 5, "a": 2}}
+    >>> weights({"lms": lms}, {"spreads": {"a": 1}, "shares": {"user=u1": 0.01}}, 1, "Weights")[0].rows
+    [['intercept', 0], ['a', 2]]
     """
     units: dict[str, dict[str, Any]] = {}
     for model, found in by_model.items():
         for name, unit in found.get("per_class", {None: found}).items():
             units.setdefault(title if name is None else f"{title}, for the class {name}", {})[model] = unit
-    return [
-        _side_by_side(it, units[it], spreads, most, references or {}) for it in sorted(units, key=natural)
-    ]
+    return [_side_by_side(it, units[it], facts, most) for it in sorted(units, key=natural)]
 
 
 def compared_weights(result: Mapping[str, Any], most: int) -> list[TextTable]:
@@ -51,7 +53,7 @@ def compared_weights(result: Mapping[str, Any], most: int) -> list[TextTable]:
     return [
         table
         for key, found in each.items()
-        for table in weights(found, result["spreads"], most, whose(by["column"], key), result["references"])
+        for table in weights(found, result, most, whose(by["column"], key))
     ]
 
 
@@ -61,28 +63,37 @@ def whose(by: str | None, key: str | None = None) -> str:
     return f"Weights shared by every {by}, before each one's own" if key is None else f"Weights of {by}={key}"
 
 
-def _side_by_side(
-    title: str, units: Weights, spreads: Mapping[str, float], most: int, references: Mapping[str, str]
-) -> TextTable:
+def _side_by_side(title: str, units: Weights, facts: Mapping[str, Any], most: int) -> TextTable:
+    spreads, references = facts["spreads"], facts.get("references", {})
+    deviations = {name: abs(share * (1 - share)) ** 0.5 for name, share in facts["shares"].items()} | spreads
+    left_out = {
+        (model, name) for model, fit in facts.get("batch", {}).items() for name in fit.get("collinear", ())
+    }
     known = {name: None for unit in units.values() for name in unit["coefficients"]}
     prefixes = sorted(references, key=len, reverse=True)
     columns = {name: next((it for it in prefixes if name.startswith(f"{it}=")), None) for name in known}
     levels = {name: column for name, column in columns.items() if column and name not in spreads}
-    shifted = [_against(references, levels, unit) for unit in units.values()]
+    shifted = {model: _against(references, levels, unit) for model, unit in units.items()}
+    fitted = [
+        {name: "left out" if (model, name) in left_out else weight for name, weight in found.items()}
+        for model, (_, found) in shifted.items()
+    ]
 
     def rank(name: str) -> Any:
-        place, weight = next((i, found[name]) for i, (_, found) in enumerate(shifted) if name in found)
-        return place, -abs(weight) * spreads.get(name, 1.0), natural(name)
+        for place, (model, (_, found)) in enumerate(shifted.items()):
+            if name in found and (model, name) not in left_out:
+                return place, -abs(found[name]) * deviations.get(name, 0.0), natural(name)
+        return len(shifted), 0.0, natural(name)
 
-    names = sorted({name for _, found in shifted for name in found}, key=rank)
+    names = sorted({name for found in fitted for name in found}, key=rank)
     rows = [
         [
             f"{name} (against {references[levels[name]]})" if name in levels else name,
-            *(found.get(name) for _, found in shifted),
+            *(found.get(name) for found in fitted),
         ]
         for name in names[:most]
     ]
-    intercepts = ["intercept", *(intercept for intercept, _ in shifted)]
+    intercepts = ["intercept", *(intercept for intercept, _ in shifted.values())]
     return TextTable(title, ["weight", *units], [intercepts, *rows], len(names) - len(rows))
 
 

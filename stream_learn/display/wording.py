@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from stream_learn.base.digits import spelt
+from stream_learn.base.digits import four_digits, spelt
 
 _ACRONYMS = ("rmse", "mae", "mase", "roc", "auc")
 _MODELS = {
@@ -33,7 +33,7 @@ def figure(value: float | Decimal | None) -> str:
         return "-"
     if isinstance(value, Decimal):
         return spelt(value)
-    return f"{value:,.0f}" if isinstance(value, int) or 1e3 <= abs(value) < 1e10 else f"{value:z.4g}"
+    return f"{value:,.0f}" if isinstance(value, int) else four_digits(value)
 
 
 def size(count: float | None) -> str:

@@ -65,6 +65,10 @@ class Ensemble:
         """Each numeric feature's deviation. Times its weight, that is how far it usually moves a score."""
         return {name: scale[1] for name, scale in self._largest.insight.features().items() if scale}
 
+    def sizes(self) -> dict[str, dict[str, float]]:
+        """What ranks weights, as in JSON: the numbers' `spreads`, and the others' `shares` of the rows."""
+        return {"spreads": self.spreads(), "shares": self._largest.insight.indicators(self._largest.features)}
+
     def typical(self) -> Typical:
         return self._largest.insight.typical(self._largest.features)
 

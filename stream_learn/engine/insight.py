@@ -13,6 +13,7 @@ from stream_learn.encoding.slots import column_code
 from stream_learn.encoding.typical import Spread, Typical
 from stream_learn.engine.model import Model
 from stream_learn.engine.models import Models
+from stream_learn.features.expression import MISSING
 from stream_learn.features.features import Features
 from stream_learn.features.keys import Keys
 from stream_learn.learners.registry import BLEND
@@ -128,6 +129,15 @@ class Insight:
             if name not in columns and name != column and column not in apart and self._counts(name):
                 found[column][name[len(column) + 1 :]] = share
         return dict(found)
+
+    def indicators(self, features: Features) -> dict[str, float]:
+        """The share of the rows that each level and word has been in, and each column missing from."""
+        by, found = self._encoder.slots.by, dict[str, float]()
+        for (name, scale), share in zip(self.features().items(), self._shares()[1:], strict=False):
+            if not (by and name.startswith(f"{by}=")):
+                found |= {f"{name}={MISSING}": 1 - share} if scale else {name: share}
+        gaps = {f"{column}={MISSING}": 1 - sum(met.values()) for column, met in self.levels(features).items()}
+        return {name: share for name, share in (gaps | found).items() if share > 1e-9}
 
     def _shares(self) -> list[float]:
         return (self._encoder.uses / max(self._encoder.uses[0], 1)).tolist()

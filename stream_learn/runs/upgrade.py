@@ -268,7 +268,7 @@ def _run_from_2(manifest: Json, arrays: Arrays) -> None:
 def _scores_from_2(names: Json, arrays: Arrays, of_classes: bool) -> None:
     """Scores ignored weights, so each row now has the mean weight. Of the log loss only its sum was kept."""
     [learnt], old = arrays["encoder/totals"].view(TOTALS), arrays["scores/sums"]
-    weight = (learnt["weight"] + learnt["heaviest"]) / learnt["rows"] if learnt["rows"] else 1.0
+    weight = float((learnt["weight"] + learnt["heaviest"]) / learnt["rows"]) if learnt["rows"] else 1.0
     weighed = np.zeros((len(old), 1 + of_classes), tally.WEIGHED)
     weighed["rows"] = old["rows"][:, None]
     weighed["weight"], weighed["recent_weight"] = weight * weighed["rows"], weight * (weighed["rows"] > 0)

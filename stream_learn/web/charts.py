@@ -152,7 +152,7 @@ def _usual_loss(curves: Mapping[str, Points], levels: Mapping[str, float]) -> fl
     settled = {name: np.nanquantile(_columns(it)[1][len(it) // 10 :], 0.95) for name, it in curves.items()}
     constant = next((loss for name, loss in settled.items() if name.startswith("baseline_")), 0) or np.inf
     models = [loss for name, loss in (settled | dict(levels)).items() if not name.startswith("baseline_")]
-    hopeful = [loss for loss in models if loss <= _HEADROOM * constant]
+    hopeful = [loss for loss in models if loss <= constant]
     return float(max(hopeful, default=constant if models else 0))
 
 

@@ -89,5 +89,5 @@ def _of_snapshot(predictor: StoredModel) -> dict[str, Any]:
         "forecasts": outlooks.figures(predictor, summary) if "horizon" in summary else None,
         "drift": summary["drift"],
         "alerts": summary.get("alerts"),
-        "weights": tables.weights(summary["weights"], Ensemble(engines).spreads(), _WEIGHTS, title),
+        "weights": tables.weights(summary["weights"], Ensemble(engines).sizes(), _WEIGHTS, title),
     }

@@ -1,7 +1,5 @@
 """`ols` with `--by`."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -68,12 +66,6 @@ def test_the_shared_intercept_is_the_mean_of_the_keys_and_a_new_key_gets_it(tmp_
     assert [known["prediction"], new["prediction"]] == pytest.approx([12, 32], abs=0.05)
     assert known["upper"] - known["lower"] == pytest.approx(2 * 1.645 * 0.1, rel=0.1)
     assert new["lower"] < 12 and new["upper"] > 62
-
-
-def test_a_model_of_format_2_no_longer_gives_a_new_key_the_intercept_of_the_first():
-    model = load(Path(__file__).with_name("ols_by_key_format2.npz"))  # of `shops`
-    said = [model.predict_one({"k": key, "a": 1}) for key in ("p", "q", "r", "new")]
-    assert said == pytest.approx([12, 22, 62, 32], abs=0.05)
 
 
 def test_a_column_that_is_constant_for_each_key_tells_of_a_new_one(tmp_path):

@@ -35,7 +35,7 @@ def test_houses_in_another_part_of_the_state_get_a_plausible_price(public_data, 
     check_stays_near_the_labels(spec, rows[6000:9200], rows[9200:10_000], 0.25)
 
 
-@pytest.mark.parametrize("seed", sampled(range(24), 13))
+@pytest.mark.parametrize("seed", sampled(range(24), 16))
 def test_a_random_slice_gives_plausible_answers_on_the_whole_table(public_data, seed):
     random, rows = np.random.default_rng(seed), table(public_data, TABLES[seed % len(TABLES)])
     size = random.integers(200, 900)

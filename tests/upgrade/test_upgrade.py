@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from stream_learn import load
+from stream_learn.pipeline.summary import summarise
+from stream_learn.runs import upgrade
 from stream_learn.runs.find import runs_at
-from tests.support import feed
+from tests.support import feed, mixed
 from tests.upgrade.record import answers, rows
 
 STORED = Path(__file__).with_name("stored")
@@ -28,3 +31,28 @@ def test_it_goes_on_with_every_waiting_row_and_no_new_slot(name):
     feed(run, rows(300, 400))
     assert run.engine.rows + run.engine.waiting.get("waiting", 0) == 400
     assert run.engine.rows > 390 and len(run.engine.encoder.slots) == slots
+
+
+def test_ols_no_longer_gives_a_new_key_the_intercept_of_the_first():
+    """It was fitted with `--by k` on `shops` of `test_ols_by_key.py`."""
+    model = load(STORED / "2-keys-ols.npz")
+    said = [model.predict_one({"k": key, "a": 1}) for key in ("p", "q", "r", "new")]
+    assert said == pytest.approx([12, 22, 62, 32], abs=0.05)
+
+
+def test_a_challenger_keeps_its_mistakes_and_gathers_log_losses_from_the_upgrade_on(monkeypatch):
+    def with_a_challenger(manifest, *rest, real=upgrade.snapshot):
+        manifest["state"]["scores"]["joined"] = {"svm": {"blend": [0.0, 0.0]}}
+        real(manifest, *rest)
+
+    monkeypatch.setattr(upgrade, "snapshot", with_a_challenger)
+    [run] = runs_at(STORED.parents[1] / "released" / "version2" / "classes", allow_pickle=False)
+    before = summarise([run])
+    assert before["challengers"]["svm"]["error_rate"] == pytest.approx(
+        1 - before["scores"]["svm"]["accuracy"]
+    )
+    feed(run, [row | {"kind": before["classes"][0]} for row in mixed(50)])
+    after = summarise([run.copy()])
+    old, new = (it["scores"]["svm"] for it in (before, after))
+    since = (new["log_loss"] * new["rows"] - old["log_loss"] * old["rows"]) / (new["rows"] - old["rows"])
+    assert after["challengers"]["svm"]["log_loss"] == pytest.approx(since)

@@ -115,3 +115,27 @@ def test_a_hopeless_model_is_named_and_flattens_no_chart(page, tmp_path):
     assert "ols (batch) (above the chart)" in page.locator("#curves .legend li").all_text_contents()
     ticks = page.locator("#curves svg:visible text").all_text_contents()
     assert max(float(it) for it in ticks[ticks.index("rows learnt") + 1 : ticks.index("RMSE")]) < 5
+
+
+def test_a_column_that_ols_left_out_has_no_weight_of_0(page, tmp_path):
+    reported(page, learnt(tmp_path, [row | {"twice": 2 * row["a"]} for row in plane(300)], model="lms"))
+    assert "ols leaves out twice" in page.inner_text("main")
+    weights = table_in(page.locator("#weights"))
+    assert (weights["twice"]["ols"], number(weights["a"]["ols"])) == ("left out", pytest.approx(2, abs=0.05))
+    assert page.locator("#paths figure:has-text('twice') path[style*='dasharray']").count() == 0
+    assert page.locator("#paths path[style*='dasharray']").count() == 2
+
+
+@pytest.mark.servers
+def test_one_strong_number_heads_the_weights_of_many_rare_levels(page, serving, tmp_path):
+    random = np.random.default_rng(0)
+    effects, users = 2 * random.normal(size=700), random.integers(700, size=4000)
+    rows = [
+        {"user": f"u{user}", "a": a, "y": 2 * a + effects[user]}
+        for user, a in zip(users.tolist(), random.normal(size=4000).tolist(), strict=True)
+    ]
+    run = learnt(tmp_path, rows, model="lms")
+    reported(page, run)
+    assert list(table_in(page.locator("#weights")))[:2] == ["intercept", "a"]
+    page.goto(str(serving(run).base_url))
+    assert list(table_in(page.locator("#weights")))[:2] == ["intercept", "a"]

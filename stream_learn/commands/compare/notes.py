@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from stream_learn.base.arrays import Floats
+from stream_learn.base.digits import four_digits
 from stream_learn.base.durations import rows_or_seconds
 from stream_learn.base.grammar import counted
 from stream_learn.commands.compare.holdout import FROZEN, Holdout
 from stream_learn.commands.compare.replay import Replay
 from stream_learn.engine.engine import Engine
+from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.measure import Measure
 from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.engine.scoring.gaps import differs
 from stream_learn.engine.scoring.standings import LAST
 from stream_learn.engine.scoring.verdicts import ORDER
 from stream_learn.features.expression import Lag
-from stream_learn.offline.inputs import MAX_LEVELS
+from stream_learn.offline.inputs import MAX_INPUTS, MAX_LEVELS
 from stream_learn.pipeline.summary import levels_of
 from stream_learn.schema.names import listed
 
@@ -89,6 +91,10 @@ def on_inputs(replay: Replay, ols: Mapping[str, Any]) -> Iterator[str]:
         sizes[by] = len(replay.frozen.features.keys)
     if crowded := [name for name, size in sizes.items() if size > MAX_LEVELS]:
         yield f"Unlike the learners, the batch jobs tell apart only {MAX_LEVELS} levels of {listed(crowded)}."
+    if (columns := len(Ensemble([replay.frozen]).spreads()) + len(levels)) > MAX_INPUTS:
+        yield f"Unlike the learners, the batch jobs read only {MAX_INPUTS:,} of the {columns:,} columns."
+    if left_out := list(ols["collinear"]):
+        yield f"ols leaves out {listed(left_out)}, which on these rows its other columns explain."
     if (own := ols.get("own_weights")) and own["fitted"] < own["wanted"]:
         yield (
             f"The learners give each {by} its own weights. ols has room for {own['fitted']:,} of those "
@@ -123,10 +129,10 @@ def on_scores(
 
 def on_baselines(verdict: Mapping[str, Any], board: Scoreboard) -> Iterator[str]:
     losses, constant = verdict["losses"], board.series[-2]
-    if beaten := [f"{name} ({losses[name]:.4g})" for name in verdict["hopeless"]]:
+    if beaten := [f"{name} ({four_digits(losses[name])})" for name in verdict["hopeless"]]:
         yield (
             f"Hopeless on these rows, where {constant} has {board.measure.a_loss} of only "
-            f"{losses[constant]:.4g}: {', '.join(beaten)}."
+            f"{four_digits(losses[constant])}: {', '.join(beaten)}."
         )
     if verdict["last_label_leads"]:
         rates = {name: loss.overall for name, loss in board.losses().items()}
@@ -146,7 +152,8 @@ def on_serving(
     trails = verdict["enough"] and losses[served] > _WORTH_A_CHANGE * losses[best]
     if trails and differs(rows[served + FROZEN] - rows[best + FROZEN]):
         yield (
-            f"serve and predict answer with {served}. Frozen at the split, its loss is {losses[served]:.4g}, "
-            f"and that of {best} {losses[best]:.4g}. If yours will go as long without labels, give them "
+            f"serve and predict answer with {served}. Frozen at the split, its loss is "
+            f"{four_digits(losses[served])}, and that of {best} {four_digits(losses[best])}. "
+            "If yours will go as long without labels, give them "
             f"--model {shlex.quote(best)}."
         )

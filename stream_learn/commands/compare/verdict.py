@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_learn.base.arrays import Floats
+from stream_learn.base.digits import four_digits
 from stream_learn.base.grammar import counted
 from stream_learn.commands.compare.holdout import Holdout
 from stream_learn.engine.answers import decisions
@@ -95,14 +96,17 @@ def judge(
     verdict = (
         measure.described() | against(best) | {"enough": not short, "hopeless": [] if short else hopeless}
     )
-    scored, loss = [name for name in online if name in means], f"{measure.a_loss} of {means[best]:.4g}"
+    scored, loss = (
+        [name for name in online if name in means],
+        f"{measure.a_loss} of {four_digits(means[best])}",
+    )
     if short:
         text = f"Too little evidence: {short}."
     elif best in hopeless:
         constant = next(name for name in means if name.startswith("baseline_"))
         text = (
             f"No batch model beats {constant}: the best is {best}, with {loss} on the held-out rows against "
-            f"{means[constant]:.4g}. Learning online, and set against {constant}, "
+            f"{four_digits(means[constant])}. Learning online, and set against {constant}, "
             f"{_clauses(against(constant), scored)}."
         )
     else:

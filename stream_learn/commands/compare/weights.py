@@ -21,7 +21,7 @@ def of(engines: Sequence[Engine], ols: Mapping[str, Any], losses: Mapping[str, f
         return {name: found[name] for name in sorted(found, key=lambda name: losses.get(name, np.inf))}
 
     fit = {name: ols[name] for name in ("intercept", "coefficients", "per_class") if name in ols}
-    found = {"weights": beside(fit), "spreads": Ensemble(engines).spreads()}
+    found = {"weights": beside(fit), **Ensemble(engines).sizes()}
     found["references"] = _references(summary.levels_of(engines), fit)
     if by := engines[0].schema.options.by:
         keys = dict.fromkeys(key for engine in engines for key in reversed(engine.features.keys.names))
