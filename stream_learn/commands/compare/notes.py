@@ -57,7 +57,7 @@ def conditions(engine: Engine, measure: Measure, classes: Sequence[str], thresho
         rows = " rows" * isinstance(rows_or_seconds(late.delay), int)
         yield f"The learners get each label {late.delay}{rows} after its row (--delay)."
     elif engine.late:
-        when = f"at its {late.label_time} (--label-time)" if late.label_time else "when it came"
+        when = f"at the time in {late.label_time!r} (--label-time)" if late.label_time else "when it came"
         yield f"The learners get each label {when}, and not with its row."
 
 
