@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_learn.base.arrays import Floats
 from stream_learn.base.errors import InputError
-from stream_learn.data.frames import array_names, collected, column_names, from_frame, is_frame
+from stream_learn.data.frames import array_names, collected, column_names, from_frame, has_names, is_frame
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.values import level
 from stream_learn.encoding.encoder import MAX_CLASSES, MAX_FEATURES
@@ -92,8 +92,7 @@ class _OnlineEstimator(BaseEstimator):
         if 0 in rows.shape:
             raise InputError(f"X has the shape {rows.shape}, and needs at least a row and a column.")
         if reset:
-            is_named = hasattr(self, "feature_names_in_")
-            self._names = column_names(rows) if is_named else array_names(rows.shape[1])
+            self._names = column_names(rows) if has_names(rows) else array_names(rows.shape[1])
         return rows
 
     def _labels(self, y: Any) -> NDArray[Any]:

@@ -45,7 +45,7 @@ def from_frame(X: Any, y: Any = None, w: Any = None, names: Sequence[str] | None
 
 
 def is_frame(X: Any) -> bool:
-    """Whether it has named columns, once it is `collected`."""
+    """Whether it is one of those that `collected` gives."""
     return isinstance(X, pa.Table) or _is(X, "pandas", "DataFrame") or _is(X, "polars", "DataFrame")
 
 
@@ -70,6 +70,11 @@ def frame_columns(X: Any, names: Sequence[str] | None = None) -> dict[str, pa.Ar
         return _flat_columns(zip(names, cells, strict=True), limits.NESTING)
     except Unusable as reason:
         raise InputError(f"The rows cannot be used: {reason}.") from None
+
+
+def has_names(X: Any) -> bool:
+    """Whether it is a frame whose columns go by texts, and not by numbers as pandas' may."""
+    return isinstance(X, pa.Table) or (is_frame(X) and all(isinstance(it, str) for it in X.columns))
 
 
 def column_names(X: Any) -> list[str]:
