@@ -3,9 +3,7 @@
 import math
 import sys
 import threading
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
@@ -16,6 +14,7 @@ import numpy as np
 from river import base
 
 from stream_learn.base.arrays import Floats
+from stream_learn.base.cores import prefetched
 from stream_learn.base.errors import InputError
 from stream_learn.base.spec import convert_options
 from stream_learn.data.batch import Batch
@@ -37,7 +36,7 @@ from stream_learn.schema import Schema, respelling
 from stream_learn.schema.classes import POSITIVE
 from stream_learn.schema.options import ColumnOptions, FileOptions, TaskName
 
-_CHUNK, _AHEAD = 8192, 3
+_CHUNK = 16_384  # rows
 _BOUND_TO_ARRAYS = ("_predictor", "_short_way")
 
 
@@ -152,31 +151,19 @@ class Online(base.Estimator):
         for index in range(len(self._classes), len(engine.classes)):
             first = np.asarray(y, object).reshape(-1)[np.argmax((labels == index) & (rows.weight > 0))]
             self._classes.append(first.item() if isinstance(first, np.generic) else first)
-        for stretches in self._scaled(rows, labels):
+        for stretches in prefetched(self._scaled(rows, labels), lambda _: len(rows) > _CHUNK):
             engine.models.teach(stretches, np.empty((1, stretches[-1].part.stop, engine.task.outputs)))
             reshaped |= any(it.restarts for it in stretches)
         if reshaped or engine.encoder.scales is not scales:
             for name in _BOUND_TO_ARRAYS:
                 vars(self).pop(name, None)
 
-    def _scaled(self, rows: Rows, labels: Floats) -> Iterator[list[Scaled]]:
-        """The rows in chunks, each encoded on another thread while those before are learnt."""
-
-        def scale(start: int) -> list[Scaled]:
+    def _scaled(self, rows: Rows, labels: Floats) -> Generator[list[Scaled]]:
+        """The rows in chunks. Another thread may encode the next while one is learnt."""
+        for start in range(0, len(rows) or 1, _CHUNK):
             part = rows[start : start + _CHUNK]
             encoded = self._engine.encoder.lay_out(part, labels[start : start + _CHUNK], part.weight > 0)
-            return list(self._engine.models.scale(encoded))
-
-        if len(rows) <= _CHUNK:
-            yield scale(0)
-            return
-        with ThreadPoolExecutor(1) as thread:
-            coming: deque[Future[list[Scaled]]] = deque()
-            for start in range(0, len(rows), _CHUNK):
-                coming.append(thread.submit(scale, start))
-                if len(coming) > _AHEAD:
-                    yield coming.popleft().result()
-            yield from map(Future.result, coming)
+            yield list(self._engine.models.scale(encoded))
 
     def _predict_one(self, x: Mapping[Any, Any]) -> Any:
         """A number for each class, to be read within this turn."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal
 from weakref import WeakSet
 
+from stream_learn.base.cores import prefetched
 from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
 from stream_learn.data.batch import LABEL_PARTITIONS, Batch, Places, Position
 from stream_learn.streams.kafka.address import Address, named, numbered
@@ -24,6 +25,7 @@ from stream_learn.streams.source import Source
 
 TICK = 0.25  # seconds between empty batches
 _ASKING_SECONDS = 2.0
+_BACKLOG_ROWS = 4096  # in a batch. After fewer, to fetch the next at once would only make it smaller
 EMPTY = Batch(Places.counted(0, 0))
 
 
@@ -79,7 +81,7 @@ class KafkaSource(Source):
             raise
 
     def batches(self, start: Position, stop: Position | None = None) -> Iterator[Batch]:
-        batches = self._batches(dict(start), stop)
+        batches = prefetched(self._batches(dict(start), stop), lambda batch: len(batch) >= _BACKLOG_ROWS)
         self._passes.add(batches)
         return batches
 
