@@ -16,6 +16,7 @@ import time
 from contextlib import ExitStack, closing
 from functools import partial
 from http.client import HTTPConnection
+from itertools import product
 from pathlib import Path
 
 from river import forest, linear_model
@@ -29,18 +30,24 @@ from tools.local_kafka import free_ports
 from tools.local_servers import registry
 
 RUNS = 5
-VERSION_0_1 = "6983eb9"
+
+
+def seconds(function):
+    began = time.perf_counter()
+    function()
+    return time.perf_counter() - began
 
 
 def race(contestants, *comparisons):
-    """`contestants` are {name: (rows, function)}, and each comparison is (ours, peer)."""
+    """`contestants` are {name: (rows, function)}, and each comparison is (ours, peer).
+
+    A second function does only what a start takes, and its time is deducted.
+    """
     gc.freeze()  # or the peers' loops would pay for collecting the benchmark's own data
     rates = {name: [] for name in contestants}
     for _ in range(1 + RUNS):
-        for name, (rows, function) in contestants.items():
-            began = time.perf_counter()
-            function()
-            rates[name].append(rows / (time.perf_counter() - began))
+        for name, (rows, function, *start) in contestants.items():
+            rates[name].append(rows / (seconds(function) - sum(map(seconds, start))))
     rate = {name: statistics.median(found[1:]) for name, found in rates.items()}  # the first run warms up
     heading("Ours", "Rows a second", "Beside", "Rows a second", "Ratio")
     for ours, peer in comparisons:
@@ -63,20 +70,20 @@ def one_by_one(model, pairs):
 
 
 def first():
-    """A default run with an empty cache, beside version 0.1, which needs this checkout's history."""
+    """A run of 2,000 rows with an empty cache, and again with its kernels compiled."""
+    heading("Models", "The first run", "The next")
     with tempfile.TemporaryDirectory() as folder:
-        table, old = write_csv(numeric(2000), Path(folder, "rows.csv")), Path(folder, "old")
-        subprocess.run(["git", "clone", "-q", ".", old], check=True)
-        subprocess.run(["git", "checkout", "-q", VERSION_0_1], cwd=old, check=True)
+        table = write_csv(numeric(2000), Path(folder, "rows.csv"))
+        for name, flags in {"The defaults": [], "`lms`": ["--model", "lms"]}.items():
+            cache = {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=folder)}
+            times = [seconds(partial(learn_in_a_process, table, *flags, **cache)) for _ in range(2)]
+            row(name, *(f"{it:.1f} s" for it in times))
 
-        def command(root):
-            empty = tempfile.mkdtemp(dir=folder)
-            caches = os.environ | {"XDG_CACHE_HOME": empty, "NUMBA_CACHE_DIR": empty}
-            learning = [sys.executable, "-m", "stream_learn", "learn", table, "--out", Path(empty, "run")]
-            subprocess.run(learning, cwd=root, env=caches, check=True, capture_output=True)
 
-        roots = {"A first run, of 2,000 rows": ".", "Version 0.1": old}
-        race({name: (2000, partial(command, root)) for name, root in roots.items()}, tuple(roots))
+def learn_in_a_process(table, *flags, **variables):
+    with tempfile.TemporaryDirectory() as run:
+        command = [sys.executable, "-m", "stream_learn", "learn", table, *flags, "--out", run]
+        subprocess.run(command, env=os.environ | variables, check=True, capture_output=True)
 
 
 def memory():
@@ -170,13 +177,7 @@ def file():
     with tempfile.TemporaryDirectory() as folder:
         table = write_csv(frame, Path(folder, "rows.csv"))
         text = peers.vowpal_wabbit_text(frame, Path(folder, "rows.vw"))
-
-        def command():
-            arguments = ["learn", table, "--model", "lms", "--out", tempfile.mkdtemp(dir=folder)]
-            subprocess.run(
-                [sys.executable, "-m", "stream_learn", *arguments], check=True, capture_output=True
-            )
-
+        command = partial(learn_in_a_process, table, "--model", "lms")
         ours, peer = "`lms`, a 5-million-row CSV, whole process", "Vowpal Wabbit, its own text format"
         race(
             {ours: (len(frame), command), peer: (len(frame), partial(peers.vowpal_wabbit_process, text))},
@@ -202,24 +203,34 @@ def saved(rows, folder):
 
 
 def kafka():
-    few, some, many = 100_000, 500_000, 10_000_000
+    """Less the start, which is what each side takes for a topic of a few rows."""
+    few, some, more, many = 100_000, 300_000, 1_000_000, 10_000_000
     with broker() as servers, tempfile.TemporaryDirectory() as folder:
-        plain = send(saved(some, folder), new_topic(servers), "json")
+        tiny, short, plain = (send(saved(it, folder), new_topic(servers), "json") for it in (10, some, more))
         packed = send(saved(many, folder), new_topic(servers), "arrow")
+
+        def ours(rows, url, **options):
+            return rows, partial(consume, url, **options), partial(consume, tiny, **options)
+
+        def theirs(values):
+            return (
+                few,
+                lambda: peers.usual_loop(values(plain, few)),
+                lambda: peers.usual_loop(values(tiny, 10)),
+            )
+
         text, arrow = "`lms`, Kafka, JSON", "`lms`, Kafka, Arrow"
         default, slower = "The default models, Kafka, JSON", "`lms`, Kafka, JSON, through kafka-python"
         usual, better = "kafka-python, `json`, River", "confluent-kafka, `json`, River"
         contestants = {
-            text: (some, partial(consume, plain)),
-            arrow: (many, partial(consume, packed)),
-            default: (some, partial(consume, plain, model=())),
-            slower: (some, partial(consume, plain, "kafka-python")),
-            usual: (few, lambda: peers.usual_loop(peers.kafka_python_values(plain, few))),
-            better: (few, lambda: peers.usual_loop(peers.confluent_values(plain, few))),
+            text: ours(more, plain),
+            arrow: ours(many, packed),
+            default: ours(some, short, model=()),
+            slower: ours(some, short, client="kafka-python"),
+            usual: theirs(peers.kafka_python_values),
+            better: theirs(peers.confluent_values),
         }
-        race(
-            contestants, (text, better), (arrow, better), (default, better), (default, usual), (slower, usual)
-        )
+        race(contestants, *product((text, arrow, default), (usual, better)), (slower, usual))
 
 
 def avro():
