@@ -37,6 +37,14 @@ class _Cells(NamedTuple):
     present: Ints  # scratch: the feature behind each entry of a row
 
 
+class _Given(NamedTuple):
+    """What each row has beside its values."""
+
+    labels: Floats
+    weights: Floats
+    grows: Bools  # whether it may add slots
+
+
 class Slots:
     """A number has one slot, and a category one for each level, and a text one for each word.
 
@@ -76,8 +84,6 @@ class Slots:
         cells, levels = self._gather(rows)
         width = (1 + len(cells.numbers) + len(cells.codes)) * (2 if self.by else 1)
         encoded = Encoded(np.zeros(len(rows), ROW), np.empty(len(rows) * width + len(cells.words), ENTRY))
-        encoded.rows["y"] = labels
-        encoded.rows["given"] = rows.weight
         if rows.key_indexes is not None:
             encoded.rows["key"] = rows.key_indexes + 1
             encoded.rows["generation"] = rows.generations
@@ -86,7 +92,8 @@ class Slots:
         if len(self.names) + most > len(self._hashes):
             self._reserve(len(self.names) + most)
         added = np.empty((most, 2), np.int64)
-        used = _assign(cells, grows, self._table, self._hashes, len(self.names), self.cap, added, *encoded)
+        given = _Given(np.array(labels, np.float64), np.array(rows.weight, np.float64), grows)
+        used = _assign(cells, given, self._table, self._hashes, len(self.names), self.cap, added, *encoded)
 
         def name(feature: int) -> str:
             first, prefix, names = next(column for column in reversed(levels) if column[0] <= feature)
@@ -226,7 +233,7 @@ def _put(entries: RecArray, at: int, slot: int, level: bool, raw: float, to_shar
 @kernel
 def _assign(
     cells: _Cells,
-    grows: Bools,
+    given: _Given,
     table: Ints,
     hashes: Ints,
     used: int,
@@ -236,6 +243,7 @@ def _assign(
     entries: RecArray,
 ) -> int:
     numbers, codes, columns, keys, bounds, words, bags, features, known, present = cells
+    labels, weights, grows = given
     first = used
     end = 0
     for i in range(len(rows)):
@@ -285,5 +293,6 @@ def _assign(
                     )
                 if known[word] != _NONE:
                     end = _put(entries, end, known[word], True, bags[bag], 0)
-        rows[i].start, rows[i].stop = start, end
+        row = rows[i]
+        row.start, row.stop, row.y, row.given = start, end, labels[i], weights[i]
     return used

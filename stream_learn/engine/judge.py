@@ -44,11 +44,9 @@ class Judge:
 
     def run(self, scaled: Scaled, outputs: int) -> None:
         self.latest = None
-        if len(self._scales):
-            chosen, counts = self.staleness.to_judge(scaled.encoded.rows)
-            if len(chosen):
-                self._judge(scaled, chosen, counts, outputs)
-        self.staleness.count(scaled.encoded.rows)
+        chosen, counts = self.staleness.count(scaled.encoded.rows)
+        if len(self._scales) and len(chosen):
+            self._judge(scaled, chosen, counts, outputs)
 
     def _judge(self, scaled: Scaled, chosen: Ints, counts: Floats, outputs: int) -> None:
         sample = Encoded(picked(scaled.encoded.rows, chosen), scaled.batch.entries)

@@ -8,7 +8,7 @@ stored mix is *in doubt* until a new copy has been judged for a while.
 import numpy as np
 
 from stream_learn.base.arrays import Arrays, Bools, Floats, Ints, Rec, RecArray, rec_dtype
-from stream_learn.base.hashing import evenly
+from stream_learn.base.hashing import evenly_one
 from stream_learn.base.kernel import inlined, kernel
 from stream_learn.encoding.encoder import MAX_CLASSES
 from stream_learn.mixing import change
@@ -53,7 +53,7 @@ class Staleness:
         left = int(self._schedule["copy_at"][0] - self._schedule["labelled"][0])
         if left > len(rows):
             return len(rows)
-        labelled = np.flatnonzero(rows["given"])
+        labelled = np.flatnonzero(rows["given"] > 0)
         return int(labelled[left - 1]) + 1 if left <= len(labelled) else len(rows)
 
     def copied(self) -> None:
@@ -63,19 +63,11 @@ class Staleness:
         if self._of_classes:
             self._rarity = np.maximum(RARE / (self._constant + 1e-9), 1.0)
 
-    def count(self, rows: RecArray) -> None:
-        self._schedule["labelled"] += np.count_nonzero(rows["given"])
-
-    def to_judge(self, rows: RecArray) -> tuple[Ints, Floats]:
-        """Of scaled rows that are yet to be counted: which are judged, and what each of those counts for."""
-        labelled = np.flatnonzero(rows["given"])
-        numbers = self._schedule["labelled"][0] + np.arange(len(labelled))
-        usual = chances = np.clip(ALL_JUDGED / (numbers + 1), FEWEST_JUDGED, 1.0)
-        if self._of_classes:
-            chances = np.minimum(usual * self._rarity[rows["y"][labelled].astype(np.intp)], 1.0)
-        chosen = np.flatnonzero(evenly(numbers) < chances)
-        chosen = chosen[rows["weight"][labelled[chosen]] > 0]
-        return labelled[chosen], usual[chosen] / chances[chosen]
+    def count(self, rows: RecArray) -> tuple[Ints, Floats]:
+        """Count scaled rows. Return which of them are to be judged, and what each of those counts for."""
+        chosen, counts = np.empty(len(rows), np.intp), np.empty(len(rows))
+        found = _choose(self._schedule, self._rarity, self._of_classes, rows, chosen, counts)
+        return chosen[:found], counts[:found]
 
     def score(self, rows: RecArray, predictions: Floats) -> Bools:
         """Take in the copies' `[series, row, class]`, and return at which rows there is no doubt."""
@@ -98,6 +90,23 @@ class Staleness:
             self._losses = arrays["losses"]
         else:
             self._schedule["judged"] = 0
+
+
+@kernel
+def _choose(
+    schedules: RecArray, rarity: Floats, of_classes: bool, rows: RecArray, chosen: Ints, counts: Floats
+) -> int:
+    schedule, found = schedules[0], 0
+    for i, row in enumerate(rows):
+        if row.given == 0:
+            continue
+        usual = min(max(ALL_JUDGED / (schedule.labelled + 1), FEWEST_JUDGED), 1.0)
+        chance = min(usual * rarity[int(row.y)], 1.0) if of_classes else usual
+        if evenly_one(schedule.labelled) < chance and row.weight > 0:
+            chosen[found], counts[found] = i, usual / chance
+            found += 1
+        schedule.labelled += 1
+    return found
 
 
 @inlined
