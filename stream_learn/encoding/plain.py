@@ -50,15 +50,21 @@ class PlainRows:
         self._levels: dict[tuple[Any, type, Any], int] = {}
         self._keys: tuple[Any, ...] | None = None  # of the latest row
         self._layout: _Layout
-        self._filled: dict[Any, Any] | None = None  # the row whose numbers that holds
+        self._asked: Mapping[Any, Any] | None = None  # the latest row, unless that was to be learnt
+        self._filled: dict[Any, Any] | None = None  # a copy of the row whose numbers the layout holds
 
-    def lay_out(self, x: Mapping[Any, Any]) -> memoryview | None:
-        """The bytes of the row's entries, which are good until the next. None if it is not plain."""
+    def lay_out(self, x: Mapping[Any, Any], to_learn: bool = False) -> memoryview | None:
+        """The bytes of the row's entries, which are good until the next. None if it is not plain.
+
+        A row is often learnt just after it was predicted, and then it is not read again. Another one that
+        equals it is, since 0.0 equals -0.0.
+        """
         if type(x) is not dict and not isinstance(x, Mapping):
             return None
         try:
-            if x != self._filled:  # a row is often learnt just after it was predicted
+            if not (to_learn and x is self._asked and x == self._filled):
                 self._fill(x)
+            self._asked = None if to_learn else x
             layout = self._layout
             for at, name in layout.categories:
                 key = name, type(x[name]), x[name]

@@ -50,7 +50,7 @@ class ShortWay:
         """
         if self._waits:
             self.catch_up()
-        if not (entries := self._lay_out(x)):
+        if not (entries := self._lay_out(x, to_learn=True)):
             return False
         self._taught[: len(entries)] = entries
         self._stops[0] = len(x) + 1

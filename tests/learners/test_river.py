@@ -136,7 +136,7 @@ def test_a_plain_run_imports_none_of_rivers_models(tmp_path):
         import sys, stream_learn
         stream_learn.learn("synthetic:linear?rows=200", out=sys.argv[1])
         assert not [name for name in sys.modules if name.startswith("river")]
-        LMS()
+        stream_learn.LMS()
         assert "river.linear_model" not in sys.modules and "river.drift" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
 
@@ -196,3 +196,14 @@ def test_an_array_of_no_dimensions_is_its_number():
         plain.learn_one({"a": float(i)}, i)
         wrapped.learn_one({"a": np.array(float(i))}, i)
     assert wrapped.digest == plain.digest
+
+
+@pytest.mark.parametrize(("asked", "taught"), [(0.0, -0.0), (0.1, np.float32(0.1))])
+def test_a_row_that_only_equals_the_one_before_is_learnt_as_it_is(asked, taught):
+    single, batched = LMS(), LMS()
+    for model in (single, batched):
+        model.learn_many(pd.DataFrame({"a": np.arange(1.0, 41.0)}), np.arange(40.0))
+    single.predict_one({"a": asked})
+    single.learn_one({"a": taught}, 1.0)
+    batched.learn_many(pd.DataFrame({"a": [float(taught)]}), [1.0])
+    assert single.digest == batched.digest
