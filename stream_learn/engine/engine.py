@@ -4,7 +4,6 @@ Everything here obeys the one rule: the state depends on the settings and the se
 not on how they are cut into batches.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from msgspec import Struct, convert, field
+from msgspec import convert
 
 from stream_learn.alarms.watch import Shift, Watch
 from stream_learn.alarms.week import hours_of
@@ -21,12 +20,12 @@ from stream_learn.base.compiling.together import compiling_together
 from stream_learn.base.cores import do_all
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch
-from stream_learn.data.cells import present
 from stream_learn.data.prediction import Prediction, with_bounds
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.encoding.encoded import Encoded
-from stream_learn.encoding.encoder import MAX_CLASSES, Encoder
+from stream_learn.encoding.encoder import Encoder
 from stream_learn.engine import advice, effects
+from stream_learn.engine.admission import Counts, admit
 from stream_learn.engine.answers import column_of, numbers
 from stream_learn.engine.digest import digest
 from stream_learn.engine.hidden_ids import HiddenIds
@@ -41,24 +40,14 @@ from stream_learn.engine.scoring.board import Drift, Scoreboard
 from stream_learn.engine.step import Predicted, Prepared, Step
 from stream_learn.engine.thresholds import Alert, Alerts, Thresholds
 from stream_learn.engine.waiting.held import Held
-from stream_learn.features.joins.joins import lacked_in
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.mixing.mix import Recall
 from stream_learn.schema.classes import NEGATIVE
-from stream_learn.schema.labels import Refusals, is_label, is_update
-from stream_learn.timeline.events import Events, Records
+from stream_learn.timeline.events import Events
 from stream_learn.timeline.repeats import Repeats
 from stream_learn.timeline.timeline import Timeline
 
 _LATE_CLASS = 1000  # rows
-
-
-class Counts(Struct):
-    rejected: int = 0
-    repeated: int = 0  # rows that came again, and were left out
-    strays: dict[str, int] = field(default_factory=dict)
-    missing_keys: dict[str, int] = field(default_factory=dict)  # rows, by the column of a join
-    third_class: int | None = None  # how many rows had arrived when it came
 
 
 class Engine:
@@ -71,11 +60,8 @@ class Engine:
         self.task, self.features = self.intake.task, self.intake.features
         self.encoder = Encoder(self.schema, recipe.max_features)
         self.models = Models(self.task, self.encoder, learners, recipe.quantiles, storable=storable)
-        self.learners, self.names, self.shadows = (
-            self.models.learners,
-            self.models.names,
-            self.models.lineup.shadows,
-        )
+        self.learners, self.names = self.models.learners, self.models.names
+        self.shadows = self.models.lineup.shadows
         self.insight = Insight(self.models, recipe.inputs.dropped)
         self.board = Scoreboard(
             [*self.names, *self.task.baselines], self.task, recipe.threshold, recipe.quantiles
@@ -91,10 +77,9 @@ class Engine:
         prepared = self.prepare(batch)
         hours = hours_of(prepared.rows, self.schema)
         first = self.timeline.arrived - len(prepared.kept)
+        learn = partial(self._learn, prepared, hours)
         watch = partial(self.watch.add, prepared.read, prepared.kept, first, hours)
-        (arrivals, taught, drifts), shifts = do_all(
-            [partial(self._learn, prepared, hours), watch], len(batch)
-        )
+        (arrivals, taught, drifts), shifts = do_all([learn, watch], len(batch))  # neither changes the rows
         return Step(prepared, arrivals, taught, drifts, shifts)
 
     def _learn(self, prepared: Prepared, hours: Floats) -> tuple[Predicted, Predicted, list[Drift]]:
@@ -119,38 +104,7 @@ class Engine:
 
     def prepare(self, batch: Batch) -> Prepared:
         """The part of a step that comes before the encoder. It moves the timeline and the features on."""
-        self.timeline.check(batch)
-        read, had_two_classes = self.schema.read(batch), len(self.classes) <= 2
-        labels, refusals = self.task.labels(read.y, read.weight), Refusals(batch)
-        if len(self.classes) == MAX_CLASSES:
-            surplus = np.flatnonzero(np.isnan(labels) & (read.weight > 0))
-            refusals.add(surplus, f"its class is new, and there are {MAX_CLASSES} already")
-        if self.timeline.labels_apart and read.offered is not None:
-            refusals.add_bad_weights(read.offered, self.schema.options)
-        rejects = dict(sorted((refusals.rejects | read.rejects).items()))
-        updates = is_update(batch) & ~is_label(batch)
-        is_row = ~(updates | is_label(batch))
-        is_row[list(rejects)] = False
-        is_repeat = self.repeats.among(self.intake.as_sent(read), is_row)
-        self.counts.repeated += int(np.count_nonzero(is_repeat))
-        is_row &= ~is_repeat
-        kept = np.flatnonzero(is_row)
-        if had_two_classes and len(self.classes) > 2:
-            first = np.argmax((labels == 2) & (read.weight > 0))
-            self.counts.third_class = self.timeline.arrived + int(np.searchsorted(kept, first))
-        self.counts.rejected += len(rejects)
-        if read.strays:
-            self.counts.strays = dict(Counter(self.counts.strays) + Counter(read.strays))
-        for name, keys in lacked_in(batch).items():
-            if lacked := int(np.count_nonzero(present(keys) & is_row)):
-                self.counts.missing_keys = dict(Counter(self.counts.missing_keys) + Counter({name: lacked}))
-        if rejects:
-            labels = labels.copy()
-            labels[list(rejects)] = np.nan
-        rows, events = self.intake.advance(
-            Records(read, labels, is_row, updates, is_repeat, batch.places.timestamp)
-        )
-        return Prepared(batch, read, rejects, kept, rows, events, is_repeat)
+        return admit(batch, self.intake, self.repeats, self.counts)
 
     def flush(self) -> Predicted | None:
         """Learn the labels that are here but held back, because the source has ended."""

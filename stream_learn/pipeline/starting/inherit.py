@@ -10,7 +10,8 @@ from msgspec import structs
 from stream_learn.base.errors import InputError
 from stream_learn.base.grammar import counted
 from stream_learn.data.batch import Batch
-from stream_learn.engine.engine import Counts, Engine
+from stream_learn.engine.admission import Counts
+from stream_learn.engine.engine import Engine
 from stream_learn.engine.recipe import Inputs, Recipe
 from stream_learn.features.joins.joins import Joins
 from stream_learn.learners import registry
