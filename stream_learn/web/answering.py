@@ -9,7 +9,8 @@ import pyarrow as pa
 from fastapi import HTTPException, Request, Response
 
 from stream_learn.commands.forecast import Forecaster
-from stream_learn.commands.predict.stored import MOST_UNKNOWN, StoredModel
+from stream_learn.commands.predict.fields import MOST_UNKNOWN
+from stream_learn.commands.predict.stored import StoredModel
 from stream_learn.engine.past import Past
 from stream_learn.pipeline.tables import to_csv
 from stream_learn.web.bodies import body_of, explains, parsed

@@ -7,7 +7,7 @@ from fastapi import HTTPException
 
 from stream_learn.base.errors import StreamLearnError, Unavailable
 from stream_learn.commands.forecast import NoSuchSeries
-from stream_learn.commands.predict.stored import TooLarge
+from stream_learn.commands.predict.fields import TooLarge
 from stream_learn.commands.serve.stream import Disagreement
 
 AGAIN = {"Retry-After": "1"}

@@ -2,8 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,16 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from stream_learn.base.errors import InputError
-from stream_learn.commands.predict import predicting
+from stream_learn.commands.predict import notes, predicting
+from stream_learn.commands.predict.fields import Fields
 from stream_learn.commands.predict.opening import AnswerOptions, opened
 from stream_learn.commands.predict.remarks import Remarks
-from stream_learn.data import limits
 from stream_learn.data.batch import Batch
-from stream_learn.data.cells import array_of
 from stream_learn.data.concat import concat
-from stream_learn.data.frames import from_frame, index_columns, judged, width_of
+from stream_learn.data.frames import judged, width_of
 from stream_learn.data.prediction import Prediction
-from stream_learn.data.records import Record, batch_of
+from stream_learn.data.records import batch_of
 from stream_learn.data.rows import Rows
 from stream_learn.engine.answers import listed, native
 from stream_learn.engine.brought import brought_by
@@ -35,13 +33,8 @@ from stream_learn.runs.format import Snapshot
 from stream_learn.runs.places import Place, place
 from stream_learn.schema import Schema, names, respelling
 
-MOST_UNKNOWN = 10  # fields that are named in an answer
 _STEP_ROWS, _STEP_EXPLAINED = 1000, 2  # that take some milliseconds
 _READ_ONLY = ("features/", "timeline/", "held/", "repeats/", "joins/")  # arrays, while a model answers
-
-
-class TooLarge(InputError):
-    """The rows make too large a table."""
 
 
 def load(
@@ -74,10 +67,7 @@ class StoredModel:
         self._turn, self._remarks = threading.Lock(), Remarks(self._predictor)
         self.snapshot = ",".join(str(path) for path, _ in found)
         self.schema, self.lags = self._predictor.schema, self._predictor.features.bringable
-        self.joins, options = self._predictor.past.joins, self.schema.options
-        parts = (options.target, options.id, options.weight, options.variance, options.time, options.by)
-        known = (*self.schema.columns, *self.schema.keyed, *self.lags, *options.ignore, *filter(None, parts))
-        self._known = set(map(names.fold, (*known, *self.joins.keys)))
+        self.joins, self._fields = self._predictor.past.joins, Fields(self._predictor)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredModel, (self._found, self.choice)
@@ -121,10 +111,7 @@ class StoredModel:
         return np.array([answer["prediction"] for answer in self.answers(self.batch_of_frame(X))])
 
     def batch_of_frame(self, X: Any) -> Batch:
-        """With those levels of a pandas index that the model has learnt as columns."""
-        index = {name: cells for name, cells in index_columns(X).items() if names.fold(name) in self._known}
-        batch = from_frame(X)
-        return replace(batch, columns=batch.columns | index)
+        return self._fields.batch_of_frame(X)
 
     def plain_answer(self, x: Any, *, explain: bool = False) -> dict[str, Any] | None:
         """The same as `answers` gives, and far sooner. None unless the model knows every value."""
@@ -138,35 +125,11 @@ class StoredModel:
 
     def worded(self, prediction: Prediction) -> list[dict[str, Any]]:
         answers = self._predictor.answers.worded(prediction)
-        if prediction.base is not None:
-            for row, answer in enumerate(answers):
-                answer |= prediction.reasons(row)
+        notes.add_reasons(answers, prediction)
         return answers
 
     def batch_of(self, rows: Sequence[Mapping[str, Any] | Sequence[Any]], ids: Sequence[Any] = ()) -> Batch:
-        """The rows, with only a few of their unknown fields, since each would be a whole column."""
-        for width in set(map(width_of, rows)):
-            respelling.check_width(self.schema, width)
-        records = [judged({"x": x}) for x in rows]
-        cells = [record.cells for record in records if isinstance(record, Record)]
-        given = dict.fromkeys(name for own in cells for name in own)
-        left_out = self._surplus(list(given))
-        if left_out:
-            for own in cells:
-                for name in left_out.intersection(own):
-                    del own[name]
-        if len(rows) * (len(given) - len(left_out)) > limits.MESSAGE_CELLS:
-            raise TooLarge(f"The rows make more than {limits.MESSAGE_CELLS:,} cells. Send fewer at once.")
-        batch = batch_of(records)
-        return replace(batch, envelope={"id": array_of(ids)}) if any(it is not None for it in ids) else batch
-
-    def _surplus(self, fields: list[str]) -> set[str]:
-        """The unknown ones beyond those that an answer names. Parts of known columns are named first."""
-        if len(fields) <= MOST_UNKNOWN or len(self.schema.columns) >= limits.REMEMBERED_COLUMNS:
-            return set()
-        unknown = self._unknown(fields)
-        unknown.sort(key=lambda name: name.partition(".")[0] not in self.schema.columns)
-        return set(unknown[MOST_UNKNOWN:])
+        return self._fields.batch_of(rows, ids)
 
     def answers(
         self, batch: Batch, *, strict: bool = False, explain: bool = False, past: Past | None = None
@@ -196,7 +159,7 @@ class StoredModel:
             prediction = self.answer(with_features, explain=explain)
             self._remarks.on_answered(rows, prediction)
             answers = self._annotated(prediction, own, strict=strict)
-            _name_missing_keys(answers, {name: keys[part] for name, keys in lacked.items()})
+            notes.add_missing_keys(answers, {name: keys[part] for name, keys in lacked.items()})
             if explain and (derived_names := [*self._predictor.features.names, *sorted(past.joins.columns)]):
                 for answer, features in zip(answers, listed(derived, derived_names, part), strict=True):
                     answer["features"] = features
@@ -207,9 +170,8 @@ class StoredModel:
         chosen = np.array(rows)
         records = prepared.kept[chosen]
         answers = self._annotated(self.answer(prepared.rows[chosen]), prepared.read[records], strict=True)
-        _name_missing_keys(
-            answers, {name: it.take(records) for name, it in lacked_in(prepared.batch).items()}
-        )
+        lacked = {name: keys.take(records) for name, keys in lacked_in(prepared.batch).items()}
+        notes.add_missing_keys(answers, lacked)
         return answers
 
     def reads_alike(self, schema: Schema, batch: Batch) -> bool:
@@ -248,17 +210,9 @@ class StoredModel:
         answers, unknown_levels = self.worded(prediction), self._predictor.unknown_levels(rows)
         if not strict:
             self._remarks.on_levels(unknown_levels)
-        for row, column, level in unknown_levels:
-            answers[row].setdefault("unknown_levels", {})[column] = level
-        for row, column in self._predictor.missing_fields(rows):
-            answers[row].setdefault("missing_fields", []).append(column)
-        if prediction.clipped is not None:
-            for row in np.flatnonzero(prediction.clipped).tolist():
-                answers[row]["clipped"] = True
-        if prediction.withheld:
-            withheld, reason = prediction.withheld
-            for row in np.flatnonzero(withheld).tolist():
-                answers[row]["reason"] = f"This row has no prediction: {reason}."
+        notes.add_unknown_levels(answers, unknown_levels)
+        notes.add_missing_fields(answers, self._predictor.missing_fields(rows))
+        notes.add_doubts(answers, prediction)
         return answers
 
     def _check_fields(self, batch: Batch, rows: Rows, *, strict: bool) -> None:
@@ -289,15 +243,7 @@ class StoredModel:
 
     def unknown(self, batch: Batch) -> list[str]:
         """The columns that the model has never met, which may be misspelt."""
-        return self._unknown(batch.columns)
-
-    def _unknown(self, given: Iterable[str]) -> list[str]:
-        bags = self.schema.nests()
-        new = (name for name in given if name not in self.schema.columns and not name.startswith(bags))
-        unmet = [
-            name for name in new if names.fold(self._predictor.brought.respaced(name)) not in self._known
-        ]
-        return [name for name in unmet if self.schema.is_feature(name)]
+        return self._fields.unknown(batch.columns)
 
     def tables(
         self, address: str, options: Options, *, explain: bool = False
@@ -310,10 +256,3 @@ class StoredModel:
                 return predictor.answer(derived, self._reasons if explain else None)
 
         return predicting.tables(predictor, self._remarks, self._source, address, options, answer)
-
-
-def _name_missing_keys(answers: list[dict[str, Any]], lacked: dict[str, pa.StringArray]) -> None:
-    for name, keys in lacked.items():
-        for answer, key in zip(answers, keys.to_pylist(), strict=True):
-            if key is not None:
-                answer.setdefault("missing_keys", {})[name] = key

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from stream_learn.base.errors import InputError, StreamLearnError, Unavailable
-from stream_learn.commands.predict.stored import TooLarge
+from stream_learn.commands.predict.fields import TooLarge
 from stream_learn.pipeline.settings import is_topic
 from stream_learn.runs.run import Run
 from stream_learn.streams.kafka.sink import TopicSink
