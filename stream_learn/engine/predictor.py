@@ -21,6 +21,7 @@ from stream_learn.engine.intake import Intake
 from stream_learn.engine.past import Past
 from stream_learn.engine.plain import ShortWay
 from stream_learn.engine.reasons import Reasons
+from stream_learn.engine.stand_ins import is_new
 from stream_learn.schema import names, respelling
 
 
@@ -148,8 +149,7 @@ class Predictor:
             columns[by] = rows.keys
         found = []
         for name, levels in columns.items():
-            listed, knows = levels.names.to_pylist(), (self.brought if name in brought else self.model).knows
-            if new := [code for code, level in enumerate(listed) if not knows(name, level)]:
-                with_new = np.flatnonzero(np.isin(levels.codes, new)).tolist()
-                found += [(row, name, listed[levels.codes[row]]) for row in with_new]
+            knows = (self.brought if name in brought else self.model).knows
+            for row in np.flatnonzero(is_new(name, levels, knows)).tolist():
+                found.append((row, name, levels.names[levels.codes[row]].as_py()))
         return found

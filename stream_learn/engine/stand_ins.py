@@ -8,7 +8,7 @@ To a learner a new level is an empty cell. That answer stands where it is near t
 column of ids without gaps, whose new levels the model knows well.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TypeAlias
 
@@ -19,6 +19,7 @@ from stream_learn.base.arrays import Bools, Floats, Ints
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Levels, Rows
 from stream_learn.encoding.encoded import ALWAYS
+from stream_learn.encoding.encoder import Encoder
 from stream_learn.encoding.typical import Typical
 from stream_learn.engine.engine import Engine
 
@@ -33,20 +34,10 @@ Ask: TypeAlias = Callable[[Rows], dict[str, Prediction]]
 class StandIns:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        schema, encoder = engine.schema, engine.encoder
-        kinds, levels = schema.kinds(), engine.insight.levels(engine.features)
-        kinds.pop(schema.incumbent or "", None)  # a row without it has an answer of its own
-        shares = {name: sum(own.values()) for name, own in levels.items()}
-        for name in kinds:
-            if slot := encoder.slots.find(name):
-                shares[name] = encoder.uses[slot] / max(encoder.rows, 1)
-        filled = {name for name, share in shares.items() if share >= ALWAYS}
-        times = {name for name in kinds for it in schema.columns[name].parts if f"{name}.{it}" in filled}
-        self.always_had = sorted(kinds.keys() & (filled | times))
-        if engine.beside and engine.beside.learnt[0] >= ALWAYS * max(
-            engine.board.tally.sums["rows"].max(), 1
-        ):
-            self.always_had = sorted([*self.always_had, str(schema.incumbent)])
+        kinds, levels = engine.schema.kinds(), engine.insight.levels(engine.features)
+        kinds.pop(engine.schema.incumbent or "", None)  # a row without it has an answer of its own
+        filled = _filled(engine.encoder, kinds, levels)
+        self.always_had = _always_had(engine, kinds, filled)
         self._filled = sorted(kinds.keys() & filled)
         self._categories = [
             name
@@ -59,7 +50,7 @@ class StandIns:
         said = ask(rows)
         gaps = {name: rows.lack(name) for name in self._filled}
         new = {
-            name: self._new(name, rows.categories[name])
+            name: is_new(name, rows.categories[name], self._engine.knows)
             for name in self._categories
             if name in rows.categories
         }
@@ -74,10 +65,6 @@ class StandIns:
             for name, each in ask(self._with_typical(rows, at.repeat(VALUES), unknown)).items():
                 _take_mean(said[name], each, at, has_gap[at], self._engine.encoder.deviation)
         return said
-
-    def _new(self, name: str, column: Levels) -> Bools:
-        is_new = [not self._engine.knows(name, level) for level in column.names.to_pylist()]
-        return np.array([*is_new, False])[column.codes]
 
     @cached_property
     def _typical(self) -> Typical:
@@ -101,6 +88,32 @@ class StandIns:
                 filled.categories[name] = both[np.where(where[at], turns, VALUES + np.arange(len(at)))]
         self._engine.features.restate(filled)
         return filled
+
+
+def is_new(name: str, column: Levels, knows: Callable[[str, str], bool]) -> Bools:
+    """Which rows of this column have a level that the model has never met."""
+    new = [not knows(name, level) for level in column.names.to_pylist()]
+    return np.array([*new, False])[column.codes]
+
+
+def _filled(encoder: Encoder, columns: Iterable[str], levels: dict[str, dict[str, float]]) -> set[str]:
+    """The numbers among these columns, and the categories, that nearly every learnt row has had."""
+    shares = {name: sum(own.values()) for name, own in levels.items()}
+    for name in columns:
+        if slot := encoder.slots.find(name):
+            shares[name] = encoder.uses[slot] / max(encoder.rows, 1)
+    return {name for name, share in shares.items() if share >= ALWAYS}
+
+
+def _always_had(engine: Engine, columns: Iterable[str], filled: set[str]) -> list[str]:
+    """A time is filled if one of its parts is."""
+    schema, found = engine.schema, []
+    for name in columns:
+        if name in filled or any(f"{name}.{part}" in filled for part in schema.columns[name].parts):
+            found.append(name)
+    if engine.beside and engine.beside.learnt[0] >= ALWAYS * max(engine.board.tally.sums["rows"].max(), 1):
+        found.append(str(schema.incumbent))
+    return sorted(found)
 
 
 def _take_mean(
