@@ -14,15 +14,13 @@ from stream_learn.base.grammar import natural
 from stream_learn.data import values
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.engine.engine import Engine
-from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.measure import Measure
 from stream_learn.engine.scoring.board import Scoreboard
 from stream_learn.engine.thresholds import Alerts, pooled
+from stream_learn.pipeline.weights import disagrees, mean_weights, strongest_words, weights_of
 from stream_learn.runs.places import Place
 from stream_learn.runs.run import Cursor, Run
 from stream_learn.runs.store import Store
-
-_WORDS = 10
 
 
 class _Part(NamedTuple):
@@ -94,7 +92,7 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
     board = _board([part.board for part in parts], parts, classes, positive)
     scores = board.scores(positive if singled else None)
     taught = [part for part in parts if part.rows] or parts[:1]
-    weights = _pooled([(part, part.weights) for part in taught], classes, positive)
+    weights = mean_weights([(part, part.weights) for part in taught], classes, positive)
     losses = {name: it.overall for name, it in board.losses(board.measure.name).items()}
     best_first = sorted(weights, key=lambda name: losses.get(name, math.inf))
     drifts = sorted((event for it in parts for event in it.board.events), key=lambda event: event["row"])
@@ -130,28 +128,34 @@ def summarise(runs: Iterable[Run]) -> dict[str, Any]:
         summary["incumbent"] = {"column": first.schema.incumbent} | trial
     if challengers := _challengers(first, parts, board.measure):
         summary["challengers"] = challengers
-    if words := _strongest_words(first_taught, summary["weights"]):
+    if words := strongest_words(first_taught, summary["weights"]):
         summary["words"] = words
     if alerts := [part.alerts for part in taught if part.alerts]:
         summary["alerts"] = pooled(alerts)
+    return strict(summary | _on_records(first, parts) | board.details())
+
+
+def _on_records(first: Engine, parts: Sequence[_Part]) -> dict[str, Any]:
+    """What only some runs have to say of their records: repeats, late labels, gaps and partitions."""
+    found: dict[str, Any] = {}
     if repeated := sum(part.repeated for part in parts):
-        summary["repeated"] = repeated
+        found["repeated"] = repeated
     if first.intake.joins:
-        summary["missing_keys"] = _added(part.missing_keys for part in parts)
+        found["missing_keys"] = _added(part.missing_keys for part in parts)
     if first.late:
-        summary["labels"] = _added(part.waiting for part in parts)
+        found["labels"] = _added(part.waiting for part in parts)
     if trouble := next(filter(None, (part.label_trouble for part in parts)), None):
-        summary["label_trouble"] = f"{trouble}."
+        found["label_trouble"] = f"{trouble}."
     if gaps := [gap for part in parts for gap in part.cursor.gaps]:
-        summary["lost"] = [dict(zip(("partition", "first", "last"), gap, strict=True)) for gap in gaps]
-    if cursor.grouped:
-        summary["partitions"] = {
+        found["lost"] = [dict(zip(("partition", "first", "last"), gap, strict=True)) for gap in gaps]
+    if parts[0].cursor.grouped:
+        found["partitions"] = {
             str(number): {"rows": part.rows, "digest": part.digest}
             for part in parts
             for number in part.cursor.position
             if number < LABEL_PARTITIONS
         }
-    return strict(summary | board.details())
+    return found
 
 
 def inspect(path: Place, runs: Sequence[Run], key: str | None) -> dict[str, Any]:
@@ -182,30 +186,6 @@ def inspect(path: Place, runs: Sequence[Run], key: str | None) -> dict[str, Any]
     if run.cursor.parent:
         found["from"] = {"snapshot": run.cursor.parent, "rows": run.cursor.head_start}
     return strict(found)
-
-
-def weights_of(engines: Sequence[Engine], key: str | None = None) -> dict[str, Any]:
-    """Each linear model's weights: those that all `--by` keys share, or those that one key's rows get."""
-    ensemble, each = Ensemble(engines), []
-    for engine in ensemble.engines:
-        if key is None:
-            each.append((engine, engine.insight.weights(None)))
-        elif key in engine.features.keys:
-            each.append((engine, engine.insight.weights(key, engine.features.keys)))
-    return _pooled(each, ensemble.classes, engines[0].schema.positive_of(ensemble.classes))
-
-
-def _pooled(
-    each: Sequence[tuple[Engine | _Part, dict[str, Any]]], classes: Sequence[str], positive: int
-) -> dict[str, Any]:
-    """Each linear model's mean over the partitions, from their weights by model."""
-    positive_class = classes[positive] if len(classes) == 2 else None
-    found = defaultdict(list)
-    for part, models in each:
-        sign = -1 if _disagrees(part, positive_class) else 1
-        for name, weights in models.items():
-            found[name].append((weights, part.rows, sign))
-    return {name: _mean(own) if len(own) > 1 else own[0][0] for name, own in found.items()}
 
 
 def levels_of(engines: Sequence[Engine]) -> dict[str, dict[str, float]]:
@@ -257,27 +237,6 @@ def _challengers(first: Engine, parts: Sequence[_Part], deciding: Measure) -> di
     return found
 
 
-def _strongest_words(engine: Engine, weights: Any) -> dict[str, dict[str, float]]:
-    """For each text, the words that the first linear model weighs most, either way."""
-    linear = [weights[name] for name in ("logistic", "lms", *weights) if name in weights][:1]
-    units = [unit for it in linear for unit in it.get("per_class", {"": it}).values()]
-    if not units:
-        return {}
-    found = {}
-    for column in engine.schema.bags():
-        own = [it for unit in units for it in unit["coefficients"].items() if it[0].startswith(f"{column}=")]
-        own = sorted(own, key=lambda it: -it[1])
-        ends = own[:_WORDS] + own[_WORDS:][-_WORDS:] * (len(units) == 1)
-        found[column] = {name[len(column) + 1 :]: weight for name, weight in ends}
-    return found
-
-
-def _disagrees(engine: Engine | _Part, positive: str | None) -> bool:
-    """A partition that met two classes in the other order may take the other for the positive one."""
-    classes = engine.classes
-    return positive is not None and bool(classes) and (classes[0] == positive) != (engine.positive == 0)
-
-
 def _board(
     boards: Sequence[Scoreboard], parts: Sequence[_Part], classes: Sequence[str], positive: int
 ) -> Scoreboard:
@@ -288,21 +247,5 @@ def _board(
     positive_class = classes[positive] if len(classes) == 2 else None
     for board, part in zip(boards, parts, strict=True):
         places = [classes.index(name) for name in part.classes]
-        total.absorb(board, places, _disagrees(part, positive_class))
+        total.absorb(board, places, disagrees(part, positive_class))
     return total
-
-
-def _mean(parts: Sequence[tuple[dict[str, Any], int, int]]) -> dict[str, Any]:
-    """The mean of (weights, rows, sign) by rows. Where a partition has not met a feature, its weight is 0."""
-    units = defaultdict(list)
-    for weights, rows, _ in parts:
-        for name, unit in weights.get("per_class", {}).items():
-            units[name].append((unit, rows, 1))
-    if units:
-        return {"per_class": {name: _mean(each) for name, each in units.items()}}
-    total, intercept, coefficients = sum(rows for _, rows, _ in parts), 0.0, defaultdict[str, float](float)
-    for weights, rows, sign in parts:
-        intercept += sign * rows / total * weights["intercept"]
-        for name, weight in weights["coefficients"].items():
-            coefficients[name] += sign * rows / total * weight
-    return {"intercept": intercept, "coefficients": coefficients}

@@ -8,7 +8,8 @@ import numpy as np
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.offline.ols import keyed
-from stream_learn.pipeline import summary
+from stream_learn.pipeline.summary import levels_of
+from stream_learn.pipeline.weights import weights_of
 
 _KEYED_TABLES = 12  # keys times classes
 
@@ -17,12 +18,12 @@ def of(engines: Sequence[Engine], ols: Mapping[str, Any], losses: Mapping[str, f
     """Part of the result. The best model comes first."""
 
     def beside(closed_form: Mapping[str, Any], key: str | None = None) -> dict[str, Any]:
-        found = summary.weights_of(engines, key) | {"ols": closed_form}
+        found = weights_of(engines, key) | {"ols": closed_form}
         return {name: found[name] for name in sorted(found, key=lambda name: losses.get(name, np.inf))}
 
     fit = {name: ols[name] for name in ("intercept", "coefficients", "per_class") if name in ols}
     found = {"weights": beside(fit), **Ensemble(engines).sizes()}
-    found["references"] = _references(summary.levels_of(engines), fit)
+    found["references"] = _references(levels_of(engines), fit)
     if by := engines[0].schema.options.by:
         keys = dict.fromkeys(key for engine in engines for key in reversed(engine.features.keys.names))
         latest = list(keys)[: max(_KEYED_TABLES // len(fit.get("per_class", [fit])), 1)]
