@@ -44,11 +44,9 @@ def settle(
         )
         if options.late.label_time and len(head):
             schema = with_label_time(schema, options.late.label_time, head)
-        return (
-            schema
-            if parent is None
-            else _after(parent, schema, [*used, *joined], options.features.new_columns)
-        )
+        if parent is None:
+            return schema
+        return _after(parent, schema, [*used, *joined], options.features.new_columns)
 
     texts = [*options.features.feature, *_terms_of(options.features.features_from)]
     used = _columns_in(texts, head)
@@ -65,19 +63,8 @@ def settle(
             log.warning(advice)
     hidden = [name for name in used if name != schema.target and not schema.is_feature(name)]
     if hidden:
-        chosen = schema.options.columns and (*schema.options.columns, *hidden)
-        ignored = tuple(name for name in schema.options.ignore if name not in hidden)
-        schema = inferred(structs.replace(schema.options, columns=chosen, ignore=ignored))
-    keys = {
-        window.by for text in texts for found in parse_many(text) for window in found.windows if window.by
-    }
-    known = {
-        *head.columns,
-        *schema.columns,
-        *(parent.keyed if parent else ()),
-        *filter(None, [schema.options.by]),
-    }
-    schema.keyed = tuple(sorted(filter(None, {names.find(key, known) for key in keys})))
+        schema = inferred(_reading_too(schema.options, hidden))
+    schema.keyed = _window_keys(texts, head, schema, parent)
     if schema.tentative:  # a feature takes its columns as they are now
         schema.tentative = {
             name: it for name, it in schema.tentative.items() if name not in (*used, *schema.keyed)
@@ -106,6 +93,23 @@ def _incumbent_in(head: Batch, typed: str | None, parent: Schema | None) -> str 
     if (name := names.find(typed, list(head.columns), numbered=head.paired is None)) is None:
         raise names.unknown(typed, head.columns, "--incumbent")
     return name
+
+
+def _reading_too(options: ColumnOptions, hidden: list[str]) -> ColumnOptions:
+    """A feature may use a column that the flags leave out."""
+    chosen = options.columns and (*options.columns, *hidden)
+    ignored = tuple(name for name in options.ignore if name not in hidden)
+    return structs.replace(options, columns=chosen, ignore=ignored)
+
+
+def _window_keys(texts: list[str], head: Batch, schema: Schema, parent: Schema | None) -> tuple[str, ...]:
+    """The columns that windows go by, as the source spells them."""
+    windows = [window for text in texts for found in parse_many(text) for window in found.windows]
+    known = {*head.columns, *schema.columns, *filter(None, [schema.options.by])}
+    if parent:
+        known.update(parent.keyed)
+    keys = {names.find(window.by, known) for window in windows if window.by}
+    return tuple(sorted(filter(None, keys)))
 
 
 def _is_amount(schema: Schema, texts: list[str]) -> bool:

@@ -16,6 +16,7 @@ from stream_learn.commands.compare.replay import Replay, replay
 from stream_learn.commands.compare.window import ComparedRows, TooFewRows, window_of
 from stream_learn.commands.fit import BatchModel, begin_job
 from stream_learn.encoding.encoded import ROW
+from stream_learn.engine.engine import Engine
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.lineup import INCUMBENT
 from stream_learn.engine.scoring.board import Scoreboard
@@ -130,23 +131,26 @@ def _replays(
     return played
 
 
-def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
-    engine, frozen = replays[0].engine, [it.frozen for it in replays]
-    positive = engine.schema.positive_of(held.classes)
-    online, threshold = engine.names, frozen[0].threshold(engine.names[-1])
-    order = [
-        *online,
-        *(name + FROZEN for name in online),
-        *held.fitted,
-        *engine.board.series[len(online) :],
-    ]
+def _scored(held: Holdout, engine: Engine, positive: int, threshold: float) -> Scoreboard:
+    """The online models, their frozen copies, the batch models, and last the baselines."""
+    online, baselines = engine.names, engine.board.series[len(engine.names) :]
+    order = [*online, *(name + FROZEN for name in online), *held.fitted, *baselines]
     board = Scoreboard(order, engine.task, threshold, engine.recipe.quantiles)
     rows = np.zeros(len(held.y), ROW)
     rows["y"], rows["given"], rows["classes"] = held.y, held.weight, len(held.classes)
     quantiles = np.stack([held.quantiles[name] for name in order], axis=1)
     board.add(rows, np.array([held.predictions[name] for name in order]), positive, quantiles)
+    return board
 
-    losses = {name: verdict.row_losses(board.measure, held, name, positive, threshold) for name in order}
+
+def _result(replays: Sequence[Replay], held: Holdout) -> dict[str, Any]:
+    engine, frozen = replays[0].engine, [it.frozen for it in replays]
+    positive = engine.schema.positive_of(held.classes)
+    online, threshold = engine.names, frozen[0].threshold(engine.names[-1])
+    board = _scored(held, engine, positive, threshold)
+    losses = {
+        name: verdict.row_losses(board.measure, held, name, positive, threshold) for name in board.series
+    }
     if engine.beside and not incumbent.is_comparable(board):
         del losses[INCUMBENT]
     train_rows = sum(len(it.train.y) for it in replays)

@@ -75,7 +75,7 @@ def begin(
 
     A run that has no records to settle its columns from is not saved, and has no `path`.
     """
-    grouped, batches = bool(options.run.group), None
+    grouped = bool(options.run.group)
     partitions = source.locate("earliest") if options.start.skip else {}
     for text in options.start.skip:
         if Skip.parse(text).partition not in (None, 0, *partitions):
@@ -97,37 +97,46 @@ def begin(
             _roll_back(each[number], number, store.partition(number), source, options, copy(cursor), stop)
         run, batches = _warm(each[None], store, source, options, cursor, stop)
     else:
-        cursor.start = cursor.position = _first_position(store, source, options)
-
-        def unread() -> Iterator[Batch]:
-            return skipping(source.batches(cursor.start), cursor.skips, options.columns)
-
-        patient = options.columns.task is None or options.run.until_end
-        head, batches = with_head(unread(), patient=patient, stop=stop, lag=source.lag, again=unread)
-        ahead = None
-        if options.models.horizon:
-            ahead, options, batches = settling.settled(head, batches, options, source, stop)
-            head = head if ahead else head.slice(0, 0)
-        joins = joining.begin(head, options, stop) if len(head) else Joins()
-        head = joins.sampled(head)
-        classes = are_classes(source.address, cursor.start, head, options, stop)
-        if not (classes or has_classifier(options)):
-            options, batches = looking_ahead(head, batches, options, source)
-        if stop.is_set() and source.repeatable and (rows_in(head) < HEAD or options.late.labels):
-            head = head.slice(0, 0)  # the next start will read them again, with more to go on
-        if stop.is_set() and joins:  # their tables may not be whole
-            head = head.slice(0, 0)
-        run = create.cold(head, options, cursor, classes=classes, horizon=ahead)
-        if not len(head):
+        run, batches = _cold(store, source, options, cursor, stop)
+        if batches is None:
             return run, None
-        run.engine.intake.joins, batches = joins, joining.joined(batches, joins, source)
-        batches = vetted(run.engine.recipe.inputs, options.late, batches, source, cursor.start)
     if grouped:
         layout.labels_meet_rows(run, options)
         if run.engine.schema.options.by and (fault := layout.partial_past(run, options)):
             raise InputError(fault)
     run.path = store.save_origin(run.snapshot(), overwrite=not grouped)
     return run, batches
+
+
+def _cold(
+    store: Store, source: Source, options: Options, cursor: Cursor, stop: threading.Event
+) -> tuple[Run, Iterator[Batch] | None]:
+    """A run that the first records settle, and its batches unless there are no records."""
+    cursor.start = cursor.position = _first_position(store, source, options)
+
+    def unread() -> Iterator[Batch]:
+        return skipping(source.batches(cursor.start), cursor.skips, options.columns)
+
+    patient = options.columns.task is None or options.run.until_end
+    head, batches = with_head(unread(), patient=patient, stop=stop, lag=source.lag, again=unread)
+    ahead = None
+    if options.models.horizon:
+        ahead, options, batches = settling.settled(head, batches, options, source, stop)
+        head = head if ahead else head.slice(0, 0)
+    joins = joining.begin(head, options, stop) if len(head) else Joins()
+    head = joins.sampled(head)
+    classes = are_classes(source.address, cursor.start, head, options, stop)
+    if not (classes or has_classifier(options)):
+        options, batches = looking_ahead(head, batches, options, source)
+    if stop.is_set() and source.repeatable and (rows_in(head) < HEAD or options.late.labels):
+        head = head.slice(0, 0)  # the next start will read them again, with more to go on
+    if stop.is_set() and joins:  # their tables may not be whole
+        head = head.slice(0, 0)
+    run = create.cold(head, options, cursor, classes=classes, horizon=ahead)
+    if not len(head):
+        return run, None
+    run.engine.intake.joins, batches = joins, joining.joined(batches, joins, source)
+    return run, vetted(run.engine.recipe.inputs, options.late, batches, source, cursor.start)
 
 
 def _roll_back(
