@@ -22,7 +22,7 @@ spec:
       volumes: [{ name: tmp, emptyDir: {} }]
       containers:
         - name: learner
-          image: stream-learn:0.2.0
+          image: stream-learn:0.3.0
           args: [stream-learn, learn, "kafka://kafka:9092/demand", --out, "s3://models/demand",
                  --metrics-port, "9100", --metrics-host, 0.0.0.0]
           envFrom: [{ secretRef: { name: stream-learn } }]
@@ -62,7 +62,7 @@ spec:
       volumes: [{ name: tmp, emptyDir: {} }]
       containers:
         - name: server
-          image: stream-learn:0.2.0
+          image: stream-learn:0.3.0
           args: [stream-learn, serve, "s3://models/demand", --host, 0.0.0.0, --port, "8080"]
           envFrom: [{ secretRef: { name: stream-learn } }] # without STREAM_LEARN_TOKEN it refuses to start
           ports: [{ name: http, containerPort: 8080 }]

@@ -15,8 +15,7 @@ from stream_learn.base.errors import InputError, StreamLearnError
 from stream_learn.base.parsing import PARSER_LOCK
 from stream_learn.runs.places import Place
 
-VERSION = 2  # the last that a release has frozen. `tests/released` has files of each
-CURRENT = VERSION + 1  # that is written
+VERSION = 3  # `tests/released` has files of each. After a release, any change to the state needs the next
 
 _DEFLATED_BYTES = 1 << 18  # from which an array may be compressed
 _CHECKSUM_BYTES = 8  # the zip file's comment: the CRC-32C of everything before it, in hex
@@ -33,7 +32,7 @@ class Damaged(InputError):
 
 def dump(snapshot: Snapshot, file: BinaryIO) -> None:
     """Write to an empty file that can also be read, without holding a copy in memory."""
-    manifest = msgspec.json.encode({"format_version": CURRENT, **snapshot.manifest}).decode()
+    manifest = msgspec.json.encode({"format_version": VERSION, **snapshot.manifest}).decode()
     with zipfile.ZipFile(file, "w", compresslevel=1) as archive:
         archive.comment = bytes(_CHECKSUM_BYTES)
         for name, array in {"manifest": np.array(manifest), **snapshot.arrays}.items():
@@ -56,20 +55,20 @@ def load(file: BinaryIO, path: Place) -> Snapshot:
     """In the current format, whichever the file at this path has."""
     archive, manifest = opened(file, path)
     version = manifest["format_version"]
-    if version > CURRENT:
+    if version > VERSION:
         raise InputError(
-            f"{path} has format version {version}, and this stream-learn reads up to {CURRENT}. "
+            f"{path} has format version {version}, and this stream-learn reads up to {VERSION}. "
             "It was left untouched: upgrade stream-learn to use it."
         )
     if _checksum(file) != file.read():
         raise Damaged(f"{path} is damaged: its checksum is wrong.")
     with PARSER_LOCK:
         arrays = {name: archive[name] for name in archive.files if name != "manifest"}
-    if version < CURRENT:
+    if version < VERSION:
         from stream_learn.runs import upgrade
 
         upgrade.snapshot(manifest, arrays, str(path.resolve()))
-    return Snapshot(manifest | {"format_version": CURRENT}, arrays)
+    return Snapshot(manifest | {"format_version": VERSION}, arrays)
 
 
 def opened(file: BinaryIO, path: object) -> tuple[Any, dict[str, Any]]:

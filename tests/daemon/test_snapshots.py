@@ -56,9 +56,9 @@ def test_a_newer_format_is_refused_and_left_untouched(source, tmp_path):
     drain(source, tmp_path, snapshot_every=200)
     newest = Store(tmp_path).paths()[-1]
     manifest, arrays = files.read(newest)
-    files.write(newest, Snapshot(manifest | {"format_version": format.CURRENT + 1}, arrays))
+    files.write(newest, Snapshot(manifest | {"format_version": format.VERSION + 1}, arrays))
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.npz")}
-    with pytest.raises(InputError, match=f"{newest.name} has format version {format.CURRENT + 1}"):
+    with pytest.raises(InputError, match=f"{newest.name} has format version {format.VERSION + 1}"):
         drain(source, tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.npz")} == before
 

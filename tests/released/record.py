@@ -20,7 +20,7 @@ LAGS = ["--time", "at", "--feature", "lag(y, 4)", "--feature", 'lag(a, "2h")', "
 RUNS = {
     "numbers": [
         "--ignore",
-        "kind",
+        "kind,theirs",
         "--model",
         "lms",
         "--model",
@@ -30,7 +30,7 @@ RUNS = {
     ],
     "forecast": [
         "--ignore",
-        "kind",
+        "kind,theirs",
         "--model",
         "lms",
         "--delay",
@@ -42,17 +42,23 @@ RUNS = {
         *LAGS,
     ],
     "trees": [
-        *("--ignore", "kind", "--time", "at", "--label-time", "known", "--text", "city"),
+        *("--ignore", "kind,theirs", "--time", "at", "--label-time", "known", "--text", "city"),
         *("--feature", 'mean(y, "9h", by=city)', "--feature", "std(a, 5)", "--model", "rls:shadow=true"),
         *("--model", "trees:trees=3,leaves=8", "--model", "lms"),
     ],
     "classes": [
-        *("--target", "kind", "--ignore", "y", "--max-features", "16"),
+        *("--target", "kind", "--ignore", "y,theirs", "--max-features", "16"),
         *(
             f"--model={model}"
             for model in ("perceptron", "logistic", "svm", "mlp:hidden=4", "trees:trees=2,leaves=4")
         ),
     ],
+    "sums": ["--ignore", "kind,known,theirs", "--time", "at", "--model", "gam", "--model", "fm"],
+    "class_sums": ["--target", "kind", "--columns", "a,b,city", "--model", "gam", "--model", "fm"],
+    "trial": ["--columns", "a,b,city,theirs", "--incumbent", "theirs", "--model", "lms", "--delay", "3"],
+    "joined": ["--columns", "a,b,size", "--join", "city={cities}", "--model", "lms"],
+    "horizon": ["--columns", "a", "--time", "at", "--horizon", "6h", "--model", "lms"],
+    "anomalies": ["--task", "anomaly", "--columns", "a,b,city", "--time", "at", "--alert-rate", "0.05"],
 }
 JOBS = {
     **{
@@ -68,10 +74,14 @@ def answers(model, rows):
     """What `predict` prints, with numbers as numbers."""
     [columns] = load(model).tables(str(rows), Options.of({}))
     printed = read_csv(to_csv(columns, header=True).decode())
-    return [
-        {name: float(cell) if cell and not cell.startswith("c") else cell for name, cell in row.items()}
-        for row in printed
-    ]
+    return [{name: _as_number(cell) for name, cell in row.items()} for row in printed]
+
+
+def _as_number(cell):
+    try:
+        return float(cell)
+    except ValueError:
+        return cell
 
 
 def learn(run, rows, *flags):
@@ -96,6 +106,8 @@ def _write_rows(folder):
         row | {"kind": other.get("y"), "at": _hour(i), "known": _hour(i + 1 + i % 5)}
         for i, (row, other) in enumerate(zip(mixed(405), mixed(405, classes=3), strict=True))
     ]
+    for row in rows:
+        row["theirs"] = row.get("y", 0.0) + row.get("a", 1.0) / 2
     parts = {"first": rows[:300], "later": rows[300:400], "asked": rows[400:]}
     return [write_csv(folder / f"{name}.csv", part) for name, part in parts.items()]
 
@@ -117,8 +129,10 @@ def main():
     for name, flags in JOBS.items():
         cli("fit", "-", "--out", model := folder / f"{name}.npz", *flags, input=first.read_text())
         expected[model.name] = {"answers": answers(model, asked)}
-    for name, flags in RUNS.items():
-        learn(folder / name, first, *flags)
+    with tempfile.TemporaryDirectory() as spare:  # a run must need its table no more
+        cities = write_csv(Path(spare, "cities.csv"), [{"city": f"city{i}", "size": i % 3} for i in range(9)])
+        for name, flags in RUNS.items():
+            learn(folder / name, first, *(flag.format(cities=cities) for flag in flags))
     _wait_for_labels(folder / "waiting")
     for name in (*RUNS, "waiting"):
         for passing in ("lock", "status.json"):

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 from stream_learn import InputError, load
+from stream_learn.cli import inspect
 from stream_learn.data.batch import LABEL_PARTITIONS
 from stream_learn.data.frames import from_records
 from stream_learn.runs.find import runs_at
 from stream_learn.runs.format import VERSION
 from tests.released.record import answers, figures, learn
-from tests.support import cli, feed, mixed
+from tests.support import feed, mixed
 
 
 def stored(having):
@@ -57,8 +58,9 @@ def test_a_run_of_version_1_gains_intervals_and_reasons_and_a_fitted_model_says_
 
 
 @pytest.mark.parametrize(("run", "expected"), stored("shown"))
-def test_it_has_the_same_counts_and_scores(run, expected):
-    assert as_in(expected, figures(json.loads(cli("inspect", run, "--json").stdout))) == nearly(expected)
+def test_it_has_the_same_counts_and_scores(run, expected, capsys):
+    inspect.command(str(run), as_json=True)
+    assert as_in(expected, figures(json.loads(capsys.readouterr().out))) == nearly(expected)
 
 
 @pytest.mark.parametrize(("run", "expected"), stored("then"))
@@ -85,10 +87,12 @@ def test_its_waiting_rows_and_labels_still_meet(run, expected):
     assert engine.rows == expected["rows"] + 30
 
 
-def test_a_group_of_version_1_answers_the_same_and_its_partitions_go_on():
-    group = Path(__file__).with_name("group1")
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_group_answers_the_same_and_its_partitions_go_on(version):
+    group = Path(__file__).with_name(f"group{version}")
     expected = json.loads((group / "expected.json").read_text())
-    for old, new in zip(expected, answers(group, group.with_name("version1") / "asked.csv"), strict=True):
+    asked = group.with_name(f"version{version}") / "asked.csv"
+    for old, new in zip(expected, answers(group, asked), strict=True):
         assert as_in(old, new) == nearly(old)
     for run in runs_at(group, allow_pickle=False):
         feed(run, [row for row in mixed(200, seed=1) if "y" in row][:100])
