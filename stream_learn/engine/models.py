@@ -20,11 +20,10 @@ from stream_learn.engine.scaled import Scaled, check_not_diverged
 from stream_learn.engine.tasks import Task
 from stream_learn.learners.parts.learner import Dimensions, Learner
 from stream_learn.learners.registry import BLEND
-from stream_learn.mixing.bands import FEW_ERRORS, Bands
+from stream_learn.mixing.bands import FEW_ERRORS, Bands, BothBands
 from stream_learn.mixing.baseline import Baseline
 from stream_learn.mixing.mix import Mix, Recall, side_by_side
 
-_FRESH, _STORED = "fresh_bands", "stored_bands"
 _BASELINE = "baseline_"  # no model may have this name
 
 
@@ -88,7 +87,7 @@ class Models:
         for scaled in stretches:
             self._teach_stretch(scaled, out[:, scaled.part], recall)
             if self._bands:
-                parts.append(self._bands[_FRESH].run(scaled.batch, said[:, :, 0], recall, scaled.part))
+                parts.append(self._bands.fresh.run(scaled.batch, said[:, :, 0], recall, scaled.part))
             if follow:
                 follow(scaled)
             if scaled.restarts:
@@ -154,7 +153,7 @@ class Models:
         }
 
     def bands(self, *, fresh: bool) -> Bands | None:
-        return self._bands.get(_FRESH if fresh else _STORED)
+        return self._bands and (self._bands.fresh if fresh else self._bands.stored)
 
     def _around(
         self, bands: Bands, scaled: Scaled, centres: Floats, clipped: Bools
@@ -189,8 +188,8 @@ class Models:
         self.dims = dims
         for model in self.members:
             model.grow(dims)
-        for bands in self._bands.values():
-            bands.grow(dims.slots)
+        if self._bands:
+            self._bands.grow(dims.slots)
 
     def _dimensions(self) -> Dimensions:
         slots = self.encoder.slots
@@ -213,20 +212,16 @@ class Models:
         classes = self.task.probabilities > 0
         size = len(self.members[self.blended])
         self.blend = Mix(BLEND, size, classes, False, stored_blend) if self.lineup.has_blend else None
-        self._bands: dict[str, Bands] = {}
+        self._bands: BothBands | None = None
         if self._storable and self.task.has_bands:
-            shape = len(self.names), self._quantiles, self.dims.slots
-            self._bands = {
-                _FRESH: Bands(*shape, stale=False),
-                _STORED: Bands(*shape, stale=True, widened=True),
-            }
-        self.judge = Judge(self.members, self.blend, self._bands.get(_STORED), self.blended)
+            self._bands = BothBands(len(self.names), self._quantiles, self.dims.slots)
+        self.judge = Judge(self.members, self.blend, self.bands(fresh=False), self.blended)
 
     def dump(self) -> Arrays:
         self.make_room()
         parts = {f"learner{i}": model.dump() for i, model in enumerate(self.members)}
-        parts |= {kind: bands.dump() for kind, bands in self._bands.items()}
-        return nested(**parts, blend=self.blend.dump() if self.blend else {}, staleness=self.judge.dump())
+        parts |= {"blend": self.blend.dump() if self.blend else {}, "staleness": self.judge.dump()}
+        return nested(**parts) | (self._bands.dump() if self._bands else {})
 
     def restore(self, before: Lineup, stored: Arrays) -> None:
         """After the encoder and the task, take up the `dump` of those models. Others start cold."""
@@ -237,9 +232,8 @@ class Models:
         self.by_name = dict(zip(self.learners, self.members, strict=False))
         self._start_mixing(section(stored, BLEND) if before.mixed == self.lineup.mixed else {})
         places = [before.names.index(name) if name in before.names else None for name in self.names]
-        for kind, bands in self._bands.items():
-            if found := section(stored, kind):
-                bands.restore(found, places)
+        if self._bands:
+            self._bands.restore(stored, places)
         if schedule := section(stored, "staleness"):
             self.judge.restore(schedule, same_models=before.names == self.names)
             for model in self.members:

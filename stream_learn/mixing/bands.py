@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from stream_learn.base.arrays import Arrays, Floats, RecArray, copy_into
+from stream_learn.base.arrays import Arrays, Floats, RecArray, copy_into, nested, section
 from stream_learn.base.kernel import bound
 from stream_learn.data.prediction import with_bounds
 from stream_learn.encoding.encoded import Encoded
@@ -87,3 +87,28 @@ class Bands:
     def _kernel(self, sample: Floats) -> Callable[..., None]:
         parts = quantiles.bind(self._state, sample, self.levels, stale=self._stale, widened=self._widened)
         return bound(quantiles.run, *parts)
+
+
+class BothBands:
+    """Those around the models' fresh answers, and those around their stored ones."""
+
+    def __init__(self, models: int, asked: Sequence[float], slots: int) -> None:
+        self._models, self._asked = models, asked
+        self.fresh = Bands(models, asked, slots, stale=False)
+        self.start_stored(slots)
+
+    def start_stored(self, slots: int) -> None:
+        self.stored = Bands(self._models, self._asked, slots, stale=True, widened=True)
+
+    def grow(self, slots: int) -> None:
+        self.fresh.grow(slots)
+        self.stored.grow(slots)
+
+    def dump(self) -> Arrays:
+        return nested(fresh_bands=self.fresh.dump(), stored_bands=self.stored.dump())
+
+    def restore(self, arrays: Arrays, places: Sequence[int | None]) -> None:
+        """One that is not among the arrays stays cold."""
+        for name, bands in (("fresh_bands", self.fresh), ("stored_bands", self.stored)):
+            if found := section(arrays, name):
+                bands.restore(found, places)

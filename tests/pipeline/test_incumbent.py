@@ -1,5 +1,7 @@
 """`--incumbent`: another model's predictions, scored beside ours and built on."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -79,6 +81,19 @@ def test_both_mixes_make_the_most_of_it(old, most):
     assert np.median(answer.upper - answer.lower) < 8 * most
 
 
+def test_a_stored_interval_holds_from_soon_after_it_goes_bad():
+    rows = trial(5500, lambda truth, a, i: 3 * np.sin(i * i) if i >= 3000 else truth)
+    run, _ = learnt(rows[:3000], delay=50, model="lms")
+    asked, y = rows[5000:], np.array([row["y"] for row in rows[5000:]])
+    for start, stop in pairwise([3000, 3200, 3500, 4000, 5000]):
+        feed(run, rows[start:stop])
+        run = Run.restore(None, run.apart(), allow_pickle=False)
+        ours, blend = stored(run, asked).values()
+        assert rmse(blend.values, asked) < 1.1 * rmse(ours.values, asked)
+        assert np.mean((blend.lower <= y) & (y <= blend.upper)) > 0.85
+        assert np.median(blend.upper - blend.lower) < 1.25 * np.median(ours.upper - ours.lower)
+
+
 def test_an_overconfident_probability_is_corrected():
     rows = trial(4000, lambda truth, a, i: 3 * (truth - a), classes=True)
     run, said = learnt(rows[:3000], delay=50)
@@ -131,6 +146,16 @@ def test_batches_and_restarts_change_no_bit(classes, options):
     feed(parts, rows[:150], 7)
     parts = Run.restore(None, parts.apart(), allow_pickle=False)
     np.testing.assert_array_equal(feed(parts, rows[150:], 13), said[:, 150:])
+    assert state(parts) == state(whole)
+
+
+def test_batches_and_restarts_change_no_bit_while_it_goes_bad():
+    rows = trial(500, lambda truth, a, i: truth + 9 * (i >= 300))
+    whole, _ = learnt(rows, model="lms")
+    parts = new_run(rows, incumbent="old", model="lms")
+    feed(parts, rows[:312], 104)
+    parts = Run.restore(None, parts.apart(), allow_pickle=False)
+    feed(parts, rows[312:], 13)
     assert state(parts) == state(whole)
 
 

@@ -2,6 +2,9 @@
 
 It follows the run's models stretch by stretch, and changes nothing in them. So a row without an incumbent
 gets the very answer, and the very band, of a run that never had one.
+
+An incumbent may change when the labels do not, so the stored mix has a doubt of its own: see `staleness.py`.
+While that lasts the band is as wide as ours. If it lasts until a copy, the stored mix and band start again.
 """
 
 from collections.abc import Sequence
@@ -20,12 +23,11 @@ from stream_learn.engine.scaled import Scaled
 from stream_learn.engine.trial import cells
 from stream_learn.engine.trial.corrector import Corrector, teaching_only
 from stream_learn.learners.registry import BLEND
-from stream_learn.mixing.bands import FEW_ERRORS, Bands
+from stream_learn.mixing.bands import FEW_ERRORS, Bands, BothBands
 from stream_learn.mixing.mix import Mix, Recall, blinded, side_by_side
+from stream_learn.mixing.staleness import Staleness
 
 DOUBT = 1e-3  # our share in the incumbent's probabilities, so that its 0 or 1 never makes the blend certain
-
-_FRESH, _STORED = "fresh_bands", "stored_bands"
 
 
 class _Apart(NamedTuple):
@@ -77,6 +79,13 @@ def _on_arrival(mixed: Bools, recall: Recall | None, part: slice) -> Bools:
     return kept[:, 0] == 1
 
 
+def _moved(ours: Prediction, by: Floats, scaled: Scaled) -> Floats:
+    """Our `[row, quantile]` around another prediction, in the units that the models learn in."""
+    band = ours.at(ours.quantiles)
+    moved = by + (scaled.conversion.applied(band) if scaled.conversion else band)
+    return np.where(scaled.encoded.rows["nonnegative"][:, None], np.maximum(moved, 0.0), moved)
+
+
 class TrialBlend:
     """Predictions are in the units that the models learn in, unless a method says otherwise."""
 
@@ -88,25 +97,28 @@ class TrialBlend:
         """After the run's models."""
         self._dims = self._models.dims
         self.corrector = Corrector(self._dims, section(stored, "corrector"))
-        self.mix = Mix(BLEND, 3, self._task.probabilities > 0, False, section(stored, BLEND))
-        self._bands: dict[str, Bands] = {}
-        if self._task.has_bands:
-            shape = 1, self._quantiles, self._dims.slots
-            self._bands = {
-                _FRESH: Bands(*shape, stale=False),
-                _STORED: Bands(*shape, stale=True, widened=True),
-            }
-        for kind, bands in self._bands.items():
-            if found := section(stored, kind):
-                bands.restore(found, [0])
+        self._staleness = Staleness(1, self._task.probabilities > 0)
+        if schedule := section(stored, "staleness"):
+            self._staleness.restore(schedule, same_models=True)
+        self.mix = self._mix_of(section(stored, BLEND))
+        self._bands = BothBands(1, self._quantiles, self._dims.slots) if self._task.has_bands else None
+        if self._bands:
+            self._bands.restore(stored, [0])
+
+    def _mix_of(self, stored: Arrays) -> Mix:
+        return Mix(BLEND, 3, self._task.probabilities > 0, False, stored)
+
+    def follows(self, *, fresh: bool = False) -> bool:
+        """Whether the fresh mix answers."""
+        return self._models.follows(fresh=fresh) or self._staleness.in_doubt
 
     def make_room(self) -> None:
         self._models.make_room()
         if self._models.dims[:3] != self._dims[:3]:
             self._dims = self._models.dims
             self.corrector.grow(self._dims)
-            for bands in self._bands.values():
-                bands.grow(self._dims.slots)
+            if self._bands:
+                self._bands.grow(self._dims.slots)
 
     def incumbent(self, read: Floats, rows: RecArray, ours: Floats) -> Floats:
         """Its `[row, class]` in the data's units, from its cells. It has none where we have none."""
@@ -131,7 +143,7 @@ class TrialBlend:
         if self._bands:
             centres = np.empty((1, len(scaled.batch.rows)))
             centres[0, part] = np.where(mixed, out[:, 0], np.nan)
-            quantiles = self._bands[_FRESH].run(scaled.batch, centres, recall, part)
+            quantiles = self._bands.fresh.run(scaled.batch, centres, recall, part)
         if (judged := self._models.judge.latest) and self.corrector.has_copy:
             self._judge(judged, said[judged.chosen])
         if scaled.restarts:
@@ -141,6 +153,11 @@ class TrialBlend:
         return Taught(out, quantiles, given, mixed)
 
     def _freeze(self) -> None:
+        if self._staleness.in_doubt:
+            self.mix = self._mix_of(self.mix.fresh.state)
+            if self._bands:
+                self._bands.start_stored(self._dims.slots)
+        self._staleness.copied()
         self.corrector.freeze()
         if self.corrector.has_copy:
             self.mix.freeze()
@@ -150,16 +167,18 @@ class TrialBlend:
         members = _Members.of(rows, judged.answers, self.corrector.judge(judged.encoded, said), said)
         out = np.empty_like(said)
         self.mix.judge(teaching_only(rows, members.mixed), blinded(rows), members.forecasts, out)
+        chosen = members.mixed.copy()
+        chosen[members.mixed] = self._staleness.score(picked(rows, members.mixed), out[None, members.mixed])
+        chosen &= judged.trusted
         if self._bands:
-            chosen = judged.trusted & members.mixed
-            self._bands[_STORED].run(Encoded(picked(rows, chosen), entries), out[chosen].T)
+            self._bands.stored.run(Encoded(picked(rows, chosen), entries), out[chosen].T)
 
     def answer(
         self, scaled: Scaled, read: Floats, ours: Prediction, *, fresh: bool, bare: bool
     ) -> Prediction:
         """For rows without labels. Both predictions are in the data's units."""
         self.make_room()
-        blind, conversion, follows = scaled.encoded, scaled.conversion, self._models.follows(fresh=fresh)
+        blind, conversion, follows = scaled.encoded, scaled.conversion, self.follows(fresh=fresh)
         own, said = ours.values, self.incumbent(read, blind.rows, ours.values)
         if conversion:
             own, said = conversion.applied(own), conversion.applied(said)
@@ -167,17 +186,23 @@ class TrialBlend:
         out, mixed, quantiles = np.empty_like(own), members.mixed, {}
         self.mix.answer(blind.rows, members.forecasts, out, fresh=follows)
         if ours.quantiles:
-            is_young = self._bands[_STORED].learnt[0] < FEW_ERRORS
-            bands = self._bands[_FRESH if fresh or is_young else _STORED]
-            around = bands.answer(blind, np.where(mixed, out.T, np.nan))[:, 0]
+            if self._staleness.in_doubt and not fresh:
+                around = _moved(ours, out - own, scaled)
+            else:
+                around = self._band(fresh=fresh).answer(blind, np.where(mixed, out.T, np.nan))[:, 0]
             around[ours.clipped] = np.nan
             if conversion:
                 conversion.undo(around)
-            each = zip(bands.levels, around.T, strict=True)
-            quantiles = {level: np.where(mixed, it, ours.quantiles[level]) for level, it in each}
+            each = zip(ours.quantiles.items(), around.T, strict=True)
+            quantiles = {level: np.where(mixed, new, old) for (level, old), new in each}
         if conversion:
             conversion.undo(out, floored=not bare)
         return replace(ours, values=np.where(mixed[:, None], out, ours.values), quantiles=quantiles)
+
+    def _band(self, *, fresh: bool) -> Bands:
+        assert self._bands
+        is_young = self._bands.stored.learnt[0] < FEW_ERRORS
+        return self._bands.fresh if fresh or is_young else self._bands.stored
 
     def learnt(self) -> Arrays:
         """What the digest covers."""
@@ -186,5 +211,5 @@ class TrialBlend:
 
     def dump(self) -> Arrays:
         self.make_room()
-        bands = {kind: it.dump() for kind, it in self._bands.items()}
-        return nested(corrector=self.corrector.dump(), blend=self.mix.dump(), **bands)
+        own = nested(corrector=self.corrector.dump(), blend=self.mix.dump(), staleness=self._staleness.dump())
+        return own | (self._bands.dump() if self._bands else {})

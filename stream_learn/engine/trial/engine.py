@@ -173,7 +173,7 @@ class _TrialInsight(Insight):
         self._blend, self._members = blend, [engine.names[-2], f"{INCUMBENT}, corrected", INCUMBENT]
 
     def leads(self) -> dict[str, dict[str, Any]]:
-        shares = self._blend.mix.shares(fresh=self._models.follows())
+        shares = self._blend.mix.shares(fresh=self._blend.follows())
         own = {"leader": self._members[shares.argmax()], "share": float(shares.max())}
         return {_renamed(name): it for name, it in super().leads().items()} | {BLEND: own}
 
