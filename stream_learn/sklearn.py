@@ -9,14 +9,25 @@ from numpy.typing import NDArray
 
 from stream_learn.base.arrays import Floats
 from stream_learn.base.errors import InputError
-from stream_learn.data.frames import array_names, collected, column_names, from_frame, has_names, is_frame
+from stream_learn.data.batch import Batch
+from stream_learn.data.frames import (
+    array_names,
+    category_names,
+    collected,
+    column_names,
+    from_frame,
+    has_names,
+    is_frame,
+)
+from stream_learn.data.limits import HEAD
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.values import level
 from stream_learn.encoding.encoder import MAX_CLASSES, MAX_FEATURES
 from stream_learn.estimators import order
 from stream_learn.estimators.blend import Blend
 from stream_learn.pipeline.settings import ModelOptions, filled
-from stream_learn.schema import booleans
+from stream_learn.schema import booleans, names
+from stream_learn.schema.column import kind_in
 from stream_learn.schema.options import ColumnOptions, TaskName
 
 try:
@@ -74,7 +85,7 @@ class _OnlineEstimator(BaseEstimator):
             batch = batch.take(np.random.RandomState(0).permutation(len(batch)))
         if is_first:
             asked = filled(ModelOptions, {"model": self.model, "max_features": self.max_features})
-            self._blend = Blend.of(batch, self._columns(), asked.model, asked.max_features)
+            self._blend = Blend.of(batch, self._columns(X, batch), asked.model, asked.max_features)
         else:
             self._blend.learn(batch)
         return self
@@ -106,13 +117,20 @@ class _OnlineEstimator(BaseEstimator):
     def _is_sorted(self, y: NDArray[Any]) -> bool:
         raise NotImplementedError
 
-    def _columns(self) -> ColumnOptions:
-        return ColumnOptions(
-            task=self._task,
-            categorical=self._named(self.categorical),
-            numeric=self._named(self.numeric),
-            text=self._named(self.text),
-        )
+    def _columns(self, X: Any, batch: Batch) -> ColumnOptions:
+        numeric, text = self._named(self.numeric), self._named(self.text)
+        declared = {names.find(it, self._names) for it in (*numeric, *text)}
+        codes = [it for it in self._codes(X, batch) if it not in declared]
+        categorical = tuple(dict.fromkeys([*self._named(self.categorical), *codes]))
+        return ColumnOptions(task=self._task, categorical=categorical, numeric=numeric, text=text)
+
+    def _codes(self, X: Any, batch: Batch) -> list[str]:
+        """The columns that a frame has as categories, and whose cells would pass for amounts."""
+        if not is_frame(X):
+            return []
+        own = dict(zip(column_names(X), self._names, strict=True))
+        typed = [own[it] for it in category_names(X) if own[it] in batch.columns]
+        return [it for it in typed if kind_in(batch.columns[it].unique()[:HEAD], ()) == "number"]
 
     def _named(self, columns: Columns) -> tuple[str, ...]:
         """A whole number is a position, from 0."""
@@ -196,8 +214,8 @@ class OnlineClassifier(ClassifierMixin, _OnlineEstimator):
         check_classification_targets(y)
         labels, codes = np.unique(y, return_inverse=True)
         known, are_all = self._classes_with(labels, classes)
-        names = np.array([_name_of(label) for label in labels.tolist()])
-        super()._learn(X, names[codes], sample_weight, shuffle)
+        spelt = np.array([_name_of(label) for label in labels.tolist()])
+        super()._learn(X, spelt[codes], sample_weight, shuffle)
         self.classes_, self._has_all_classes = known, are_all
         return self
 

@@ -16,6 +16,8 @@ from stream_learn.data.records import NESTED, Record, Unusable, batch_of, flatte
 from stream_learn.data.values import kind_of
 
 _NOT_ARROW = ("Object", "Int128", "UInt128")  # types of Polars
+_CATEGORIES = ("categor", "enum", "dictionary")  # how the types' names begin, in pandas, Polars and Arrow
+_SPANS = ("period", "interval")  # types of pandas, which Arrow would turn to numbers or structs
 
 
 def from_records(records: Sequence[Mapping[Any, Any]], first: int = 0) -> Batch:
@@ -80,6 +82,13 @@ def has_names(X: Any) -> bool:
 def column_names(X: Any) -> list[str]:
     """A frame's, as distinct texts."""
     return distinct(X.column_names if isinstance(X, pa.Table) else map(str, X.columns))
+
+
+def category_names(X: Any) -> list[str]:
+    """Those of a frame's `column_names` whose type is a category."""
+    kinds = X.schema.types if isinstance(X, pa.Table) else X.dtypes
+    named = zip(column_names(X), kinds, strict=True)
+    return [name for name, kind in named if str(kind).lower().startswith(_CATEGORIES)]
 
 
 def array_names(width: int) -> list[str]:
@@ -208,7 +217,8 @@ def _cells(column: Any) -> Any:
     kind = str(getattr(column, "dtype", ""))
     if kind.startswith("Sparse"):
         return _cells(np.asarray(column))
-    if isinstance(column, list | tuple) or kind == "object" or kind.startswith(("period", "interval")):
+    of_values = str(column.dtype.categories.dtype) if kind == "category" else kind
+    if isinstance(column, list | tuple) or kind == "object" or of_values.startswith(_SPANS):
         return list(column)
     try:
         return column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)

@@ -14,6 +14,7 @@ class Hints:
 
     target: str | None = None  # the label's column, where there is no `y`
     categorical: frozenset[str] = frozenset()
+    typed_categories: frozenset[str] = frozenset()  # by a frame's types, which its file would not have
     marks: dict[str, Mark] = field(default_factory=dict)  # the decimal mark, for the columns that show it
     orders: dict[str, Order] = field(default_factory=dict)  # likewise the order of day and month
     delimiter: str | None = None

@@ -1,6 +1,7 @@
 """The models of a run, in memory: they learn batches, and answer as a stored run does."""
 
 import io
+import logging
 import threading
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from stream_learn.base.errors import InputError
+from stream_learn.base.grammar import counted
 from stream_learn.data.batch import Batch
 from stream_learn.data.concat import concat
 from stream_learn.data.limits import HEAD
 from stream_learn.data.prediction import Prediction
+from stream_learn.data.rows import Rows
 from stream_learn.engine.engine import Engine
 from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.online import OnlineModel
@@ -26,6 +29,8 @@ from stream_learn.runs import files, format
 from stream_learn.runs.run import Cursor, Run
 from stream_learn.schema import infer
 from stream_learn.schema.options import ColumnOptions, FileOptions
+
+log = logging.getLogger(__name__)
 
 _STEP_ROWS = 4096  # which bounds the memory of a step
 
@@ -63,6 +68,7 @@ class Blend:
     def predict(self, batch: Batch) -> Prediction:
         with self._turn:
             rows = self._predictor.read_given(batch)
+            _warn_of_strays(rows)
             starts = range(0, len(rows), _STEP_ROWS)
             parts = [self._predictor.predict(rows[start : start + _STEP_ROWS]) for start in starts]
         return Prediction(np.concatenate([part.values for part in parts]), parts[0].classes)
@@ -109,7 +115,14 @@ def _begun(
 
 
 def _check(engine: Engine, batch: Batch) -> None:
-    engine.schema.trial().read(batch).insist("Nothing was learnt.")
+    rows = engine.schema.trial().read(batch)
+    rows.insist("Nothing was learnt.")
+    _warn_of_strays(rows)
+
+
+def _warn_of_strays(rows: Rows) -> None:
+    for name, count in rows.strays.items():
+        log.warning(f"{name!r} has {counted(count, 'cell')} unlike its first rows. Those count as missing.")
 
 
 def _teach(engine: Engine, batch: Batch) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -250,6 +250,10 @@ def flag_of(key: str) -> str:
 
 def _loosen(key: str, value: Any, default: Any) -> Any:
     """Let one value stand for a list, and a path, number or time for text."""
+    if hasattr(value, "tolist"):  # of numpy or pandas, such as a frame's `columns`
+        value = value.tolist()
+    if isinstance(value, Set):
+        value = sorted(value, key=str)
     if not isinstance(default, tuple):
         return value if isinstance(default, int | float) else _text(value)
     if isinstance(value, Mapping):

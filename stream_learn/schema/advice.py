@@ -88,6 +88,11 @@ def _misreadings(head: Batch, schema: Schema, rows: Rows) -> Iterator[str]:
         dated = _DATE_NAME.search(name) or (len(column) >= _ENOUGH and (np.diff(column) > 0).all())
         if dated and name != schema.options.time and _like_day_numbers(column):
             yield f"{name!r} is read as numbers. If they are dates, save them like 2024-01-31."
+    if codes := sorted(hints.typed_categories & rows.numbers.keys() - {*schema.options.numeric}):
+        yield (
+            f"The frame has {names.listed(codes)} as categories, but their numbers are read as amounts, "
+            "as a file's would be. If they are codes, name them in categorical=."
+        )
     if not schema.options.timezone:
         yield from _zones(head, schema)
     time = schema.options.time or ""

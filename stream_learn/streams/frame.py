@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from stream_learn.base.errors import InputError
 from stream_learn.data.batch import Batch, Position
-from stream_learn.data.frames import collected, frame_columns, index_columns, is_frame
+from stream_learn.data.frames import category_names, collected, frame_columns, index_columns, is_frame
+from stream_learn.data.hints import Hints, hinted
 from stream_learn.data.records import Unusable
 from stream_learn.formats.arrow import table_batches
 from stream_learn.streams.files.source import between
@@ -33,8 +34,10 @@ class FrameSource(Source):
         self.columns = frame_columns(self._frame) | index_columns(self._frame)
 
     def batches(self, start: Position, stop: Position | None = None) -> Iterator[Batch]:
+        hints = Hints(typed_categories=frozenset(category_names(self._frame)))
         try:
-            yield from between(table_batches(pa.table(self.columns)), start, stop)
+            for batch in between(table_batches(pa.table(self.columns)), start, stop):
+                yield hinted(batch, hints)
         except Unusable as reason:
             raise InputError(f"Cannot read {FRAME}: {reason}.") from None
 

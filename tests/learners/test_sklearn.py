@@ -240,3 +240,22 @@ def test_mlflow_saves_it_and_another_process_loads_it(tmp_path, monkeypatch, kin
         [sys.executable, "-c", serving, tmp_path / "skops"], input=pickle.dumps(X), stdout=subprocess.PIPE
     )
     assert done.stdout.decode().strip() == str(model.predict(X).tolist())
+
+
+def test_a_category_of_numbers_is_no_amount():
+    codes = np.arange(300) % 20
+    X, y = pd.DataFrame({"zone": pd.Categorical(codes)}), codes * 7 % 5
+    texts = pl.DataFrame({"zone": codes.astype(str)}, {"zone": pl.Categorical})
+    for frame in (X, X.set_axis([5], axis=1), pa.table(X), texts):
+        assert OnlineRegressor("lms").fit(frame, y).score(frame, y) > 0.99
+    assert OnlineRegressor("lms", numeric="zone").fit(X, y).score(X, y) < 0.2
+
+
+def test_cells_that_count_as_missing_are_named(caplog):
+    X = pd.DataFrame({"price": [*range(150), "sold out"]})
+    model = OnlineRegressor("lms").fit(X, np.arange(151))
+    model.predict(pd.DataFrame({"price": ["$5", "$6"]}))
+    assert caplog.messages == [
+        f"'price' has {cells} unlike its first rows. Those count as missing."
+        for cells in ("1 cell", "2 cells")
+    ]

@@ -70,6 +70,28 @@ def test_mixed_objects_and_names_that_are_no_text(tmp_path, digest):
     assert fit(numbered, target=0)["formula"] == fit(numbered.rename(columns=str), target="0")["formula"]
 
 
+def test_the_bins_of_cut_are_named_as_in_a_file(tmp_path):
+    frame = pd.DataFrame({"bin": pd.cut(np.arange(120) % 10, [-1, 4, 8]), "y": np.arange(120.0) % 10})
+    learn(frame, model="lms", out=tmp_path)
+    assert load(tmp_path).predict_many(frame[5:6]) == load(tmp_path).predict_one({"bin": "(4, 8]"})
+    assert load(tmp_path).predict_one({"bin": "(4, 8]"}) == pytest.approx(6.5, abs=0.5)
+
+
+def test_categories_that_are_read_as_amounts_are_named(digest, caplog):
+    frame = sales().assign(zone=pd.Categorical(np.arange(300) % 20 * 100))
+    digest(frame, categorical="zone")
+    assert "as categories" not in caplog.text
+    digest(frame)
+    assert "The frame has zone as categories, but" in caplog.text
+
+
+def test_columns_may_be_given_as_a_frame_lists_them(digest):
+    frame = sales()
+    expected = digest(frame, columns="a,b")
+    for columns in (frame[["a", "b"]].columns, np.array(["a", "b"]), {"b", "a"}):
+        assert digest(frame, columns=columns, batch_size=np.int64(200)) == expected
+
+
 def test_an_index_counts_if_it_has_a_name_or_holds_times(tmp_path, digest):
     frame = sales()
     plain = digest(frame)
