@@ -153,7 +153,9 @@ class Models:
         }
 
     def bands(self, *, fresh: bool) -> Bands | None:
-        return self._bands and (self._bands.fresh if fresh else self._bands.stored)
+        if not self._bands:
+            return None
+        return self._bands.fresh if fresh else self._bands.stored
 
     def _around(
         self, bands: Bands, scaled: Scaled, centres: Floats, clipped: Bools
