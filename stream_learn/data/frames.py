@@ -217,8 +217,11 @@ def _cells(column: Any) -> Any:
     kind = str(getattr(column, "dtype", ""))
     if kind.startswith("Sparse"):
         return _cells(np.asarray(column))
-    of_values = str(column.dtype.categories.dtype) if kind == "category" else kind
-    if isinstance(column, list | tuple) or kind == "object" or of_values.startswith(_SPANS):
+    if kind == "category" and str(column.dtype.categories.dtype).startswith(_SPANS):
+        # By the categories, since pandas lists (4, 8] as (4.0, 8.0] in a column that has a gap.
+        spelt = [*map(str, column.dtype.categories), None]
+        return [spelt[code] for code in getattr(column, "array", column).codes]
+    if isinstance(column, list | tuple) or kind == "object" or kind.startswith(_SPANS):
         return list(column)
     try:
         return column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)

@@ -254,7 +254,7 @@ def test_a_category_of_numbers_is_no_amount():
 def test_cells_that_count_as_missing_are_named(caplog):
     X = pd.DataFrame({"price": [*range(150), "sold out"]})
     model = OnlineRegressor("lms").fit(X, np.arange(151))
-    model.predict(pd.DataFrame({"price": ["$5", "$6"]}))
+    model.predict(pd.DataFrame({"price": ["on request", "gone"]}))
     assert caplog.messages == [
         f"'price' has {cells} unlike its first rows. Those count as missing."
         for cells in ("1 cell", "2 cells")

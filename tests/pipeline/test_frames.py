@@ -71,10 +71,12 @@ def test_mixed_objects_and_names_that_are_no_text(tmp_path, digest):
 
 
 def test_the_bins_of_cut_are_named_as_in_a_file(tmp_path):
-    frame = pd.DataFrame({"bin": pd.cut(np.arange(120) % 10, [-1, 4, 8]), "y": np.arange(120.0) % 10})
+    size = np.arange(120) % 10  # of which 9 is in no bin
+    frame = pd.DataFrame({"bin": pd.cut(size, [-1, 4, 8]), "y": np.digitize(size, [5, 9]) * 3.25})
     learn(frame, model="lms", out=tmp_path)
     assert load(tmp_path).predict_many(frame[5:6]) == load(tmp_path).predict_one({"bin": "(4, 8]"})
-    assert load(tmp_path).predict_one({"bin": "(4, 8]"}) == pytest.approx(6.5, abs=0.5)
+    assert load(tmp_path).predict_one({"bin": "(4, 8]"}) == pytest.approx(3.25, abs=0.1)
+    assert load(tmp_path).predict_one({"bin": "(-1, 4]"}) == pytest.approx(0, abs=0.1)
 
 
 def test_categories_that_are_read_as_amounts_are_named(digest, caplog):
