@@ -4,6 +4,7 @@ STREAM_LEARN_DATA=FOLDER python -m benchmarks.accuracy
 """
 
 import json
+import logging
 
 import numpy as np
 import pandas as pd
@@ -97,4 +98,5 @@ def main():
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     main()
