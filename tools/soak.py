@@ -1,7 +1,6 @@
 """Pipes a long stream into `learn`, with ids and keys that turn over, and shows what should stay level."""
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
@@ -11,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from stream_learn.runs.store import STATUS, Store
+from stream_learn.commands.learn.status import Status
+from stream_learn.runs.store import Store
 
 BLOCK = 100_000
 LIVE_KEYS, LIVE_IDS = 1000, 100_000
@@ -30,6 +30,17 @@ def block(first: int, random: np.random.Generator) -> pa.Table:
     return pa.table({"at": seconds, "device": device, "visitor": visitor, "a": a, "b": b, "y": y.round(3)})
 
 
+def report(store: Store, pid: int) -> None:
+    """A line of the table, once the daemon has written a snapshot."""
+    status, paths = Status.read(store), store.paths()
+    if not (status and paths):
+        return
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    *_, answering, _, _ = status.standings.losses["rmse"].values()  # the last before the baselines
+    sizes = f"{pages * 4096 / 1e6:.0f} | {paths[-1].stat().st_size / 1e6:.1f}"
+    print(f"| {status.rows:,} | {sizes} | {answering.recent:.3f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000_000)
@@ -43,12 +54,8 @@ def main() -> None:
                 pyarrow.csv.write_csv(
                     block(first, random), process.stdin, pyarrow.csv.WriteOptions(include_header=first == 0)
                 )
-                if (first + BLOCK) % tenth == 0 and (paths := Store(Path(folder)).paths()):
-                    status = json.loads(Path(folder, STATUS).read_bytes())
-                    pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
-                    *_, (recent, _), _, _ = status["losses"].values()  # the last before the baselines
-                    sizes = f"{pages * 4096 / 1e6:.0f} | {paths[-1].stat().st_size / 1e6:.1f}"
-                    print(f"| {status['rows']:,} | {sizes} | {recent:.3f} |", flush=True)
+                if (first + BLOCK) % tenth == 0:
+                    report(Store(Path(folder)), process.pid)
     sys.exit(process.returncode)
 
 
