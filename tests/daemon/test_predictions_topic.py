@@ -1,10 +1,13 @@
 """`--predictions KAFKA_URL`."""
 
 import json
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from stream_learn import InputError, StreamLearnError
+from stream_learn.commands.learn import worker
 from tests.broker import create_topic, fresh_url, read_raw, send_raw
 from tests.daemon.running import crash_back_to, drain, rows_saved
 from tests.support import line, message, read_csv
@@ -29,6 +32,18 @@ def test_each_row_is_predicted_under_its_id_and_tagged_with_its_position(topic, 
     crash_back_to(tmp_path / "run", 150)
     drain(topic, tmp_path / "run", predictions=said)
     assert [record.value for record in read_raw(said)[200:]] == [record.value for record in records[150:]]
+
+
+def test_a_small_poll_is_followed_by_a_rest_unless_predictions_are_awaited(
+    topic, broker, tmp_path, monkeypatch
+):
+    rests = []
+    monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=time.monotonic, sleep=rests.append))
+    send_raw(topic, map(message, line(20)))
+    drain(topic, tmp_path / "awaited", model="lms", predictions=fresh_url(broker))
+    assert not rests
+    drain(topic, tmp_path / "plain", model="lms")
+    assert rests
 
 
 def test_classes_keep_their_json_type(topic, broker, tmp_path):

@@ -24,7 +24,8 @@ from stream_learn.streams.source import Source
 
 log = logging.getLogger(__name__)
 
-# A step costs much the same for a few rows as for one. So after a small poll, the next rows may gather.
+# A step costs much the same for a few rows as for one. So after a small poll, the next rows may gather,
+# unless their predictions are awaited on a topic.
 _FEW_ROWS, _RESTS, _LONGEST_REST = 50, 5.0, 0.02  # rows; times the step's own time; seconds
 # Larger steps are cheaper by the row, but hold more memory and delay a stop. So only quick models get them.
 _USUAL_ROWS, _STEP_SECONDS = 8192, 0.1
@@ -51,6 +52,7 @@ class Worker:
         self._every_seconds = math.inf if isinstance(every, int) else every
         self.working = False
         self._rows_in_time = 0  # that a step could take in `_STEP_SECONDS`, at the pace of the last
+        self._may_rest = not is_topic(options.run.predictions or "")
         self._note_figures()
         self._outputs: list[outputs.Output] = []
         self._saved = run.path != store.origin and self._mark()
@@ -101,7 +103,7 @@ class Worker:
         """Settle the size and the start of the next step, after one that took so long."""
         if len(batch) >= _USUAL_ROWS:
             self._rows_in_time = int(len(batch) * _STEP_SECONDS / max(seconds, 1e-6))
-        if batch.passed and 0 < len(batch) < min(_FEW_ROWS, self._room()):
+        if self._may_rest and batch.passed and 0 < len(batch) < min(_FEW_ROWS, self._room()):
             time.sleep(min(_RESTS * seconds, _LONGEST_REST))
 
     def _note_figures(self) -> None:
