@@ -22,9 +22,10 @@ from stream_learn.data.frames import (
 from stream_learn.data.limits import HEAD
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.values import level
-from stream_learn.encoding.encoder import MAX_CLASSES, MAX_FEATURES
+from stream_learn.encoding.encoder import MAX_FEATURES
 from stream_learn.estimators import order
 from stream_learn.estimators.blend import Blend
+from stream_learn.estimators.common import check_class_count
 from stream_learn.pipeline.settings import ModelOptions, filled
 from stream_learn.schema import booleans, names
 from stream_learn.schema.column import kind_in
@@ -229,8 +230,7 @@ class OnlineClassifier(ClassifierMixin, _OnlineEstimator):
         for listed in allowed:
             if others := np.setdiff1d(known, listed).tolist():
                 raise InputError(f"{others[0]!r} is not among the classes that partial_fit was given.")
-        if len(known) > MAX_CLASSES:
-            raise InputError(f"A classifier takes at most {MAX_CLASSES} classes. Is this a regression?")
+        check_class_count(len(known))
         return known.astype(object) if labels.dtype == object else known, bool(allowed)
 
     def _checked(self, y: Any) -> NDArray[Any]:

@@ -18,10 +18,9 @@ from stream_learn.data.limits import HEAD
 from stream_learn.data.prediction import Prediction
 from stream_learn.data.rows import Rows
 from stream_learn.engine.engine import Engine
-from stream_learn.engine.ensemble import Ensemble
-from stream_learn.engine.online import OnlineModel
 from stream_learn.engine.predictor import Predictor
 from stream_learn.engine.recipe import Inputs, Recipe
+from stream_learn.estimators.common import predictor_of
 from stream_learn.formats.arrow import decode_arrow, encode_arrow, table_batches
 from stream_learn.learners import registry
 from stream_learn.learners.parts.learner import Learner
@@ -75,10 +74,7 @@ class Blend:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        engine = self._engine
-        answers = engine.task.answers(engine.classes, (), engine.recipe.threshold, singled=False)
-        model = OnlineModel(Ensemble([engine]), engine.names[-1], fresh=False)
-        return Predictor([engine.intake], model, answers)
+        return predictor_of(self._engine, self._engine.names[-1], fresh=False)
 
     def digest(self) -> str:
         with self._turn:

@@ -15,20 +15,18 @@ from river import base
 
 from stream_learn.base.arrays import Floats
 from stream_learn.base.cores import prefetched
-from stream_learn.base.errors import InputError
 from stream_learn.base.spec import convert_options
 from stream_learn.data.batch import Batch
 from stream_learn.data.frames import dense, from_frame, from_records, width_of
 from stream_learn.data.rows import Levels, Rows
-from stream_learn.encoding.encoder import MAX_CLASSES, MAX_FEATURES
+from stream_learn.encoding.encoder import MAX_FEATURES
 from stream_learn.engine.engine import Engine
-from stream_learn.engine.ensemble import Ensemble
 from stream_learn.engine.lineup import Lineup
-from stream_learn.engine.online import OnlineModel
 from stream_learn.engine.plain import ShortWay
 from stream_learn.engine.predictor import Predictor
 from stream_learn.engine.recipe import Inputs, Recipe
 from stream_learn.engine.scaled import Scaled
+from stream_learn.estimators.common import check_class_count, predictor_of
 from stream_learn.learners.parts.learner import Learner
 from stream_learn.learners.registry import LEARNERS
 from stream_learn.runs import upgrade
@@ -121,9 +119,7 @@ class Online(base.Estimator):
 
     @cached_property
     def _predictor(self) -> Predictor:
-        engine = self._engine
-        answers = engine.task.answers(engine.classes, (), engine.recipe.threshold, singled=False)
-        return Predictor([engine.intake], OnlineModel(Ensemble([engine]), self._kind, fresh=True), answers)
+        return predictor_of(self._engine, self._kind, fresh=True)
 
     @cached_property
     def _short_way(self) -> ShortWay | None:
@@ -142,8 +138,8 @@ class Online(base.Estimator):
         engine, trial = self._engine, self._schema.trial()
         rows = trial.read(batch)
         rows.insist("Nothing was learnt.")
-        if isinstance(rows.y, Levels) and len({*engine.classes, *rows.y.names.to_pylist()}) > MAX_CLASSES:
-            raise InputError(f"A classifier takes at most {MAX_CLASSES} classes. Is this a regression?")
+        if isinstance(rows.y, Levels):
+            check_class_count(len({*engine.classes, *rows.y.names.to_pylist()}))
         turned = self._schema.adopt(trial)
         self._schema.width = width or self._schema.width
         labels, scales = engine.task.labels(rows.y, rows.weight), engine.encoder.scales
